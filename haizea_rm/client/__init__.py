@@ -1,0 +1,1 @@
+"""The XML-RPC client. It never imports Twisted, so that commands start quickly."""

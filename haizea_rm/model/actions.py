@@ -1,0 +1,24 @@
+"""What the scheduler wants done on hosts. Doing any of it twice is harmless."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from haizea_rm.model.placement import Vm
+from haizea_rm.model.request import Request
+
+
+class ActionKind(StrEnum):
+    START = "start"
+    SUSPEND = "suspend"
+    MIGRATE = "migrate"  # move saved VMs from their `source` to their `host`
+    RESUME = "resume"
+    STOP = "stop"  # end the VMs and remove every trace; supersedes the lease's action in flight
+    REMOVE = "remove"  # the same for VMs that ended alone, while the rest go on
+
+
+class Action(NamedTuple):
+    kind: ActionKind
+    lease_id: int
+    serial: int
+    vms: tuple[Vm, ...]
+    request: Request

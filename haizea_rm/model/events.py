@@ -1,0 +1,66 @@
+"""What goes into the scheduler, and what comes out."""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from haizea_rm.model.actions import Action
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import Request
+
+
+@dataclass(slots=True)
+class Submit:
+    lease_id: int  # above every id given before: ids are the order of arrival
+    request: Request
+
+
+@dataclass(slots=True)
+class Cancel:
+    lease_id: int
+
+
+@dataclass(slots=True)
+class VmEnded:
+    lease_id: int
+    vm_id: int | None = None  # None: all of them
+
+
+@dataclass(slots=True)
+class ActionDone:
+    action: Action
+
+
+@dataclass(slots=True)
+class ActionFailed:
+    """After a failed stop or removal the scheduler only notes the cause: the sender must keep trying."""
+
+    action: Action
+    cause: str
+
+
+@dataclass(slots=True)
+class HostsChanged:
+    hosts: tuple[Host, ...]  # all of them, as they are now
+
+
+@dataclass(slots=True)
+class Tick:
+    """Deal with all that is due."""
+
+
+@dataclass(slots=True)
+class QueuePass:
+    """Start the waiting work that can start."""
+
+
+Event: TypeAlias = Submit | Cancel | VmEnded | ActionDone | ActionFailed | HostsChanged | Tick | QueuePass
+
+
+@dataclass(slots=True)
+class Outcome:
+    """Store `changed` first; only then reply, and carry out `actions`."""
+
+    changed: dict[int, Lease] = field(default_factory=dict)
+    actions: list[Action] = field(default_factory=list)
+    decisions: list[tuple[int, str]] = field(default_factory=list)  # lease id, and a line for the log

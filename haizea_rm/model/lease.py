@@ -1,0 +1,77 @@
+"""A lease: everything about it that must survive a restart."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from haizea_rm.model.actions import ActionKind
+from haizea_rm.model.placement import Placement, Vm
+from haizea_rm.model.request import Request
+from haizea_rm.model.states import FINISHED, TRANSITIONS, IllegalTransitionError, State
+
+
+class Slot(NamedTuple):
+    """One stay on hosts.
+
+    begin            start         stop                 end
+      | boot, or move  |    run     | shutdown, or save  |
+      | and restore    |            |                    |
+    """
+
+    begin: int
+    start: int
+    stop: int
+    end: int
+    placement: Placement
+    cut: bool = False  # the run stops before the work is done: the lease is preempted then
+    granted: int = 0  # the `end` it had before a promise cut it short, and gets back first
+
+
+class PhaseKind(StrEnum):
+    RUN = "run"
+    SUSPEND = "suspend"
+    RESUME = "resume"
+
+
+class Phase(NamedTuple):
+    """Something that a lease's VMs did, and have finished."""
+
+    kind: PhaseKind
+    start: int
+    end: int
+    vms: tuple[Vm, ...]
+
+
+@dataclass(slots=True)
+class Lease:
+    id: int
+    request: Request
+    submitted: int
+    state: State = State.NEW
+    since: int = 0  # when it entered this state
+    slot: Slot | None = None  # promised or in use; the slots of waiting leases are only forecast
+    vms: tuple[Vm, ...] = ()  # those that exist on hosts, running or saved
+    leaving: tuple[Vm, ...] = ()  # ended by themselves, and not yet confirmed gone
+    action: ActionKind | None = None  # what the driver is doing to `vms`
+    serial: int = 0  # counts actions, so that the result of a superseded one is known
+    worked: int = 0  # seconds run in finished runs whose work was kept
+    preemptions: int = 0
+    started: int | None = None
+    ended: int | None = None
+    reason: str = ""
+    past: tuple[Phase, ...] = ()
+
+    @property
+    def finished(self) -> bool:
+        return self.state in FINISHED
+
+    @property
+    def live(self) -> bool:
+        """Whether the scheduler still needs it: a finished lease holds its hosts until its VMs are gone."""
+        return not self.finished or bool(self.vms or self.leaving)
+
+    def become(self, state: State, now: int) -> None:
+        if state not in TRANSITIONS[self.state]:
+            raise IllegalTransitionError(f"lease {self.id} cannot go from {self.state.label} to {state.label}")
+        self.state = state
+        self.since = now

@@ -1,0 +1,49 @@
+"""Where a lease's VMs are: compactly while they are a plan, one by one once they exist."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+from haizea_rm.model.hosts import HostSet, host_ids
+
+
+class Share(NamedTuple):
+    """Each of `hosts` carries `per_host` VMs of one role."""
+
+    role: int  # index into the request's roles
+    per_host: int
+    hosts: HostSet
+
+
+Placement: TypeAlias = tuple[Share, ...]
+
+
+class Vm(NamedTuple):
+    id: int  # from 1 within its lease, in the order of the roles
+    role: int
+    host: int
+    source: int = 0  # while it migrates, the host that it comes from
+
+
+def hosts_of(placement: Placement) -> HostSet:
+    hosts = 0
+    for share in placement:
+        hosts |= share.hosts
+    return hosts
+
+
+def vms_of(placement: Placement) -> tuple[Vm, ...]:
+    seats = [
+        (role, host)
+        for role, per_host, hosts in sorted(placement)
+        for host in host_ids(hosts)
+        for _ in range(per_host)
+    ]
+    return tuple([Vm(number, role, host) for number, (role, host) in enumerate(seats, 1)])
+
+
+def placement_of(vms: Iterable[Vm]) -> Placement:
+    shares: dict[tuple[int, int], HostSet] = defaultdict(int)
+    for (role, host), per_host in Counter([(vm.role, vm.host) for vm in vms]).items():
+        shares[role, per_host] |= 1 << host
+    return tuple([Share(role, per_host, hosts) for (role, per_host), hosts in shares.items()])

@@ -1,0 +1,26 @@
+"""The site's choices that the scheduler follows."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+CONSERVATIVE = 2**31 - 1  # as `planned_slots`: every queued lease gets one
+
+
+class Suspension(StrEnum):
+    NONE = "none"
+    SERIAL_ONLY = "serial-only"
+    ALL = "all"
+
+
+class Policy(NamedTuple):
+    planned_slots: int = 1  # 0 is no backfilling, 1 is EASY
+    suspension: Suspension = Suspension.ALL
+    migration: bool = True
+
+
+class Overheads(NamedTuple):
+    suspend_rate: float = 50  # MB/s on each host
+    resume_rate: float = 50
+    network_rate: float = 10  # MB/s into each host
+    boot: int = 0
+    shutdown: int = 0

@@ -1,0 +1,1 @@
+"""Workloads replayed through the scheduler on a virtual clock."""

@@ -1,0 +1,1 @@
+"""Leases and their history on disk."""
