@@ -1,0 +1,88 @@
+"""What every command shares: the common flags, and errors turned into messages and exit statuses."""
+
+import io
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from haizea_rm.cli.output import warn
+from haizea_rm.client.errors import UnreachableError
+from haizea_rm.model.errors import HaizeaError, InputError
+
+if TYPE_CHECKING:
+    from haizea_rm.client.rpc import Client
+
+REFUSED, BAD_INPUT, UNREACHABLE, INTERRUPTED = 1, 2, 3, 130
+SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    """`ctx.meta` is shared, so the flag may stand before the subcommand or after it."""
+    if value:
+        ctx.meta[str(option.name)] = value
+
+
+debug_option = click.option(
+    "-D", "--debug", is_flag=True, expose_value=False, callback=_remember, help="Show an error's traceback."
+)
+server_option = click.option(
+    "-s",
+    "--server",
+    metavar="URL",
+    expose_value=False,
+    callback=_remember,
+    help="The daemon: HOST, HOST:PORT or a URL. Default: $HAIZEA_SERVER, else this machine.",
+)
+config_option = click.option(
+    "-c",
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The site's configuration. Default: four simulated hosts.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def connect() -> "Client":
+    from haizea_rm.client.rpc import Client
+
+    return Client(click.get_current_context().meta.get("server"))
+
+
+def report(error: Exception) -> int:
+    """Tell the user, and return the exit status that the error calls for."""
+    if click.get_current_context().meta.get("debug"):
+        sys.excepthook(type(error), error, error.__traceback__)
+    warn(f"Error: {error}")
+    if isinstance(error, UnreachableError):
+        return UNREACHABLE
+    return BAD_INPUT if isinstance(error, InputError) else REFUSED
+
+
+class Command(click.Command):
+    """Runs as a subcommand of `haizea` or, under one of the original's hyphenated names, alone."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale's encoding
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (HaizeaError, OSError) as error:
+            ctx.exit(report(error))
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+
+
+def examples(*lines: str) -> str:
+    """An epilog for `--help`; `\\b` keeps click from rewrapping it."""
+    return "\n  ".join(["\b\nExamples:" if len(lines) > 1 else "\b\nExample:", *lines])
+
+
+def command(name: str, *example: str) -> Callable[[Callable[..., None]], Command]:
+    declare = click.command(name, cls=Command, epilog=examples(*example), context_settings=SETTINGS)
+    return lambda function: debug_option(declare(function))

@@ -1,0 +1,22 @@
+"""The `haizea` command. Subcommands import what is slow to load only when they run."""
+
+import click
+
+from haizea_rm import __version__
+from haizea_rm.cli.command import SETTINGS, debug_option, examples, server_option
+from haizea_rm.cli.serve import serve
+
+
+@click.group(
+    commands=[serve],
+    context_settings=SETTINGS,
+    epilog=examples("haizea serve", 'haizea request -t "tomorrow 14:00" -d 2h -n 4', "haizea list"),
+)
+@server_option
+@debug_option
+@click.version_option(__version__, prog_name="haizea", message="%(prog)s %(version)s")
+def haizea() -> None:
+    """Lease virtual machines from a pool of hosts.
+
+    Exit status: 0 done, 1 refused or not found, 2 bad usage or input, 3 daemon unreachable.
+    """

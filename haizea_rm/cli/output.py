@@ -1,0 +1,52 @@
+"""Writing to a terminal or a pipe. Nothing is cut to fit, and users' text stays text."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+import click
+
+Row = TypeVar("Row")
+
+# Controls, line separators, and the marks that reverse the text after them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def warn(message: str) -> None:
+    click.echo("\n".join(map(printable, message.split("\n"))), err=True)
+
+
+def print_json(data: object) -> None:
+    click.echo(json.dumps(data, indent=2, default=datetime.isoformat))
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    """One labelled line for each value that is not empty; a list takes a line for each item."""
+    width = max(map(len, fields)) + 2
+    for label, value in fields.items():
+        lines = value if isinstance(value, list) else [value]
+        text = ("\n" + " " * width).join(printable(str(line)) for line in lines)
+        if text:
+            click.echo(click.style(f"{label}:".ljust(width), bold=True) + text)
+
+
+def print_table(columns: Mapping[str, Callable[[Row], object]], rows: Sequence[Row]) -> None:
+    """One line for each row. A column that is empty in every row is left out."""
+    # rich's own tables shorten cells to fit, and take seconds over 10,000 rows.
+    from rich.cells import cell_len
+
+    padded = []
+    for title, value_of in columns.items():
+        cells = [printable(str(value_of(row))) for row in rows]
+        if any(cells):
+            cells = [title, *(cell or "-" for cell in cells)]
+            width = max(map(cell_len, cells))
+            padded.append([cell + " " * (width - cell_len(cell)) for cell in cells])
+    header, *lines = ("  ".join(cells).rstrip() for cells in zip(*padded, strict=True))
+    click.echo("\n".join([click.style(header, bold=True), *lines]))

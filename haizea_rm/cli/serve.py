@@ -1,0 +1,19 @@
+"""`haizea serve`."""
+
+from pathlib import Path
+
+import click
+
+from haizea_rm.cli.command import command, config_option
+
+
+@command("serve", "haizea serve --config etc/haizea.yaml")
+@config_option
+def serve(config: Path | None) -> None:
+    """Run the daemon in the foreground.
+
+    SIGTERM or Ctrl-C stops it and leaves VMs running.
+    """
+    from haizea_rm.daemon.serve import serve as run_daemon
+
+    run_daemon(config)
