@@ -1,0 +1,122 @@
+"""A request for a lease, as a client sends it."""
+
+from collections.abc import Mapping
+from datetime import tzinfo
+from typing import Annotated
+
+from haizea_rm.formats.schema import (
+    Cpu,
+    Duration,
+    Extras,
+    FieldError,
+    Flag,
+    Memory,
+    Section,
+    Tags,
+    Text,
+    parse_list,
+    parsed_by,
+    validate,
+)
+from haizea_rm.formats.sizes import parse_size
+from haizea_rm.formats.times import format_time, parse_time
+from haizea_rm.formats.values import MAX_LABEL, parse_count, parse_text, parse_word, shown, spelling
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.request import END_OF_TIME, LeaseType, OnPreempt, Request, Role
+from haizea_rm.model.resources import CORE, Resources
+
+MAX_VMS = 100_000
+MAX_ROLES = 64
+MAX_IMAGE_NAME = 1024
+START_GRACE = 60  # seconds by which a start may have passed
+
+_KEYWORDS = {
+    "now": LeaseType.IMMEDIATE,
+    **dict.fromkeys(["best_effort", "best-effort", "best effort", "besteffort"], LeaseType.BEST_EFFORT),
+}
+
+VmCount = Annotated[int, parsed_by(parse_count, least=1, most=MAX_VMS)]
+
+
+class _VmFields(Section):
+    """What a role takes from the request, unless it has its own."""
+
+    cpu: Cpu = CORE
+    mem: Memory = 1024
+    resources: Extras = ()
+    tags: Tags = frozenset()
+    vmimage: Annotated[str, parsed_by(parse_text, longest=MAX_IMAGE_NAME)] = ""
+
+    def as_role(self, name: str, count: int) -> Role:
+        return Role(name, count, Resources(self.cpu, self.mem, self.resources), self.tags, self.vmimage)
+
+
+class _RoleFields(_VmFields):
+    name: Annotated[str, parsed_by(parse_text, longest=MAX_LABEL)] = ""
+    count: VmCount = 1
+
+
+class _RequestFields(_VmFields):
+    start: object  # read afterwards, with the clock and the zone
+    duration: Duration
+    numnodes: VmCount | None = None
+    roles: Annotated[list[_RoleFields], parsed_by(parse_list, most=MAX_ROLES)] | None = None
+    vmimagesize: Annotated[int, parsed_by(parse_size)] = 0
+    name: Text = ""
+    preemptible: Flag = True
+    on_preempt: Annotated[OnPreempt, parsed_by(parse_word, words=OnPreempt)] = OnPreempt.SUSPEND
+    request_id: Text = ""
+
+
+def parse_request(fields: Mapping[str, object], now: int, zone: tzinfo) -> Request:
+    """Raises an InputError that names the field."""
+    given = validate(_RequestFields, fields)
+    try:
+        kind, start = _start(given.start, now, zone)
+    except InputError as error:
+        raise FieldError(("start",), str(error)) from None
+    if not given.duration:
+        raise FieldError(("duration",), "must be at least 1 second")
+    if (start or now) + given.duration >= END_OF_TIME:
+        raise FieldError(("duration",), "the lease would end after the year 9998")
+    return Request(
+        type=kind,
+        duration=given.duration,
+        roles=_roles(given),
+        start=start,
+        preemptible=given.preemptible and kind is LeaseType.BEST_EFFORT,
+        on_preempt=given.on_preempt,
+        image=given.vmimage,
+        image_size=given.vmimagesize,
+        name=given.name,
+        request_id=given.request_id,
+    )
+
+
+def _start(value: object, now: int, zone: tzinfo) -> tuple[LeaseType, int | None]:
+    if isinstance(value, str) and (kind := _KEYWORDS.get(spelling(value, "a time"))):
+        return kind, None
+    start = parse_time(value, now, zone)
+    if start < now - START_GRACE:
+        raise InputError(f"{format_time(start, zone)} is in the past: it is now {format_time(now, zone)}")
+    return LeaseType.RESERVATION, max(start, now)
+
+
+def _roles(given: _RequestFields) -> tuple[Role, ...]:
+    if given.roles is None:
+        return (given.as_role("", given.numnodes or 1),)
+    roles: dict[str, Role] = {}
+    for index, role in enumerate(given.roles):
+        name = role.name or f"role{index + 1}"
+        if name in roles:
+            raise FieldError(("roles", index, "name"), f"another role is named {shown(name)}")
+        inherited = {
+            key: getattr(given, key) for key in _VmFields.model_fields.keys() - role.model_fields_set
+        }
+        roles[name] = role.model_copy(update=inherited).as_role(name, role.count)
+    total = sum(role.count for role in given.roles)
+    if not 1 <= total <= MAX_VMS:
+        raise FieldError(("roles",), f"they have {total} VMs in all; a lease has from 1 to {MAX_VMS}")
+    if given.numnodes not in (None, total):
+        raise FieldError(("numnodes",), f"is {given.numnodes}, but the roles have {total} VMs; leave it out")
+    return tuple(roles.values())

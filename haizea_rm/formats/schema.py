@@ -1,0 +1,131 @@
+"""What requests and configurations share: mappings with known keys, checked by pydantic."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Annotated, ClassVar, TypeAlias, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from haizea_rm.formats.sizes import parse_cpu, parse_memory
+from haizea_rm.formats.times import parse_duration
+from haizea_rm.formats.values import parse_count, parse_flag, parse_label, parse_text, shown, suggestion
+from haizea_rm.model.errors import InputError
+
+MAX_TAGS = 64
+MAX_RESOURCES = 32
+
+KeyPath: TypeAlias = tuple[str | int, ...]
+
+
+class FieldError(InputError):
+    """Says `problem` of the value at `path`, such as roles[1].count."""
+
+    def __init__(self, path: KeyPath, problem: str) -> None:
+        name = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
+        super().__init__(f"{name}: {problem}" if name else problem)
+        self.path = path
+        self.problem = problem
+
+
+def parsed_by(parse: Callable[..., object], **options: object) -> BeforeValidator:
+    """Lets a function that raises InputError check a field."""
+    parse = partial(parse, **options) if options else parse
+
+    def check(value: object) -> object:
+        try:
+            return parse(value)
+        except InputError as error:
+            raise ValueError(error) from None  # pydantic adds the path to a ValueError only
+
+    return BeforeValidator(check)
+
+
+class Section(BaseModel):
+    """Keys may be in any letter case, and one whose value is nil is absent."""
+
+    model_config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
+    unsupported: ClassVar[tuple[str, ...]] = ()  # keys that deserve better than "unknown"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: object) -> dict[str, object]:
+        if not isinstance(given, Mapping):
+            raise ValueError(f"expected keys with values, not {shown(given)}")
+        known = cls.model_fields
+        fields = {}
+        for spelled, value in given.items():
+            key = spelled if spelled in known else cls._known_key(spelled)
+            if key in fields:
+                raise ValueError(FieldError((key,), "is given twice"))
+            if value is not None:
+                fields[key] = value
+        return fields
+
+    @classmethod
+    def _known_key(cls, spelled: object) -> str:
+        key = spelled.strip().lower() if isinstance(spelled, str) else shown(spelled)
+        if key in cls.model_fields:
+            return key
+        problem = f"unknown key; {suggestion(key, cls.model_fields)}"
+        if key in cls.unsupported:
+            problem = "is not supported by this version"
+        raise ValueError(FieldError((shown(spelled).strip("'"),), problem))
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validate(section: type[S], given: object) -> S:
+    """Raises a FieldError for the first thing that is wrong."""
+    try:
+        return section.model_validate(given)
+    except ValidationError as errors:
+        first = errors.errors()[0]
+    if first["type"] == "missing":
+        raise FieldError(first["loc"], "is required")
+    cause = first["ctx"]["error"].args[0]
+    if isinstance(cause, FieldError):
+        raise FieldError(first["loc"] + cause.path, cause.problem)
+    raise FieldError(first["loc"], str(cause))
+
+
+def parse_list(value: object, most: int) -> list[object]:
+    if not isinstance(value, list | tuple):
+        raise InputError(f"expected a list, not {shown(value)}")
+    if len(value) > most:
+        raise InputError(f"has {len(value)} entries; the limit is {most}")
+    return list(value)
+
+
+def _parse_tags(value: object) -> frozenset[str]:
+    if isinstance(value, str):
+        value = [tag for tag in parse_text(value).split(",") if tag.strip()]
+    return frozenset(map(parse_label, parse_list(value, MAX_TAGS)))
+
+
+def _parse_resources(value: object) -> tuple[tuple[str, int], ...]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"expected names with amounts, such as {{gpu: 2}}, not {shown(value)}")
+    if len(value) > MAX_RESOURCES:
+        raise InputError(f"has {len(value)} entries; the limit is {MAX_RESOURCES}")
+    amounts = {}
+    for spelled, amount in value.items():
+        name = parse_label(spelled)
+        if name in amounts:
+            raise FieldError((name,), "is given twice")
+        if name in ("cpu", "mem", "memory"):
+            raise FieldError((name,), "has a key of its own, beside resources")
+        try:
+            amounts[name] = 0 if amount is None else parse_count(amount)
+        except InputError as error:
+            raise FieldError((name,), str(error)) from None
+    return tuple(sorted((name, amount) for name, amount in amounts.items() if amount))
+
+
+Cpu = Annotated[int, parsed_by(parse_cpu)]
+Duration = Annotated[int, parsed_by(parse_duration)]
+Extras = Annotated[tuple[tuple[str, int], ...], parsed_by(_parse_resources)]
+Flag = Annotated[bool, parsed_by(parse_flag)]
+Memory = Annotated[int, parsed_by(parse_memory)]
+Tags = Annotated[frozenset[str], parsed_by(_parse_tags)]
+Text = Annotated[str, parsed_by(parse_text)]
