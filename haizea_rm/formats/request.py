@@ -20,13 +20,20 @@ from haizea_rm.formats.schema import (
 )
 from haizea_rm.formats.sizes import parse_size
 from haizea_rm.formats.times import format_time, parse_time
-from haizea_rm.formats.values import MAX_LABEL, parse_count, parse_text, parse_word, shown, spelling
+from haizea_rm.formats.values import (
+    MAX_LABEL,
+    MAX_ROLES,
+    parse_count,
+    parse_text,
+    parse_word,
+    shown,
+    spelling,
+)
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import END_OF_TIME, LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import CORE, Resources
 
 MAX_VMS = 100_000
-MAX_ROLES = 64
 MAX_IMAGE_NAME = 1024
 START_GRACE = 60  # seconds by which a start may have passed
 

@@ -8,11 +8,18 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 
 from haizea_rm.formats.sizes import parse_cpu, parse_memory
 from haizea_rm.formats.times import parse_duration
-from haizea_rm.formats.values import parse_count, parse_flag, parse_label, parse_text, shown, suggestion
+from haizea_rm.formats.values import (
+    MAX_RESOURCES,
+    parse_count,
+    parse_flag,
+    parse_label,
+    parse_text,
+    shown,
+    suggestion,
+)
 from haizea_rm.model.errors import InputError
 
 MAX_TAGS = 64
-MAX_RESOURCES = 32
 
 KeyPath: TypeAlias = tuple[str | int, ...]
 

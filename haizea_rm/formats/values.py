@@ -1,8 +1,10 @@
 """Numbers, flags, words and text as people type them. Errors say what is wrong; callers add where."""
 
+import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from decimal import Decimal
+from typing import TypeVar
 
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.resources import MAX_AMOUNT
@@ -10,12 +12,24 @@ from haizea_rm.model.resources import MAX_AMOUNT
 MAX_SPELLING = 100  # characters in a number, time, duration or size
 MAX_TEXT = 255
 MAX_LABEL = 64
+MAX_RESOURCES = 32
+MAX_ROLES = 64
 NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 
 _SIGNED_NUMBER = re.compile(rf"[+-]?{NUMBER}(?:e[+-]?[0-9]{{1,3}})?")
 # Control characters, line separators, direction overrides, and what XML or UTF-8 cannot carry.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FLAGS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
+
+T = TypeVar("T")
+
+
+def named(name: str, parse: Callable[..., T], value: object, **options: object) -> T:
+    """Parses the value, and puts its name before any error."""
+    try:
+        return parse(value, **options)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def shown(value: object) -> str:
@@ -58,6 +72,13 @@ def unreadable(value: object, expected: str) -> InputError:
     if re.match(r"-\s*[0-9.]", text):
         return InputError(f"{shown(value)} is negative: expected {expected}")
     return InputError(f"expected {expected}, not {shown(value)}")
+
+
+def is_number(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
 
 
 def parse_number(value: object) -> Decimal:

@@ -1,0 +1,151 @@
+"""Haizea's XML lease workload format."""
+
+from haizea_rm.formats.hostnames import MAX_HOSTS
+from haizea_rm.formats.sizes import parse_size
+from haizea_rm.formats.times import parse_duration
+from haizea_rm.formats.values import (
+    MAX_RESOURCES,
+    MAX_ROLES,
+    parse_count,
+    parse_flag,
+    parse_label,
+    parse_text,
+    shown,
+)
+from haizea_rm.formats.xmlfile import Element, Rule, parse_xml
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.request import LeaseType, Request, Role
+from haizea_rm.model.resources import MAX_AMOUNT, Resources
+from haizea_rm.model.workload import Job, Workload
+
+_TIME = Rule(attributes=("time",))
+_GRAMMAR = {
+    "lease-workload": Rule(("description", "attributes", "site", "lease-requests"), ("name",)),
+    "description": Rule(text=True),
+    "attributes": Rule(("attr",)),
+    "attr": Rule(attributes=("name", "value")),
+    "site": Rule(("resource-types", "nodes")),
+    "resource-types": Rule(attributes=("names",)),
+    "nodes": Rule(("node-set",)),
+    "node-set": Rule(("res",), ("numnodes",)),
+    "res": Rule(("instance",), ("type", "amount")),
+    "instance": Rule(attributes=("amount",)),
+    "lease-requests": Rule(("lease-request",)),
+    "lease-request": Rule(("realduration", "lease"), ("arrival",)),
+    "realduration": _TIME,
+    "lease": Rule(
+        ("nodes", "start", "duration", "deadline", "software", "extra"),
+        ("id", "preemptible", "state", "submit-time", "user"),
+    ),
+    "start": Rule(("now", "exact")),
+    "now": Rule(),
+    "exact": _TIME,
+    "duration": _TIME,
+    "deadline": _TIME,
+    "software": Rule(("none", "disk-image")),
+    "none": Rule(),
+    "disk-image": Rule(attributes=("id", "size")),
+    "extra": Rule(("attr",)),
+}
+_PLENTIFUL = frozenset(["disk", "net-in", "net-out"])  # unless the site says how much there is
+
+
+def parse(text: str, name: str) -> Workload:
+    root = parse_xml(text, "lease-workload", _GRAMMAR)
+    site = root.optional("site")
+    hosts = _hosts(site) if site else ()
+    counted = {resource for host in hosts for resource, _ in host.capacity.extra}
+    leases = _LeaseReader(name, _PLENTIFUL - counted)
+    requests = root.one("lease-requests").children
+    jobs = [leases.job(request, position) for position, request in enumerate(requests, 1)]
+    warnings = [
+        f"{resource} is not counted, as the file gives no host any" for resource in sorted(leases.ignored)
+    ]
+    return Workload(jobs, hosts, tuple(warnings))
+
+
+class _LeaseReader:
+    def __init__(self, name: str, uncounted: frozenset[str]) -> None:
+        self._name = name
+        self._uncounted = uncounted
+        self._shared: dict[tuple[Role, ...], tuple[Role, ...]] = {}
+        self.ignored: set[str] = set()
+
+    def job(self, entry: Element, position: int) -> Job:
+        lease = entry.one("lease")
+        if deadline := lease.optional("deadline"):
+            raise deadline.error("is not supported by this version")
+        duration = lease.one("duration").get("time", parse_duration)
+        if not duration:
+            raise lease.one("duration").error("must be at least 1 second")
+        real = entry.optional("realduration")
+        runtime = real.get("time", parse_duration) if real else duration
+        kind, start = _start(lease.one("start"))
+        software = lease.optional("software")
+        disk = software.optional("disk-image") if software else None
+        image = disk.get("id", parse_text) if disk else ""
+        request = Request(
+            type=kind,
+            duration=duration,
+            roles=self._roles(lease.one("nodes"), image),
+            start=start,
+            preemptible=lease.get("preemptible", parse_flag, True) and kind is LeaseType.BEST_EFFORT,
+            image=image,
+            image_size=disk.get("size", parse_size) if disk else 0,
+            name=f"{self._name}:{lease.get('id', parse_text, '') or position}",
+        )
+        return Job(entry.get("arrival", parse_duration), request, min(runtime or 1, duration))
+
+    def _roles(self, nodes: Element, image: str) -> tuple[Role, ...]:
+        if not 1 <= len(nodes.children) <= MAX_ROLES:
+            raise nodes.error(f"must have from 1 to {MAX_ROLES} <node-set>")
+        roles = []
+        for number, node_set in enumerate(nodes.children, 1):
+            cpu, mem, extra = _resources(node_set)
+            self.ignored |= self._uncounted & dict(extra).keys()
+            size = Resources(cpu, mem, tuple(item for item in extra if item[0] not in self._uncounted))
+            name = f"role{number}" if len(nodes.children) > 1 else ""
+            roles.append(Role(name, node_set.get("numnodes", parse_count, least=1), size, image=image))
+        return self._shared.setdefault(tuple(roles), tuple(roles))
+
+
+def _start(start: Element) -> tuple[LeaseType, int | None]:
+    if len(start.children) > 1:
+        raise start.error("must be empty, or have one <now/> or one <exact>")
+    if exact := start.optional("exact"):
+        return LeaseType.RESERVATION, exact.get("time", parse_duration)
+    return LeaseType.IMMEDIATE if start.children else LeaseType.BEST_EFFORT, None
+
+
+def _hosts(site: Element) -> tuple[Host, ...]:
+    hosts: list[Host] = []
+    for node_set in site.one("nodes").children:
+        capacity = _resources(node_set)
+        last = len(hosts) + node_set.get("numnodes", parse_count, least=1)
+        if last > MAX_HOSTS:
+            raise node_set.error(f"takes the site past the limit of {MAX_HOSTS} hosts")
+        hosts += [Host(number, f"simul-{number}", capacity) for number in range(len(hosts) + 1, last + 1)]
+    if not hosts:
+        raise site.error("has no <node-set>")
+    return tuple(hosts)
+
+
+def _resources(node_set: Element) -> Resources:
+    """CPU is in percent of a core, which is the scheduler's unit."""
+    amounts: dict[str, int] = {}
+    for res in node_set.children:
+        kind = res.get("type", parse_label)
+        if kind in amounts:
+            raise res.error(f"{shown(kind)} is given twice")
+        if res.children and "amount" in res.attributes:
+            raise res.error("has both an amount and <instance> elements")
+        parse_amount = parse_size if kind in ("memory", "disk") else parse_count
+        amounts[kind] = sum(part.get("amount", parse_amount) for part in res.children or [res])
+        if amounts[kind] > MAX_AMOUNT:
+            raise res.error(f"adds up to more than the limit of {MAX_AMOUNT}")
+    cpu, mem = amounts.pop("cpu", 0), amounts.pop("memory", 0)
+    if not cpu or not mem:
+        raise node_set.error(f'needs a <res type="{"Memory" if cpu else "CPU"}"> with an amount above 0')
+    if len(amounts) > MAX_RESOURCES:
+        raise node_set.error(f"has more than the limit of {MAX_RESOURCES} resources beside CPU and memory")
+    return Resources(cpu, mem, tuple(sorted(item for item in amounts.items() if item[1])))

@@ -1,0 +1,44 @@
+"""Workload files, told apart by their content."""
+
+import re
+from pathlib import Path
+
+from haizea_rm.formats import lwf, swf
+from haizea_rm.formats.files import MB, LineError, in_file, read_text
+from haizea_rm.formats.table import Table
+from haizea_rm.formats.values import is_number, safe_text
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.resources import CORE, Resources
+from haizea_rm.model.workload import Workload
+
+MAX_BYTES = 256 * MB
+JOB_SIZE = Resources(CORE, 1024)
+
+
+def read_workload(path: Path, job_size: Resources = JOB_SIZE) -> Workload:
+    """SWF, text LWF or XML LWF. `job_size` is for the VMs of SWF jobs. An InputError gives file and line."""
+    name = safe_text(path.name)
+    try:
+        workload = _parse(read_text(path, MAX_BYTES), name, job_size)
+    except InputError as error:
+        raise in_file(path, error) from None
+    return workload._replace(warnings=tuple(f"{name}: {warning}" for warning in workload.warnings))
+
+
+def _parse(text: str, name: str, job_size: Resources) -> Workload:
+    if re.match(r"\s*<", text):
+        from haizea_rm.formats import lwf_xml  # XML parsers are slow to import
+
+        return lwf_xml.parse(text, name)
+    table = Table(text)
+    first = table.first_row
+    if len(first) == swf.COLUMNS:
+        workload = swf.parse(table, name, job_size)
+    # Ten numbers in a file named as SWF are a row that was cut off.
+    elif len(first) == lwf.COLUMNS and not (".swf" in name.lower() and all(map(is_number, first))):
+        workload = lwf.parse(table, name)
+    else:
+        raise LineError(
+            table.line, f"has {len(first)} fields; SWF has {swf.COLUMNS}, and text LWF has {lwf.COLUMNS}"
+        )
+    return workload._replace(warnings=table.warnings + workload.warnings)
