@@ -31,12 +31,14 @@ class SimulatedDriver:
         await self._pretend(guest, "resumed", guest.role.size.mem / self._overheads.resume_rate)
 
     async def stop(self, guest: Guest) -> None:
-        await self._pretend(guest, "stopped", self._overheads.shutdown)
+        if pause := self._pauses.get((guest.lease_id, guest.vm_id)):
+            pause.cancel()
+        if self._overheads.shutdown:
+            await deferLater(self._clock, self._overheads.shutdown)
+        log.info("%s stopped", guest)
 
     async def _pretend(self, guest: Guest, done: str, seconds: float) -> None:
         key = guest.lease_id, guest.vm_id
-        if key in self._pauses:
-            self._pauses[key].cancel()
         if seconds:
             self._pauses[key] = deferLater(self._clock, seconds)
             try:

@@ -1,0 +1,133 @@
+import logging
+
+import pytest
+from twisted.internet.task import Clock
+
+from haizea_rm.drivers.enactor import Enactor
+from haizea_rm.drivers.simulated import SimulatedDriver
+from haizea_rm.model.actions import Action, ActionKind
+from haizea_rm.model.events import ActionDone, ActionFailed
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.placement import Vm
+from haizea_rm.model.request import LeaseType, Request, Role
+from haizea_rm.model.resources import Resources
+from haizea_rm.model.settings import Overheads
+from tests.support.drivers import ScriptedDriver
+
+SIZE = Resources(100, 100)
+REQUEST = Request(LeaseType.BEST_EFFORT, 3600, (Role("", 3, SIZE),))
+HOSTS = {number: Host(number, f"h{number}", SIZE) for number in (1, 2)}
+VMS = (Vm(1, 0, 1), Vm(2, 0, 1), Vm(3, 0, 2))
+SLOW = Overheads(suspend_rate=10, resume_rate=20, network_rate=5, boot=30, shutdown=7)
+
+
+class Rig:
+    def __init__(self, overheads=None):
+        self.clock = Clock()
+        self.driver = ScriptedDriver(self.clock, overheads and SimulatedDriver(self.clock, overheads))
+        self.results = []
+        self.enactor = Enactor(
+            self.driver, self.clock, HOSTS, lambda result: self.results.append((self.clock.seconds(), result))
+        )
+
+    def enact(self, kind, vms=VMS):
+        action = Action(ActionKind(kind), 7, 1, vms, REQUEST)
+        self.enactor.enact(action)
+        return action
+
+    def wait(self, seconds):
+        self.clock.pump([1] * seconds)
+
+
+@pytest.mark.parametrize(
+    ("kind", "begun", "done", "logged"),
+    [
+        ("start", [0, 0, 0], 30, "started"),
+        ("suspend", [0, 0, 10], 20, "suspended"),
+        ("migrate", [0, 0, 20], 40, "migrated"),
+        ("resume", [0, 0, 5], 10, "resumed"),
+        ("stop", [0, 0, 0], 7, "stopped"),
+    ],
+)
+def test_vms_on_a_host_take_turns_and_hosts_work_in_parallel(kind, begun, done, logged, caplog):
+    caplog.set_level(logging.INFO)
+    rig = Rig(SLOW)
+    action = rig.enact(kind)
+    rig.wait(60)
+    assert rig.driver.times(kind, 7) == begun
+    assert rig.results == [(done, ActionDone(action))]
+    assert sorted(caplog.messages) == [f"lease 7: VM {vm.id} on h{vm.host} {logged}" for vm in VMS]
+
+
+def test_no_overhead_takes_no_timer():
+    rig = Rig(Overheads())
+    actions = [rig.enact("start"), rig.enact("stop")]
+    assert rig.results == [(0, ActionDone(action)) for action in actions]
+
+
+def test_a_failure_ends_the_turns_and_is_reported_once_all_calls_are_back():
+    rig = Rig(SLOW)
+    rig.driver.failing = {("suspend", 1)}
+    action = rig.enact("suspend", VMS[::-1])
+    rig.wait(60)
+    assert rig.results == [(10, ActionFailed(action, "VM 1 on h1 did not suspend: no luck"))]
+
+
+def test_a_bug_in_a_driver_is_a_failure_too():
+    rig = Rig(SLOW._replace(resume_rate=0))
+    action = rig.enact("resume")
+    assert rig.results == [(0, ActionFailed(action, "VM 1 on h1 did not resume: division by zero"))]
+
+
+@pytest.mark.parametrize("kind", ["stop", "remove"])
+def test_a_stop_is_retried_with_back_off_for_the_vms_that_are_left(kind):
+    rig = Rig()
+    rig.driver.failing = {("stop", 2)}
+    action = rig.enact(kind)
+    rig.wait(100)
+    rig.driver.failing = set()
+    rig.wait(100)
+    assert rig.driver.times("stop", 7) == [0, 0, 0, 1, 3, 7, 15, 31, 61, 91, 121]
+    assert rig.results[0] == (0, ActionFailed(action, "VM 2 on h1 did not stop: no luck"))
+    assert [result for result in rig.results if isinstance(result[1], ActionDone)] == [
+        (121, ActionDone(action))
+    ]
+
+
+def test_a_stop_cuts_a_suspension_short():
+    rig = Rig(SLOW)
+    rig.enact("suspend")
+    rig.wait(2)
+    stop = rig.enact("stop")
+    rig.wait(60)
+    assert rig.driver.times("suspend", 7) == [0, 0]
+    assert rig.results[-1] == (9, ActionDone(stop))
+
+
+def test_a_vm_whose_start_succeeds_after_the_stop_is_stopped_again():
+    rig = Rig()
+    rig.driver.hanging = {"start"}
+    rig.enact("start", VMS[:1])
+    stop = rig.enact("stop", VMS[:1])
+    rig.wait(20)
+    assert not rig.results
+    rig.driver.held[0].callback(None)
+    assert rig.driver.times("stop", 7) == [0, 20]
+    assert (20, ActionDone(stop)) in rig.results
+
+
+def test_removing_one_vm_does_not_fail_the_others_suspension():
+    rig = Rig(SLOW)
+    suspend = rig.enact("suspend")
+    rig.wait(2)
+    remove = rig.enact("remove", VMS[:1])
+    rig.wait(60)
+    assert rig.results == [(9, ActionDone(remove)), (12, ActionDone(suspend))]
+
+
+@pytest.mark.parametrize("kind", ["start", "suspend", "stop"])
+def test_ten_thousand_vms_on_one_host(kind):
+    rig = Rig()
+    action = rig.enact(kind, tuple(Vm(number, 0, 1) for number in range(1, 10_001)))
+    assert rig.results == [(0, ActionDone(action))]
+    assert len(rig.driver.calls) == 10_000
