@@ -1,0 +1,168 @@
+"""Leases and hosts as JSON. The keys are the stored format: they stay when the model renames a field.
+
+A key is left out when its value is empty or zero, so a new field with such a default needs no migration.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from haizea_rm.model.actions import ActionKind
+from haizea_rm.model.hosts import Host, HostState, host_ranges
+from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.placement import Share, Vm
+from haizea_rm.model.request import LeaseType, OnPreempt, Request, Role
+from haizea_rm.model.resources import Resources
+from haizea_rm.model.states import State
+
+Json: TypeAlias = dict[str, Any]
+
+DAMAGE = (ValueError, KeyError, TypeError)  # what decoding raises for text that is not a record
+
+_dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def encode_lease(lease: Lease) -> str:
+    data = _filled(
+        slot=lease.slot and _encode_slot(lease.slot),
+        vms=_encode_vms(lease.vms),
+        leaving=_encode_vms(lease.leaving),
+        action=lease.action,
+        serial=lease.serial,
+        worked=lease.worked,
+        preemptions=lease.preemptions,
+        reason=lease.reason,
+        past=[
+            {"kind": phase.kind, "start": phase.start, "end": phase.end, "vms": _encode_vms(phase.vms)}
+            for phase in lease.past
+        ],
+    )
+    data.update(
+        id=lease.id,
+        request=_encode_request(lease.request),
+        submitted=lease.submitted,
+        state=lease.state,
+        since=lease.since,
+        started=lease.started,
+        ended=lease.ended,
+    )
+    return _dumps(data)
+
+
+def decode_lease(text: str) -> Lease:
+    data = json.loads(text)
+    return Lease(
+        id=data["id"],
+        request=_decode_request(data["request"]),
+        submitted=data["submitted"],
+        state=State(data["state"]),
+        since=data["since"],
+        slot=_decode_slot(data["slot"]) if "slot" in data else None,
+        vms=_decode_vms(data.get("vms", ())),
+        leaving=_decode_vms(data.get("leaving", ())),
+        action=ActionKind(data["action"]) if "action" in data else None,
+        serial=data.get("serial", 0),
+        worked=data.get("worked", 0),
+        preemptions=data.get("preemptions", 0),
+        started=data.get("started"),
+        ended=data.get("ended"),
+        reason=data.get("reason", ""),
+        past=tuple(
+            Phase(PhaseKind(phase["kind"]), phase["start"], phase["end"], _decode_vms(phase["vms"]))
+            for phase in data.get("past", ())
+        ),
+    )
+
+
+def encode_host(host: Host) -> str:
+    return _dumps(_filled(state=host.state, tags=sorted(host.tags)) | _encode_resources(host.capacity))
+
+
+def decode_host(host_id: int, name: str, text: str) -> Host:
+    data = json.loads(text)
+    return Host(
+        host_id, name, _decode_resources(data), frozenset(data.get("tags", ())), HostState(data["state"])
+    )
+
+
+def _filled(**values: object) -> Json:
+    return {key: value for key, value in values.items() if value}
+
+
+def _encode_request(request: Request) -> Json:
+    return {"start": request.start} | _filled(
+        type=request.type,
+        duration=request.duration,
+        roles=[
+            _filled(name=role.name, count=role.count, tags=sorted(role.tags), image=role.image)
+            | _encode_resources(role.size)
+            for role in request.roles
+        ],
+        preemptible=request.preemptible,
+        on_preempt=request.on_preempt,
+        image=request.image,
+        image_size=request.image_size,
+        name=request.name,
+        owner=request.owner,
+        request_id=request.request_id,
+    )
+
+
+def _decode_request(data: Json) -> Request:
+    return Request(
+        type=LeaseType(data["type"]),
+        duration=data["duration"],
+        roles=tuple(
+            Role(
+                name=role.get("name", ""),
+                count=role["count"],
+                size=_decode_resources(role),
+                tags=frozenset(role.get("tags", ())),
+                image=role.get("image", ""),
+            )
+            for role in data["roles"]
+        ),
+        start=data.get("start"),
+        preemptible=data.get("preemptible", False),
+        on_preempt=OnPreempt(data["on_preempt"]),
+        image=data.get("image", ""),
+        image_size=data.get("image_size", 0),
+        name=data.get("name", ""),
+        owner=data.get("owner", ""),
+        request_id=data.get("request_id", ""),
+    )
+
+
+def _encode_resources(resources: Resources) -> Json:
+    return _filled(cpu=resources.cpu, mem=resources.mem, resources=dict(resources.extra))
+
+
+def _decode_resources(data: Json) -> Resources:
+    return Resources(data.get("cpu", 0), data.get("mem", 0), tuple(data.get("resources", {}).items()))
+
+
+def _encode_slot(slot: Slot) -> Json:
+    return _filled(cut=slot.cut, granted=slot.granted) | {
+        "times": [slot.begin, slot.start, slot.stop, slot.end],
+        "placement": [
+            [share.role, share.per_host, [[ids.start, ids.stop] for ids in host_ranges(share.hosts)]]
+            for share in slot.placement
+        ],
+    }
+
+
+def _decode_slot(data: Json) -> Slot:
+    begin, start, stop, end = data["times"]
+    placement = tuple(
+        Share(role, per_host, sum((1 << above) - (1 << first) for first, above in ranges))
+        for role, per_host, ranges in data["placement"]
+    )
+    return Slot(begin, start, stop, end, placement, data.get("cut", False), data.get("granted", 0))
+
+
+def _encode_vms(vms: Iterable[Vm]) -> list[list[int]]:
+    return [[vm.id, vm.role, vm.host, vm.source] for vm in vms]
+
+
+def _decode_vms(rows: Iterable[list[int]]) -> tuple[Vm, ...]:
+    return tuple(Vm(*row) for row in rows)

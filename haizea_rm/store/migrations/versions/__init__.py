@@ -1,0 +1,1 @@
+"""One module for each format version. A released one is never changed."""

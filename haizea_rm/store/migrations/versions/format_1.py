@@ -1,0 +1,38 @@
+"""Leases and hosts."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "leases",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("live", sa.Boolean, nullable=False),
+        sa.Column("state", sa.Integer, nullable=False),
+        sa.Column("type", sa.Text, nullable=False),
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("request_id", sa.Text),
+        sa.Column("data", sa.Text, nullable=False),
+    )
+    for column in ("live", "state", "type", "owner"):
+        op.create_index(f"leases_by_{column}", "leases", [column, "id"])
+    given = sa.text("request_id IS NOT NULL")
+    op.create_index(
+        "leases_by_request_id",
+        "leases",
+        ["owner", "request_id"],
+        unique=True,
+        sqlite_where=given,
+        postgresql_where=given,
+    )
+    op.create_table(
+        "hosts",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("name", sa.Text, nullable=False, unique=True),
+        sa.Column("present", sa.Boolean, nullable=False),
+        sa.Column("data", sa.Text, nullable=False),
+    )

@@ -1,0 +1,42 @@
+"""The tables as they are today. A change here needs a migration."""
+
+from sqlalchemy import Boolean, Column, Index, Integer, MetaData, Table, Text, text
+
+VERSION_TABLE = "haizea_format"
+
+metadata = MetaData()
+
+_GIVEN = text("request_id IS NOT NULL")
+
+# Rows are never deleted, so the highest id is the last one given. `data` is the whole lease, in
+# codec.py's JSON; the other columns repeat parts of it for searching.
+leases = Table(
+    "leases",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("live", Boolean, nullable=False),
+    Column("state", Integer, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("request_id", Text),
+    Column("data", Text, nullable=False),
+    *(Index(f"leases_by_{column}", column, "id") for column in ("live", "state", "type", "owner")),
+    Index(
+        "leases_by_request_id",
+        "owner",
+        "request_id",
+        unique=True,
+        sqlite_where=_GIVEN,
+        postgresql_where=_GIVEN,
+    ),
+)
+
+# A host that leaves the configuration keeps its row, since leases name hosts by id.
+hosts = Table(
+    "hosts",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("name", Text, nullable=False, unique=True),
+    Column("present", Boolean, nullable=False),
+    Column("data", Text, nullable=False),
+)

@@ -1,0 +1,134 @@
+"""Reads and writes leases and hosts. Every method is one transaction, and raises StoreError if it fails."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Select, bindparam, column, func, select, table
+from sqlalchemy.exc import DBAPIError
+
+from haizea_rm.model.errors import UnavailableError
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import LeaseType
+from haizea_rm.model.states import FINISHED, State
+from haizea_rm.store import codec, schema
+
+_leases, _hosts = schema.leases, schema.hosts
+_format = table(schema.VERSION_TABLE, column("version_num"))
+
+# Built once: making a statement costs more than running it.
+_INSERT_LEASE = _leases.insert()
+_UPDATE_LEASE = _leases.update().where(_leases.c.id == bindparam("key"))
+_GET_LEASE = select(_leases.c.data).where(_leases.c.id == bindparam("key"))
+_FIND_REQUEST = select(_leases.c.id).where(
+    _leases.c.owner == bindparam("owner"), _leases.c.request_id == bindparam("request_id")
+)
+
+
+class StoreError(UnavailableError):
+    pass
+
+
+class Search(NamedTuple):
+    state: State | None = None
+    type: LeaseType | None = None
+    owner: str | None = None
+    finished: bool = False  # include history
+    after_id: int = 0
+    limit: int | None = None
+
+
+class Store:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.last_id = 0  # the highest lease id in the store, known from `load` on
+
+    def load(self) -> list[Lease]:
+        """The live leases, by id."""
+        with self._transaction("read") as connection:
+            self.last_id = connection.scalar(select(func.max(_leases.c.id))) or 0
+        return self._select(select(_leases.c.data).filter_by(live=True).order_by(_leases.c.id))
+
+    def get(self, lease_id: int) -> Lease | None:
+        if not 0 < lease_id <= self.last_id:
+            return None
+        return next(iter(self._select(_GET_LEASE, key=lease_id)), None)
+
+    def find(self, search: Search) -> list[Lease]:
+        query = select(_leases.c.data).where(_leases.c.id > min(search.after_id, self.last_id))
+        wanted = {"state": search.state, "type": search.type, "owner": search.owner}
+        query = query.filter_by(**{name: value for name, value in wanted.items() if value is not None})
+        if not search.finished:
+            query = query.filter_by(live=True).where(_leases.c.state.not_in(FINISHED))
+        return self._select(query.order_by(_leases.c.id).limit(search.limit))
+
+    def find_request(self, owner: str, request_id: str) -> int | None:
+        with self._transaction("read") as connection:
+            lease_id: int | None = connection.scalar(
+                _FIND_REQUEST, {"owner": owner, "request_id": request_id}
+            )
+        return lease_id
+
+    def hosts(self, *, present: bool) -> list[Host]:
+        """The hosts of the site, or those that have left it, by id."""
+        query = (
+            select(_hosts.c.id, _hosts.c.name, _hosts.c.data).filter_by(present=present).order_by(_hosts.c.id)
+        )
+        with self._transaction("read") as connection:
+            return [codec.decode_host(*row) for row in connection.execute(query)]
+
+    def save(self, leases: Collection[Lease], hosts: Iterable[Host] | None = None) -> None:
+        """On return all of it is on disk. `hosts`, if given, are all that the site has now."""
+        new = [_new_row(lease) for lease in leases if lease.id > self.last_id]
+        old = [{"key": lease.id, **_changing(lease)} for lease in leases if lease.id <= self.last_id]
+        with self._transaction("written") as connection:
+            if new:
+                connection.execute(_INSERT_LEASE, new)
+            if old:
+                connection.execute(_UPDATE_LEASE, old)
+            if hosts is not None:
+                _replace_hosts(connection, hosts)
+        self.last_id = max([self.last_id, *(lease.id for lease in leases)])
+
+    def probe(self) -> None:
+        """A write that changes nothing, to learn whether writing works."""
+        with self._transaction("written") as connection:
+            # SQLite skips an update that leaves a row as it was.
+            version = connection.scalar(select(_format.c.version_num))
+            connection.execute(_format.delete())
+            connection.execute(_format.insert().values(version_num=version))
+
+    def _select(self, query: Select[Any], **values: object) -> list[Lease]:
+        with self._transaction("read") as connection:
+            return [codec.decode_lease(text) for text in connection.scalars(query, values)]
+
+    @contextmanager
+    def _transaction(self, verb: str) -> Iterator[Connection]:
+        try:
+            with self._connection.begin():
+                yield self._connection
+        except DBAPIError as error:
+            raise StoreError(f"the store cannot be {verb}: {error.orig}") from error
+        except codec.DAMAGE as error:
+            raise StoreError(f"the store cannot be {verb}: a record is damaged ({error!r})") from error
+
+
+def _changing(lease: Lease) -> dict[str, object]:
+    return {"live": lease.live, "state": lease.state.value, "data": codec.encode_lease(lease)}
+
+
+def _new_row(lease: Lease) -> dict[str, object]:
+    request = lease.request
+    fixed = {"type": request.type.value, "owner": request.owner, "request_id": request.request_id or None}
+    return {"id": lease.id, **fixed, **_changing(lease)}
+
+
+def _replace_hosts(connection: Connection, hosts: Iterable[Host]) -> None:
+    rows = [
+        {"id": host.id, "name": host.name, "present": True, "data": codec.encode_host(host)} for host in hosts
+    ]
+    connection.execute(_hosts.update().values(present=False))
+    if rows:
+        connection.execute(_hosts.delete().where(_hosts.c.id == bindparam("id")), rows)
+        connection.execute(_hosts.insert(), rows)
