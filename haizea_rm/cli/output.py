@@ -1,25 +1,19 @@
 """Writing to a terminal or a pipe. Nothing is cut to fit, and users' text stays text."""
 
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import TypeVar
 
 import click
 
+from haizea_rm.formats.values import safe_text
+
 Row = TypeVar("Row")
-
-# Controls, line separators, and the marks that reverse the text after them.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def warn(message: str) -> None:
-    click.echo("\n".join(map(printable, message.split("\n"))), err=True)
+    click.echo("\n".join(map(safe_text, message.split("\n"))), err=True)
 
 
 def print_json(data: object) -> None:
@@ -31,7 +25,7 @@ def print_fields(fields: Mapping[str, object]) -> None:
     width = max(map(len, fields)) + 2
     for label, value in fields.items():
         lines = value if isinstance(value, list) else [value]
-        text = ("\n" + " " * width).join(printable(str(line)) for line in lines)
+        text = ("\n" + " " * width).join(safe_text(str(line)) for line in lines)
         if text:
             click.echo(click.style(f"{label}:".ljust(width), bold=True) + text)
 
@@ -43,7 +37,7 @@ def print_table(columns: Mapping[str, Callable[[Row], object]], rows: Sequence[R
 
     padded = []
     for title, value_of in columns.items():
-        cells = [printable(str(value_of(row))) for row in rows]
+        cells = [safe_text(str(value_of(row))) for row in rows]
         if any(cells):
             cells = [title, *(cell or "-" for cell in cells)]
             width = max(map(cell_len, cells))

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import click
-
 from haizea_rm.cli.command import command, config_option
 
 

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGING := setup.cfg pyproject.toml $(wildcard bin/*)
+
+.PHONY: run test lint bench
+
+run: .venv/installed
+	@echo "Starting the daemon; Ctrl-C stops it. In another terminal, try:"
+	@echo "  $(BIN)/haizea request -t now -d 10m -n 2 && $(BIN)/haizea list"
+	@$(BIN)/python -m haizea_rm serve --config etc/haizea.yaml
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# DATA and YARDSTICK, if given, add the simulator's rows: see tests/bench/simulator.py.
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.bench $(ONLY)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(PACKAGING) | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/installed-dev: $(PACKAGING) | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,77 @@
+"""`haizea show`."""
+
+from itertools import groupby
+
+import click
+
+from haizea_rm.cli.command import command, connect, json_option, server_option
+from haizea_rm.cli.output import print_fields, print_json
+from haizea_rm.cli.words import duration, moment, vm_size
+from haizea_rm.client.structs import LeaseStruct, StageStruct, VmStruct
+
+MOST_VMS_LISTED = 16
+
+_TYPES = {"AR": "advance reservation", "IM": "immediate", "BE": "best effort"}
+_STAGES = {"VM": "run", "SUSP": "suspend", "RESM": "resume"}
+_PROGRESS = ["planned", "under way", "done"]
+
+
+@command("show", "haizea show 7")
+@click.argument("lease_id", metavar="ID", type=int)
+@server_option
+@json_option
+def show(lease_id: int, as_json: bool) -> None:
+    """Describe one lease, finished or not."""
+    lease = connect().get_lease(lease_id)
+    if as_json:
+        print_json(lease)
+    else:
+        print_fields(_describe(lease))
+
+
+def _describe(lease: LeaseStruct) -> dict[str, object]:
+    worked = f", {duration(lease['duration_acc'])} done" if lease["duration_acc"] else ""
+    image_size = f" ({lease['diskimage_size']} MB)" if lease["diskimage_size"] else ""
+    is_group = len({vm["role"] for vm in lease["vms"]}) > 1  # then `resources` is only the first role's
+    return {
+        "Lease": lease["id"],
+        "Name": lease["name"],
+        "Owner": lease["owner"],
+        "Type": _TYPES.get(lease["type"], lease["type"]) + (", preemptible" if lease["preemptible"] else ""),
+        "State": lease["state_name"],
+        "Reason": lease["reason"],
+        "Submitted": f"{lease['submit_time']} site time",
+        "Started" if lease["start_actual"] else "Starts": moment(lease["starts_at"]),
+        "Ended" if lease["end"] else "Ends": moment(lease["ends_at"]),
+        "Duration": duration(lease["duration_req"]) + worked,
+        "Nodes": lease["numnodes"],
+        "Each VM": "" if is_group else vm_size(lease["resources"]),
+        "Image": lease["diskimage_id"] and lease["diskimage_id"] + image_size,
+        "VMs": _placement(lease["vms"]),
+        "Timeline": list(map(_stage, lease["rr"])) if len(lease["rr"]) > 1 else "",
+    }
+
+
+def _placement(vms: list[VmStruct]) -> list[str]:
+    """A line for each VM or, when they are many, for each role."""
+    if len(vms) <= MOST_VMS_LISTED:
+        return [_on_hosts(vm["id"], vm["role"], vm["host"]) for vm in vms]
+
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
+    from ClusterShell.RangeSet import RangeSet
+
+    lines = []
+    for role, group in groupby(vms, lambda vm: vm["role"]):
+        members = list(group)
+        hosts = NodeSet.fromlist({vm["host"] for vm in members}, resolver=RESOLVER_NOGROUP)
+        lines.append(_on_hosts(RangeSet([vm["id"] for vm in members]), role, hosts))
+    return lines
+
+
+def _on_hosts(ids: object, role: str, hosts: object) -> str:
+    return f"{ids} ({role}) on {hosts}" if role else f"{ids} on {hosts}"
+
+
+def _stage(stage: StageStruct) -> str:
+    kind = _STAGES.get(stage["type"], stage["type"])
+    return f"{kind:<8}{stage['start']} to {stage['end']} site time, {_PROGRESS[stage['state']]}"

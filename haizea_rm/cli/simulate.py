@@ -1,0 +1,82 @@
+"""`haizea simulate`."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from haizea_rm.cli.command import command, config_option, json_option
+from haizea_rm.cli.output import print_fields, print_json, warn
+from haizea_rm.cli.words import duration
+from haizea_rm.formats.sizes import parse_cpu, parse_memory
+from haizea_rm.formats.values import named
+from haizea_rm.model.resources import Resources
+
+
+@command("simulate", "haizea simulate month.swf.gz reservations.lwf --config site.yaml --out results")
+@click.argument("paths", metavar="WORKLOAD...", type=click.Path(path_type=Path), nargs=-1, required=True)
+@config_option
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write leases.csv, allocations.csv and summary.json here.",
+)
+@click.option("--cpu", default="1", metavar="CORES", help="Cores of each VM of an SWF job. Default: 1.")
+@click.option("--mem", default="1024", metavar="SIZE", help="Memory of each VM of an SWF job. Default: 1024.")
+@json_option
+def simulate(
+    paths: tuple[Path, ...], config: Path | None, out: Path | None, cpu: str, mem: str, as_json: bool
+) -> None:
+    """Replay workloads through the scheduler.
+
+    The files (SWF, text LWF or XML LWF) are merged on one clock. No daemon is needed.
+    """
+    from haizea_rm.formats.config import load_config
+    from haizea_rm.formats.workload import read_workload
+    from haizea_rm.simulation.replay import replay
+
+    job_size = Resources(named("--cpu", parse_cpu, cpu), named("--mem", parse_memory, mem))
+    site = load_config(config)
+    workloads = [read_workload(path, job_size) for path in paths]
+    for workload in workloads:
+        for warning in workload.warnings:
+            warn(f"Warning: {warning}")
+    with _progress_bar() as progress:
+        summary = replay(workloads, site, out, progress)
+    if as_json:
+        print_json(summary)
+    else:
+        print_fields(_describe(summary) | {"Results": out or ""})
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Replaying", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _describe(summary: Mapping[str, float]) -> dict[str, object]:
+    fields: dict[str, object] = {
+        "Leases": "{leases}, of which {rejected} rejected and {cancelled} cancelled".format_map(summary),
+        "Reservations": "{reservations_done} kept, {reservations_rejected} rejected".format_map(summary),
+        "Best effort": "{best_effort_done} done".format_map(summary),
+    }
+    if summary["best_effort_done"]:
+        fields |= {
+            "All done after": duration(summary["all_done"]),
+            "Mean wait": duration(summary["mean_wait"]),
+            "Mean slowdown": summary["mean_slowdown"],
+            "Preemptions": f"{summary['preemptions_per_lease']:g} per lease",
+        }
+    return fields
