@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 from zoneinfo import ZoneInfo
 
-from pydantic import InstanceOf
+from pydantic import FailFast, InstanceOf
 
-from haizea_rm.formats.dates import parse_zone
 from haizea_rm.formats.hostnames import MAX_HOSTS, parse_host_names
 from haizea_rm.formats.schema import (
     Cpu,
@@ -28,6 +27,7 @@ from haizea_rm.formats.sizes import parse_rate
 from haizea_rm.formats.times import parse_duration
 from haizea_rm.formats.values import parse_count, parse_number, parse_text, parse_word, shown, spelling
 from haizea_rm.formats.yamlfile import open_yaml
+from haizea_rm.formats.zones import parse_zone
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.resources import CORE, Resources
@@ -139,6 +139,9 @@ class _HostGroup(Section):
     capacity: Annotated[str, parsed_by(parse_word, words=["fixed"])] = "fixed"
 
 
+_DEFAULT_HOSTS = [_HostGroup.model_construct()] * 4
+
+
 class _Driver(Section):
     unsupported = ("start", "stop", "health", "suspend", "resume", "status", "timeout")
     type: Annotated[str, parsed_by(parse_word, words=["simulated"])] = "simulated"
@@ -165,7 +168,7 @@ class _File(Section):
     listen: Annotated[InstanceOf[Address], parsed_by(_parse_address)] = Address()
     state: Annotated[str, parsed_by(_parse_state)] = "haizea.db"
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
-    hosts: Annotated[list[_HostGroup], parsed_by(parse_list, most=MAX_HOSTS)] | None = None
+    hosts: Annotated[list[_HostGroup], FailFast(), parsed_by(parse_list, most=MAX_HOSTS)] = _DEFAULT_HOSTS
     driver: _Driver = _Driver.model_construct()
     scheduling: _Scheduling = _Scheduling.model_construct()
     overheads: _Overheads = _Overheads.model_construct()
@@ -185,8 +188,8 @@ def _config(given: _File, folder: Path) -> Config:
     return Config(
         listen=given.listen,
         state=folder / given.state,
-        hosts=_hosts([_HostGroup.model_construct()] * 4 if given.hosts is None else given.hosts),
-        hosts_given=given.hosts is not None,
+        hosts=_hosts(given.hosts),
+        hosts_given="hosts" in given.model_fields_set,
         driver=Driver(given.driver.type),
         policy=Policy(scheduling.backfilling, scheduling.suspension, scheduling.migration),
         overheads=Overheads(*[getattr(overheads, key) for key in Overheads._fields]),

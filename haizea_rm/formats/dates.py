@@ -1,94 +1,64 @@
-"""Calendar days, times of day and time zones: what `times.parse_time` is made of.
+"""Times as people write them: a day, a time of day and perhaps a zone, in any order.
 
-dateutil reads only dates with a month's name. Given a whole time it guesses: it fills in missing parts,
-picks an order for day and month, drops unknown zones and reads UTC+2 as two hours west.
+dateutil gives the names of months and days, but its parser guesses: it fills in missing parts, picks an
+order for day and month, drops unknown zones and reads UTC+2 as two hours west.
 """
 
-import math
 import re
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from functools import cache
-from zoneinfo import ZoneInfo, available_timezones
 
-from haizea_rm.formats.values import parse_text, shown, suggestion
-from haizea_rm.model.errors import InputError
+from dateutil.parser import parserinfo
 
-_ISO = re.compile(
-    r"""\d{4}-?(?: \d\d-?\d\d | w\d\d-?\d )
-    (?: t\d\d(?::?\d\d){0,2} | \ \d\d(?::\d\d){1,2} )
-    (?: z | [+-]\d\d(?::?[0-5]\d)? )?""",
-    re.VERBOSE,
-)
+from haizea_rm.formats.zones import parse_zone, timestamp
+
 _TIME_OF_DAY = re.compile(
-    r"""(?: (?<![\w:.+/-]) | (?<=\d)t ) (?:at\ )?
+    r"""(?: (?<![\w:.+/-]) | (?<=\d)t )
     (?: (?P<noon>noon)
       | (?P<hour>\d\d?) (?=:|\ ?[ap]\.?m\b) (?: :(?P<minute>\d\d) (?: :(?P<second>\d\d) (?:[.,]\d+)? )? )?
         (?: \ ?(?P<half>[ap])\.?m\b\.? )?
     ) (?![\d:])""",
     re.VERBOSE,
 )
-_OFFSET = re.compile(r"(?:utc|gmt)? ?([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?")
-_ZONE_AT_END = re.compile(rf"(?<!\S)(?:{_OFFSET.pattern}|[a-z_]+/[a-z0-9_/+-]+|[a-z]{{1,5}})$")
-_YEAR_FIRST = re.compile(r"(\d{4})[-/. ]?(\d\d)[-/. ]?(\d\d)|(\d{4})[-/. ](\d\d?)[-/. ](\d\d?)")
-_YEAR_LAST = re.compile(r"(\d\d?)[-/. ](\d\d?)[-/. ](\d{4})")
-_WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)(?:day|s|sday|nesday|r|rs|rsday|urday)?\b\.? ?")
-_WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+_OFFSET = re.compile(r"(?:utc|gmt)?([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?")
+_ZONE = re.compile(rf"{_OFFSET.pattern}|[a-z_]+/[a-z][a-z0-9_/+-]*|z|[a-z]{{3,5}}")
+_YEAR_FIRST = re.compile(r"(\d{4})(\d\d)(\d\d)|(\d{4})[-/. ](\d\d?)[-/. ](\d\d?)")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/. ](\d\d?)[-/. ](\d\d(?:\d\d)?)")
+_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
 _DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_FILLERS = ("at", "on", "of", "the")
+_NAMES = parserinfo()
 
 
 def parse_moment(text: str, now: int, zone: tzinfo) -> int:
-    """A day, a time of day and perhaps a zone, in lower case. A ValueError says what is unclear."""
-    if _ISO.fullmatch(text):
-        return timestamp(datetime.fromisoformat(text.upper()), zone)
+    """`text` is in lower case. A ValueError says what is unclear."""
     clock = _TIME_OF_DAY.search(text)
     if not clock:
         raise ValueError("it has no time of day, like 14:00 or 2pm")
-    before, after = text[: clock.start()], text[clock.end() :].strip()
-    zone_name = ""
-    named = _ZONE_AT_END.search(after)
-    if named and named[0] not in _DAYS_AHEAD and not _WEEKDAY.fullmatch(named[0]):
-        zone_name, after = named[0].strip(), after[: named.start()]
-    if named_zone := _named_zone(zone_name):
-        zone, zone_name = named_zone, ""
+    before, after = _words(text[: clock.start()]), _words(text[clock.end() :])
+    zone_name = next(filter(_is_zone, after), "")
+    if zone_name:
+        after.remove(zone_name)
+    named_zone = _named_zone(zone_name)
+    zone = named_zone or zone
     time_of_day = _time_of_day(clock)
-    words = [word for word in f"{before} {after}".replace(",", " ").split() if word != "on"]
-    moment = datetime.combine(
-        _day(" ".join(words), time_of_day, datetime.fromtimestamp(now, zone)), time_of_day
-    )
-    return timestamp(_by_abbreviation(moment, zone_name, zone) if zone_name else moment, zone)
+    day = _day(before + after, time_of_day, datetime.fromtimestamp(now, zone))
+    moment = datetime.combine(day, time_of_day)
+    if zone_name and not named_zone:
+        moment = _by_abbreviation(moment, zone_name.upper(), zone)
+    return timestamp(moment, zone)
 
 
-def timestamp(moment: datetime, zone: tzinfo) -> int:
-    """Refuses a local time that a clock change skips or repeats."""
-    if moment.tzinfo is None:
-        first, second = moment.replace(tzinfo=zone, fold=0), moment.replace(tzinfo=zone, fold=1)
-        shift = second.timestamp() - first.timestamp()
-        if shift < 0:
-            raise InputError(f"{moment} does not exist in {zone}: a clock change skips it")
-        if shift > 0:
-            raise InputError(
-                f"{moment} occurs twice in {zone}, as a clock change repeats it: "
-                f"write {first.isoformat()} or {second.isoformat()}"
-            )
-        moment = first
-    return math.floor(moment.timestamp())
+def _words(text: str) -> list[str]:
+    return [word.rstrip(".") for word in text.replace(",", " ").split() if word not in _FILLERS]
 
 
-def parse_zone(value: object) -> ZoneInfo:
-    """A name from the IANA database, in any letter case."""
-    name = parse_text(value)
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        names = _zone_names()
-    if known := names.get(name.lower().replace(" ", "_")):
-        return ZoneInfo(known)
-    raise InputError(f"unknown time zone {shown(name)}; {suggestion(name.title(), names.values())}")
+def _is_zone(word: str) -> bool:
+    of_calendar = word in (*_DAYS_AHEAD, "next", "this") or _NAMES.month(word) or _weekday(word) is not None
+    return bool(_ZONE.fullmatch(word)) and not of_calendar
 
 
-@cache
-def _zone_names() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones()}
+def _weekday(word: str) -> int | None:
+    return _NAMES.weekday(word[:3] if word in ("tues", "thur", "thurs") else word)
 
 
 def _named_zone(name: str) -> tzinfo | None:
@@ -102,10 +72,11 @@ def _named_zone(name: str) -> tzinfo | None:
 
 
 def _by_abbreviation(moment: datetime, name: str, zone: tzinfo) -> datetime:
+    """The site's own abbreviation is understood, and settles a time that occurs twice."""
     readings = [moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1)]
-    matching = [reading for reading in readings if reading.tzname() == name.upper()]
+    matching = [reading for reading in readings if reading.tzname() == name]
     if not matching:
-        raise ValueError(f"{name.upper()} is not what {zone} uses then, so give an offset like +02:00")
+        raise ValueError(f"{name} is not the zone of {zone} on that day, so give an offset like +02:00")
     repeated = readings[0].timestamp() < readings[1].timestamp()
     return matching[0] if repeated and len(matching) == 1 else moment
 
@@ -121,19 +92,19 @@ def _time_of_day(clock: re.Match[str]) -> time:
     return time(hour, int(clock["minute"] or 0), int(clock["second"] or 0))
 
 
-def _day(text: str, time_of_day: time, now: datetime) -> date:
-    if not text:
+def _day(words: list[str], time_of_day: time, now: datetime) -> date:
+    if not words:
         raise ValueError("it has no day")
-    if text in _DAYS_AHEAD:
-        return now.date() + timedelta(_DAYS_AHEAD[text])
-    if text.startswith(("next ", "this ")):
-        raise ValueError(f"people disagree on what {text[:4]!r} means, so give the weekday alone or the date")
-    named = _WEEKDAY.match(text)
-    if not named:
-        return _date(text)
-    weekday = _WEEKDAYS.index(named[1])
-    if rest := text[named.end() :]:
-        day = _date(rest)
+    first, *rest = words
+    if first in _DAYS_AHEAD and not rest:
+        return now.date() + timedelta(_DAYS_AHEAD[first])
+    if first in ("next", "this"):
+        raise ValueError(f"people disagree on what {first!r} means, so give the weekday alone or the date")
+    weekday = _weekday(first)
+    if weekday is None:
+        return _date(" ".join(words))
+    if rest:
+        day = _date(" ".join(rest))
         if day.weekday() != weekday:
             raise ValueError(f"{day} is a {day:%A}")
         return day
@@ -148,18 +119,12 @@ def _date(text: str) -> date:
     if match := _YEAR_LAST.fullmatch(text):
         month, day = sorted([int(match[1]), int(match[2])])
         if month != day <= 12:
-            raise ValueError("its day and month could be swapped")
-        return date(int(match[3]), month, day)
-    numbers = re.findall(r"\d+", text)
-    if sorted(map(len, numbers)) not in ([1, 4], [2, 4]) or not re.search("[a-z]{3}", text):
+            raise ValueError("it is ambiguous, as its day and month could be swapped")
+        if len(match[3]) == 4:
+            return date(int(match[3]), month, day)
+    parts = re.findall(r"\d+|[^\d ./-]+", _ORDINAL.sub("", text))
+    numbers = sorted(filter(str.isdecimal, parts), key=len)
+    months = list(filter(None, map(_NAMES.month, parts)))
+    if len(parts) != 3 or len(months) != 1 or list(map(len, numbers)) not in ([1, 4], [2, 4]):
         raise ValueError("a date needs a day, a month and a year of four digits")
-    from dateutil import parser
-
-    try:
-        # What the text leaves out is taken from the default, so two defaults show it.
-        one, other = (parser.parse(text, default=datetime(n, n, n), ignoretz=True) for n in (1, 3))
-    except (ValueError, ArithmeticError):
-        raise ValueError("there is no such date") from None
-    if one != other:
-        raise ValueError("a date needs a day, a month and a year of four digits")
-    return one.date()
+    return date(int(numbers[1]), months[0], int(numbers[0]))

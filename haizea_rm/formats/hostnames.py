@@ -10,7 +10,7 @@ MAX_HOSTS = 100_000
 
 _RANGES = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(r"(\d{1,18})(?:-(\d{1,18})(?:/([1-9]\d{0,17}))?)?", re.ASCII)
-_NAME = re.compile(r"\w[\w.-]*")
+_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 _BETWEEN_NAMES = re.compile(r",(?![^\[]*\])")
 
 

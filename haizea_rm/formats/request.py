@@ -1,5 +1,6 @@
 """A request for a lease, as a client sends it."""
 
+import re
 from collections.abc import Mapping
 from datetime import tzinfo
 from typing import Annotated
@@ -103,6 +104,10 @@ def parse_request(fields: Mapping[str, object], now: int, zone: tzinfo) -> Reque
 def _start(value: object, now: int, zone: tzinfo) -> tuple[LeaseType, int | None]:
     if isinstance(value, str) and (kind := _KEYWORDS.get(spelling(value, "a time"))):
         return kind, None
+    if isinstance(value, str) and not re.search(r"\d|day|tomorrow|noon", value, re.IGNORECASE):
+        raise InputError(
+            f"expected now, best_effort or a time such as '2027-03-01 14:00', not {shown(value)}"
+        )
     start = parse_time(value, now, zone)
     if start < now - START_GRACE:
         raise InputError(f"{format_time(start, zone)} is in the past: it is now {format_time(now, zone)}")

@@ -90,7 +90,7 @@ def validate(section: type[S], given: object) -> S:
         first = errors.errors()[0]
     if first["type"] == "missing":
         raise FieldError(first["loc"], "is required")
-    cause = first["ctx"]["error"].args[0]
+    cause = first["ctx"]["error"].args[0] if first["type"] == "value_error" else first["msg"]
     if isinstance(cause, FieldError):
         raise FieldError(first["loc"] + cause.path, cause.problem)
     raise FieldError(first["loc"], str(cause))

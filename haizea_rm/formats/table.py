@@ -13,8 +13,9 @@ MAX_ROW = 2000  # characters
 MAX_TITLES = 10
 
 _ROW = re.compile(r"^[^\S\n]*+([^\s;#,].*|,(?:,|[^\S\n])*+.+)", re.MULTILINE)  # neither empty nor a comment
-_SEPARATOR = re.compile(r"""["']?[0-9.]+["']? *([,;])""")
+_SEPARATOR = re.compile(r"[^\s,;]* *([,;])")
 _FIELD = re.compile(r""""[^"]*"|'[^']*'|\S+""")
+_WORD = re.compile(r"""[^\s,;"']+""")
 _COMMENT = re.compile(r"\s[#;].*")
 _QUOTES = "'\""
 
@@ -30,10 +31,10 @@ class Table:
         self.warnings: tuple[str, ...] = ()
         for row in islice(_ROW.finditer(text), MAX_TITLES + 1):
             self._position = row.start()
-            separator = _SEPARATOR.match(row[1])
-            self._separator = separator[1] if separator else None
-            self.first_row = self._split(row[1])
-            if not _is_title(self.first_row):
+            if not _is_title(row[1]):
+                separator = _SEPARATOR.match(row[1])
+                self._separator = separator[1] if separator else None
+                self.first_row = self._split(row[1])
                 return
             self.warnings += (f"line {self.line} is taken as a title: {shown(row[1].strip())}",)
         if first := _ROW.search(text):
@@ -74,7 +75,8 @@ class Table:
         return [field.strip().strip(_QUOTES) for field in fields]
 
 
-def _is_title(words: list[str]) -> bool:
+def _is_title(row: str) -> bool:
     """Mostly words. A damaged row is still mostly numbers, and must not be skipped."""
+    words = _WORD.findall(row, 0, MAX_ROW)
     numbers = sum(map(is_number, words))
     return numbers < 5 and 2 * numbers <= len(words)

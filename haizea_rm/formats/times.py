@@ -5,8 +5,8 @@ import re
 from datetime import datetime, tzinfo
 from decimal import Decimal
 
-from haizea_rm.formats.dates import parse_moment, timestamp
 from haizea_rm.formats.values import NUMBER, shown, spelling, unreadable
+from haizea_rm.formats.zones import timestamp
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import END_OF_TIME, UNLIMITED
 
@@ -37,6 +37,13 @@ _DURATIONS = [  # each spelling, with the seconds that its groups stand for
     (_DAYS_AND_CLOCK, [86400, 3600, 60, 1]),
     (_ISO_PERIOD, list(_UNITS)),
 ]
+# fromisoformat alone would take a date for midnight, and the offset in 2027-03-01+02:00 for a time.
+_ISO_TIME = re.compile(
+    r"""\d{4}-?(?: \d\d-?\d\d | w\d\d-?\d )
+    (?: t\d\d(?::?\d\d){0,2} | \ \d\d(?::\d\d){1,2} )
+    (?: z | [+-](?:[01]\d|2[0-3])(?::?[0-5]\d)? )?""",
+    re.VERBOSE,
+)
 _FROM_NOW = re.compile(r"(?:now ?)?\+ ?(.*)|in (.*)")
 
 
@@ -74,12 +81,20 @@ def parse_time(value: object, now: int, zone: tzinfo) -> int:
         time = now + parse_duration(ahead[1] or ahead[2] or "")
     else:
         try:
-            time = parse_moment(text, now, zone)
+            time = _parse_moment(text, now, zone)
         except ValueError as error:
             raise InputError(f"cannot read {shown(value)}: {error}; expected {_A_TIME}") from None
     if not 0 <= time < END_OF_TIME:
         raise InputError(f"{shown(str(value))} is outside the years 1970 to 9998")
     return time
+
+
+def _parse_moment(text: str, now: int, zone: tzinfo) -> int:
+    if _ISO_TIME.fullmatch(text):
+        return timestamp(datetime.fromisoformat(text.upper()), zone)
+    from haizea_rm.formats.dates import parse_moment  # dateutil is slow to import
+
+    return parse_moment(text, now, zone)
 
 
 def format_time(time: int, zone: tzinfo) -> str:

@@ -1,0 +1,139 @@
+"""Whatever comes in, the result is a sound value or an InputError that is safe to print."""
+
+from contextlib import contextmanager
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from haizea_rm.formats.config import load_config
+from haizea_rm.formats.request import parse_request
+from haizea_rm.formats.sizes import parse_cpu, parse_rate, parse_size
+from haizea_rm.formats.times import parse_duration, parse_time
+from haizea_rm.formats.workload import read_workload
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.request import END_OF_TIME, UNLIMITED
+from tests.formats.test_config import FULL
+from tests.formats.test_workload import LWF, SWF, XML
+
+NOW = 1_803_859_200
+ZONE = ZoneInfo("America/New_York")
+PIECES = [
+    *"0129:-+/.,;#[]{}<>&*!\"'= \t\n\x1bTZdhmGP²٣",
+    *[
+        "2027",
+        "0001",
+        "9999",
+        "12",
+        "31",
+        "14:00",
+        "2027-03-01",
+        "9999-12-31 23:59",
+        "0001-01-01 00:00",
+        "pm",
+    ],
+    *[
+        "mar",
+        "fri",
+        "tomorrow",
+        "EST",
+        "UTC",
+        "Asia/Tokyo",
+        "nan",
+        "inf",
+        "1e999",
+        "9" * 40,
+        "<<",
+        "&a ",
+        "*a ",
+    ],
+]
+KEYS = [
+    "start",
+    "duration",
+    "numnodes",
+    "cpu",
+    "mem",
+    "roles",
+    "count",
+    "name",
+    "tags",
+    "resources",
+    "on_preempt",
+]
+
+seeded = settings(derandomize=True, deadline=None, max_examples=150)
+texts = st.lists(st.sampled_from(PIECES), max_size=6).map("".join) | st.text(max_size=8)
+scalars = (
+    texts | st.integers() | st.floats() | st.booleans() | st.none() | st.datetimes() | st.binary(max_size=2)
+)
+keys = st.sampled_from(KEYS) | texts
+values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(keys, inner), max_leaves=5)
+edits = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 6), texts), min_size=1, max_size=3)
+
+
+@contextmanager
+def clean_errors():
+    try:
+        yield
+    except InputError as error:
+        message = str(error)
+    else:
+        return
+    assert message.isprintable()
+    assert len(message) < 1000
+
+
+def damaged(folder, text, changes):
+    for place, length, insert in changes:
+        at = int(place * len(text))
+        text = text[:at] + insert + text[at + length :]
+    path = folder / "damaged"
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz")
+
+
+@seeded
+@given(scalars | st.lists(st.sampled_from(PIECES), max_size=5).map(" ".join))
+def test_scalars(value):
+    with clean_errors():
+        assert 0 <= parse_time(value, NOW, ZONE) < END_OF_TIME
+    with clean_errors():
+        assert 0 <= parse_duration(value) <= UNLIMITED
+    for parse in parse_size, parse_cpu, parse_rate:
+        with clean_errors():
+            assert 0 <= parse(value) < 2**31
+
+
+@seeded
+@given(st.dictionaries(keys, values, max_size=2))
+def test_requests(fields):
+    with clean_errors():
+        request = parse_request({"start": "now", "duration": 60} | fields, NOW, ZONE)
+        assert request.duration > 0
+        assert all(role.count > 0 and role.size.cpu > 0 and role.size.mem > 0 for role in request.roles)
+
+
+@seeded
+@given(edits)
+def test_configurations(folder, changes):
+    with clean_errors():
+        hosts = load_config(damaged(folder, FULL, changes)).hosts
+        assert [host.id for host in hosts] == list(range(1, len(hosts) + 1))
+
+
+@pytest.mark.parametrize("text", [SWF, LWF, XML], ids=["swf", "lwf", "xml"])
+@seeded
+@given(edits)
+def test_workloads(folder, text, changes):
+    with clean_errors():
+        for job in read_workload(damaged(folder, text, changes)).jobs:
+            assert job.arrival >= 0
+            assert 1 <= job.runtime <= job.request.duration <= UNLIMITED
+            assert job.request.numnodes > 0
