@@ -72,6 +72,8 @@ class Lease:
 
     def become(self, state: State, now: int) -> None:
         if state not in TRANSITIONS[self.state]:
-            raise IllegalTransitionError(f"lease {self.id} cannot go from {self.state.label} to {state.label}")
+            raise IllegalTransitionError(
+                f"lease {self.id} cannot go from {self.state.label} to {state.label}"
+            )
         self.state = state
         self.since = now

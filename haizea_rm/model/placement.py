@@ -47,3 +47,18 @@ def placement_of(vms: Iterable[Vm]) -> Placement:
     for (role, host), per_host in Counter([(vm.role, vm.host) for vm in vms]).items():
         shares[role, per_host] |= 1 << host
     return tuple([Share(role, per_host, hosts) for (role, per_host), hosts in shares.items()])
+
+
+def moved_to(vms: Iterable[Vm], placement: Placement) -> tuple[Vm, ...]:
+    """The VMs in the placement's seats. As many as can stay where they are; the others get a `source`."""
+    seats = Counter([(seat.role, seat.host) for seat in vms_of(placement)])
+    staying, going = [], []
+    for vm in vms:
+        if seats[vm.role, vm.host]:
+            seats[vm.role, vm.host] -= 1
+            staying.append(vm)
+        else:
+            going.append(vm)
+    going.sort(key=lambda vm: vm.role)
+    moved = [Vm(vm.id, role, host, vm.host) for vm, (role, host) in zip(going, seats.elements(), strict=True)]
+    return tuple(sorted(staying + moved))

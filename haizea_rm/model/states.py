@@ -58,6 +58,7 @@ TRANSITIONS: dict[State, set[State]] = {
 
 FINISHED = frozenset(state for state, following in TRANSITIONS.items() if not following)
 WAITING = frozenset({State.QUEUED, State.SUSPENDED_QUEUED})
+UNDER_WAY = frozenset({State.READY, State.ACTIVE, State.MIGRATING, State.RESUMING, State.RESUMED_READY})
 
 
 class IllegalTransitionError(Exception):

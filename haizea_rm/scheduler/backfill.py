@@ -1,0 +1,148 @@
+"""A walk down the queue: who starts, who goes on for longer, and who gets a planned slot."""
+
+from collections.abc import Callable
+
+from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.lease import Slot
+from haizea_rm.model.request import END_OF_TIME
+from haizea_rm.model.states import UNDER_WAY
+from haizea_rm.scheduler.draft import Draft
+from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.seating import claim, seat, unseated
+from haizea_rm.scheduler.slot_table import Hold, make_hold
+from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES, stretch
+from haizea_rm.scheduler.timing import Lengths
+from haizea_rm.scheduler.waiter import Waiter
+
+MAX_PLANS = 500  # conservative backfilling looks no further down the queue than this
+_MAX_STARTS = 64  # in one walk, so that calls and timers get their turn before the next
+
+
+class QueueWalk:
+    """Works on a draft. Plans are made only when someone further down could get in their way."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.draft = ledger.draft(overdue_by=0)
+        self.gained = False  # whether any lease starts, or goes on for longer
+        self.unfinished = False
+        self._ledger = ledger
+        self._timing = ledger.timing
+        self._unplanned: list[Waiter] = []
+
+    def walk(self) -> None:
+        ledger, draft, now = self._ledger, self.draft, self.draft.now
+        for waiter in ledger.line:
+            if (slot := waiter.lease.slot) and slot.granted > slot.end and waiter.lease.state in UNDER_WAY:
+                self._stretch(waiter, slot.granted)
+        plans = min(ledger.policy.planned_slots, MAX_PLANS)
+        # Others may overtake a lease that has no plan only if the policy is to plan for a few.
+        may_overtake = 0 < ledger.policy.planned_slots <= MAX_PLANS
+        room = draft.room_at(now)
+        closed, starts = False, 0
+        for waiter in ledger.line:
+            lease = waiter.lease
+            if lease.slot and lease.state in UNDER_WAY:
+                self._stretch(waiter, END_OF_TIME)
+            elif closed:
+                continue
+            elif lease.action or lease.leaving:
+                closed = not ledger.policy.planned_slots
+            elif room.may_seat(waiter.need) and self._start(waiter):
+                room = draft.room_at(now)
+                starts += 1
+                if starts == _MAX_STARTS:
+                    self.unfinished = True
+                    return
+            elif plans:
+                if waiter.possible:
+                    plans -= 1
+                    self._unplanned.append(waiter)
+            elif not may_overtake:
+                closed = waiter.possible
+
+    def make_plans(self) -> None:
+        if not self._unplanned:
+            return
+        draft = self.draft
+        # Hosts that are idle now are left for whatever can use them until the plan begins.
+        busy = ~draft.room_at(draft.now).open
+        for waiter in self._unplanned:
+            shortest = (waiter.at_home if waiter.home else waiter.anywhere).shortest
+            for begin in draft.openings(waiter.need, draft.now + 1, shortest):
+                if self._place(draft, waiter, begin, busy):
+                    break
+        self._unplanned.clear()
+
+    def _start(self, waiter: Waiter) -> bool:
+        self.make_plans()
+        started = self._place(self.draft, waiter, self.draft.now, 0)
+        self.gained |= started
+        return started
+
+    def _stretch(self, waiter: Waiter, limit: int) -> None:
+        draft = self.draft
+        hold = draft.hold_of(waiter.lease.id)
+        if hold and hold.slot.cut and hold.end > draft.now and draft.room_at(hold.end).may_seat(waiter.need):
+            self.make_plans()
+            self.gained |= stretch(draft, self._timing, hold, waiter.need, limit)
+
+    def _place(self, draft: Draft, waiter: Waiter, begin: int, prefer: HostSet) -> bool:
+        if waiter.home:
+            if self._place_at_home(draft, waiter, begin):
+                return True
+            if waiter.may_move and self._home_is_sooner(draft, waiter, begin):
+                return False
+        if not waiter.may_move:
+            return False
+        lease, planned = waiter.lease, begin > draft.now
+        preferences = [hosts for hosts in (waiter.home_hosts, prefer) if hosts]
+
+        def anywhere_until(end: int) -> Hold | None:
+            wanted = unseated(lease, Slot(begin, begin, end, end, ()), movable=planned, planned=planned)
+            seated = seat(draft, wanted, waiter.need, BEST_EFFORT_MOVES, preferences)
+            if seated is None:
+                return None
+            slot = self._timing.stay(lease, seated.slot.placement, begin, end)
+            draft.put(hold := make_hold(draft.site, lease, slot, movable=planned, planned=planned))
+            return hold
+
+        return self._take_gap(draft, waiter, begin, waiter.anywhere, anywhere_until)
+
+    def _place_at_home(self, draft: Draft, waiter: Waiter, begin: int) -> bool:
+        def at_home_until(end: int) -> Hold | None:
+            slot = self._timing.stay(waiter.lease, waiter.home or (), begin, end)
+            hold = make_hold(draft.site, waiter.lease, slot, planned=begin > draft.now)
+            return hold if claim(draft, hold, begin, BEST_EFFORT_MOVES) else None
+
+        return self._take_gap(draft, waiter, begin, waiter.at_home, at_home_until)
+
+    def _take_gap(
+        self,
+        draft: Draft,
+        waiter: Waiter,
+        begin: int,
+        lengths: Lengths,
+        place_until: Callable[[int], Hold | None],
+    ) -> bool:
+        reach = draft.reach(waiter.need, begin, begin + lengths.whole)
+        least = begin + lengths.shortest
+        if reach < least:
+            return False
+        if place_until(reach):
+            return True
+        # There are seats enough all the way, but no set of hosts that has them throughout.
+        hold = place_until(least) if reach > least else None
+        if hold and not hold.planned:
+            stretch(draft, self._timing, hold, waiter.need, reach)
+        return hold is not None
+
+    def _home_is_sooner(self, draft: Draft, waiter: Waiter, begin: int) -> bool:
+        arrival, home = begin + waiter.longest_move, waiter.home_hosts
+        ends = {
+            hold.end
+            for hold in draft.overlapping(begin, arrival)
+            if hold.hosts & home and hold.end <= arrival
+        }
+        if any(hold.hosts & home for hold in self._ledger.overdue() if hold.end == begin):
+            ends.add(begin + 1)
+        return any(self._place_at_home(draft.fork(), waiter, end) for end in sorted(ends, reverse=True)[:4])

@@ -1,0 +1,140 @@
+"""The slot table with changes laid over it. Decisions are worked out here, and applied only when whole."""
+
+from collections import deque
+from collections.abc import Iterator
+from operator import add, itemgetter, sub
+
+from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.request import END_OF_TIME
+from haizea_rm.scheduler.room import Room, room_beside, shifted
+from haizea_rm.scheduler.site import Need, Shape, Site
+from haizea_rm.scheduler.slot_table import Hold, SlotTable
+
+_FIRST_LOOK = 2 * 86400  # a timeline reads this far ahead, then four times as far, and so on
+_PATIENCE = 64  # openings tried one by one, before a search takes ever longer strides
+
+
+class Draft:
+    def __init__(
+        self, site: Site, table: SlotTable, now: int, barred: HostSet = 0, barred_until: int = 0
+    ) -> None:
+        """No hold that begins by `barred_until` may use the hosts in `barred`."""
+        self.site = site
+        self.now = now
+        self.changes: dict[int, Hold | None] = {}  # by lease id; None where its hold is lifted
+        self._table = table
+        self._barred = barred
+        self._barred_until = barred_until
+        self._instants: dict[int, Room] = {}
+        self._outlooks: dict[tuple[Shape, int], _Outlook] = {}
+
+    def fork(self) -> "Draft":
+        fork = Draft(self.site, self._table, self.now, self._barred, self._barred_until)
+        fork.changes = self.changes.copy()
+        return fork
+
+    def adopt(self, fork: "Draft") -> None:
+        self.changes = fork.changes
+        self._forget()
+
+    def put(self, hold: Hold) -> None:
+        self.changes[hold.lease.id] = hold
+        self._forget()
+
+    def lift(self, lease_id: int) -> None:
+        self.changes[lease_id] = None
+        self._forget()
+
+    def hold_of(self, lease_id: int) -> Hold | None:
+        return self.changes.get(lease_id, self._table.holds.get(lease_id))
+
+    def overlapping(self, begin: int, end: int) -> list[Hold]:
+        holds = self._table.overlapping(begin, end)
+        if changes := self.changes:
+            holds = [hold for hold in holds if hold.lease.id not in changes]
+            holds += [hold for hold in changes.values() if hold and hold.begin < end and hold.end > begin]
+        return holds
+
+    def room(self, holds: list[Hold], begin: int) -> Room:
+        """What these holds leave to one that begins then."""
+        return room_beside(self.site, holds, self._barred if begin <= self._barred_until else 0)
+
+    def room_at(self, time: int) -> Room:
+        if time not in self._instants:
+            self._instants[time] = self.room(self.overlapping(time, time + 1), time)
+        return self._instants[time]
+
+    def timeline(self, since: int) -> Iterator[tuple[int, Room]]:
+        """The room from `since` on: at every change, and now and then between, so that a reader can stop."""
+        until = since + _FIRST_LOOK
+        holds = self.overlapping(since, until + 1)
+        room = room_beside(self.site, [hold for hold in holds if hold.begin <= since])
+        open_hosts, free = room.open, room.free
+        time = since
+        while True:
+            steps = [(hold.end, False, hold) for hold in holds if hold.end <= until]
+            steps += [(hold.begin, True, hold) for hold in holds if hold.begin > since]
+            steps.sort(key=itemgetter(0))  # stable, so ends come before beginnings
+            for moment, begins, hold in steps:
+                if moment > time:
+                    yield time, Room(open_hosts, free)
+                    time = moment
+                open_hosts = open_hosts & ~hold.filled if begins else open_hosts | hold.filled
+                if hold.shared:
+                    free = shifted(free, hold.shared, sub if begins else add)
+            if time < until:
+                yield time, Room(open_hosts, free)
+            if until >= END_OF_TIME:
+                yield until, Room(0, free)
+                return
+            time, since, until = until, until, min(until + 4 * (until - since), END_OF_TIME)
+            holds = self.overlapping(since, until + 1)
+
+    def reach(self, need: Need, since: int, limit: int) -> int:
+        """Until when, up to `limit`, there are seats enough at every instant, if not the same ones."""
+        for shape, count in need:
+            if (shape, since) not in self._outlooks:
+                self._outlooks[shape, since] = _Outlook(shape, self.timeline(since))
+            limit = self._outlooks[shape, since].reach(count, limit)
+        return limit
+
+    def openings(self, need: Need, since: int, length: int) -> Iterator[int]:
+        """Times from which there are seats enough at every instant for so long, earliest first."""
+        candidates: deque[int] = deque()
+        tried, not_before = 0, since
+        for time, room in self.timeline(since):
+            while candidates and candidates[0] + length <= time:
+                if (candidate := candidates.popleft()) >= not_before:
+                    yield candidate
+                    tried += 1
+                    if tried >= _PATIENCE:
+                        not_before = candidate + (candidate - since) // 8
+            if room.may_seat(need):
+                candidates.append(time)
+            else:
+                candidates.clear()
+
+    def _forget(self) -> None:
+        self._instants.clear()
+        self._outlooks.clear()
+
+
+class _Outlook:
+    """The times at which the seats for a shape fall to a new low, read only as far as anyone asks."""
+
+    def __init__(self, shape: Shape, timeline: Iterator[tuple[int, Room]]) -> None:
+        self._shape = shape
+        self._timeline = timeline
+        self._seen, room = next(timeline)
+        self._lows = [(self._seen, room.seats(shape))]
+
+    def reach(self, count: int, limit: int) -> int:
+        lows = self._lows
+        while self._seen < limit and lows[-1][1] >= count > 0:
+            self._seen, room = next(self._timeline)
+            if (seats := room.seats(self._shape)) < lows[-1][1]:
+                lows.append((self._seen, seats))
+        for time, seats in lows:
+            if seats < count:
+                return min(time, limit)
+        return limit

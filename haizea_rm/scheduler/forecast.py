@@ -1,0 +1,86 @@
+"""When each waiting lease is planned to run, and what it waits for."""
+
+from functools import cached_property
+
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.states import WAITING
+from haizea_rm.scheduler import wording
+from haizea_rm.scheduler.backfill import QueueWalk
+from haizea_rm.scheduler.draft import Draft
+from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.room import Room
+from haizea_rm.scheduler.waiter import Waiter
+
+
+class Forecast:
+    """Good until the next event. It costs one queue pass, and only if a waiting lease is asked about."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def slot(self, lease: Lease) -> Slot | None:
+        if lease.state not in WAITING:
+            return lease.slot
+        hold = self._draft.changes.get(lease.id)
+        return hold.slot if hold else None
+
+    def reason(self, lease: Lease) -> str:
+        waiter = self._waiters.get(lease.id) if lease.state in WAITING else None
+        if waiter is None:
+            return lease.reason
+        slot = self.slot(lease)
+        plan = (
+            f"planned to {'resume' if lease.vms else 'start'} at {self._ledger.show_time(slot.start)}"
+            if slot
+            else ""
+        )
+        return "; ".join(filter(None, [lease.reason, self._obstacle(waiter, slot), plan]))
+
+    @cached_property
+    def _draft(self) -> Draft:
+        walk = QueueWalk(self._ledger)
+        walk.walk()
+        walk.make_plans()
+        return walk.draft
+
+    @cached_property
+    def _waiters(self) -> dict[int, Waiter]:
+        return {waiter.lease.id: waiter for waiter in self._ledger.line if waiter.lease.state in WAITING}
+
+    @cached_property
+    def _room(self) -> Room:
+        return self._ledger.draft(overdue_by=0).room_at(self._ledger.now)
+
+    @cached_property
+    def _first_in_line(self) -> int:
+        return next(lease_id for lease_id, waiter in self._waiters.items() if waiter.possible)
+
+    def _obstacle(self, waiter: Waiter, slot: Slot | None) -> str:
+        ledger, lease = self._ledger, waiter.lease
+        if lease.action or lease.leaving:
+            return "waiting for its stopped VMs to be removed"
+        if slot and slot.begin <= ledger.now:
+            return "about to start"
+        if not waiter.possible:
+            impossible = wording.why_impossible(ledger.site, lease.request) if waiter.may_move else ""
+            return f"waiting for hosts: {impossible or 'those that hold its saved VMs are not up'}"
+        short = [
+            wording.shortage(ledger.site, role, count, self._room, "busy")
+            for role, (shape, count) in zip(lease.request.roles, waiter.need, strict=True)
+            if self._room.seats(shape) < count
+        ]
+        if short:
+            return f"waiting for hosts: {'; '.join(short)}"
+        if waiter.home and self._room.lacking(ledger.site.usage(lease.request, waiter.home)):
+            return "waiting for the hosts that hold its saved VMs"
+        lengths = waiter.at_home if waiter.home else waiter.anywhere
+        reach = self._draft.reach(waiter.need, ledger.now, ledger.now + lengths.shortest)
+        if reach < ledger.now + lengths.shortest:
+            next_up = [
+                hold.lease.id for hold in self._draft.overlapping(reach, reach + 1) if hold.begin == reach
+            ]
+            who = f" by {wording.leases(sorted(next_up))}" if next_up else ""
+            return f"waiting for a longer gap: the free hosts are needed{who} at {ledger.show_time(reach)}"
+        if lease.id != self._first_in_line:
+            return f"waiting behind lease {self._first_in_line} in the queue"
+        return "waiting for hosts that can take all its VMs together, for long enough"

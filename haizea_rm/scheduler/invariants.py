@@ -1,0 +1,121 @@
+"""What must hold between any two events. Slow, and independent of the slot table's own arithmetic."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from haizea_rm.model.actions import ActionKind
+from haizea_rm.model.hosts import HostState
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.placement import vms_of
+from haizea_rm.model.request import LeaseType
+from haizea_rm.model.resources import Resources
+from haizea_rm.model.states import UNDER_WAY, WAITING, State
+from haizea_rm.scheduler.core import Scheduler
+from haizea_rm.scheduler.ledger import Ledger
+
+_ACTIONS: dict[State, set[ActionKind | None]] = {
+    State.READY: {None, ActionKind.START},
+    State.SUSPENDING: {ActionKind.SUSPEND},
+    State.MIGRATING: {ActionKind.MIGRATE},
+    State.RESUMING: {ActionKind.RESUME},
+    State.QUEUED: {None, ActionKind.STOP},
+    **{state: {ActionKind.STOP} for state in (State.DONE, State.CANCELLED, State.FAIL)},
+    **{
+        state: {None}
+        for state in (State.SCHEDULED, State.ACTIVE, State.SUSPENDED_QUEUED, State.RESUMED_READY)
+    },
+}
+
+
+def broken_invariants(scheduler: Scheduler) -> list[str]:
+    ledger = scheduler.ledger
+    faults = [*_overbookings(ledger), *_index_faults(ledger)]
+    for lease in ledger.leases.values():
+        faults += [f"lease {lease.id} {fault}" for fault in _lease_faults(ledger, lease)]
+    return faults
+
+
+def _amounts(resources: Resources) -> Counter[str]:
+    return Counter({"cpu": resources.cpu, "memory": resources.mem, **dict(resources.extra)})
+
+
+def _overbookings(ledger: Ledger) -> Iterator[str]:
+    """Neither the plan from now on, nor the VMs that may be on a host this instant, exceed its capacity."""
+    planned: dict[int, list[tuple[int, int, Resources]]] = defaultdict(list)
+    present: dict[int, Counter[str]] = defaultdict(Counter)
+    for lease in ledger.leases.values():
+        if slot := lease.slot:
+            for vm in vms_of(slot.placement):
+                size = lease.request.roles[vm.role].size
+                planned[vm.host].append((max(slot.begin, ledger.now), slot.end, size))
+                if lease.state is not State.SCHEDULED:
+                    present[vm.host] += _amounts(size)
+    for host in ledger.site.hosts.values():
+        capacity, holds = _amounts(host.capacity), planned[host.id]
+        if present[host.id] - capacity:
+            yield f"{host.name} is used past its capacity"
+        for time, _, _ in holds:
+            if (
+                sum((_amounts(size) for begin, end, size in holds if begin <= time < end), Counter[str]())
+                - capacity
+            ):
+                yield f"{host.name} is planned past its capacity at {time}"
+
+
+def _index_faults(ledger: Ledger) -> Iterator[str]:
+    leases = ledger.leases.values()
+    if {key: hold.slot for key, hold in ledger.table.holds.items()} != {
+        x.id: x.slot for x in leases if x.slot
+    }:
+        yield "the slot table differs from the leases' slots"
+    waiting = [waiter.lease.id for waiter in ledger.line if waiter.lease.state in WAITING]
+    if waiting != sorted(lease.id for lease in leases if lease.state in WAITING):
+        yield "the queue is not the waiting leases in the order of arrival"
+
+
+def _lease_faults(ledger: Ledger, lease: Lease) -> Iterator[str]:
+    if lease.action not in _ACTIONS.get(lease.state, ()):
+        yield f"rests in {lease.state.label} with action {lease.action}"
+    if not (lease.state in WAITING or lease.action or ledger.timers.get(lease.id) is not None):
+        yield "waits for nothing"
+    if lease.slot is None:
+        if lease.state is State.SCHEDULED or lease.state in UNDER_WAY or lease.state is State.SUSPENDING:
+            yield f"is {lease.state.label} without a slot"
+    elif lease.state is State.SCHEDULED:
+        yield from _promise_faults(ledger, lease, lease.slot)
+    elif lease.state in UNDER_WAY:
+        yield from _run_faults(ledger, lease, lease.slot)
+
+
+def _promise_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
+    request, vms = lease.request, vms_of(slot.placement)
+    if request.start is not None and slot.stop != request.start + request.duration:
+        yield "is not promised the time that it asked for"
+    if not vms:
+        if not lease.reason:
+            yield "has no hosts and no reason"
+        return
+    if Counter(vm.role for vm in vms) != Counter(
+        {index: role.count for index, role in enumerate(request.roles)}
+    ):
+        yield "is not promised all its VMs"
+    for vm in vms:
+        host = ledger.site.hosts.get(vm.host)
+        if host is None or host.state is not HostState.UP or not request.roles[vm.role].tags <= host.tags:
+            yield f"is promised host {vm.host}, which does not suit it"
+
+
+def _run_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
+    if not slot.begin <= slot.start <= slot.stop:
+        yield f"has a slot out of order: {slot}"
+    held = Counter((vm.role, vm.host) for vm in vms_of(slot.placement))
+    if held != Counter((vm.role, vm.host) for vm in lease.vms + lease.leaving):
+        yield "does not hold the seats of its VMs"
+    if slot.cut and lease.request.type is not LeaseType.BEST_EFFORT:
+        yield "is a promise that is to be preempted"
+    if (
+        slot.cut
+        and slot.stop > ledger.now
+        and slot.end - slot.stop < ledger.timing.tail(lease, slot.placement)
+    ):
+        yield "has no time to be saved"

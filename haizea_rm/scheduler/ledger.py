@@ -1,0 +1,118 @@
+"""The scheduler's state. The leases are the truth; every index is derived from them in one place."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+
+from haizea_rm.model.events import Outcome
+from haizea_rm.model.hosts import Host, HostSet
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.settings import Overheads, Policy
+from haizea_rm.model.states import UNDER_WAY, WAITING, State
+from haizea_rm.scheduler.draft import Draft
+from haizea_rm.scheduler.site import Site
+from haizea_rm.scheduler.slot_table import Hold, SlotTable, make_hold
+from haizea_rm.scheduler.timers import Timers
+from haizea_rm.scheduler.timing import Timing
+from haizea_rm.scheduler.waiter import Waiter
+
+GRACE = 2  # seconds that hosts may be late before anything is done about it
+
+
+class Ledger:
+    def __init__(
+        self,
+        hosts: Iterable[Host],
+        policy: Policy,
+        overheads: Overheads,
+        show_time: Callable[[int], str],
+        leases: Iterable[Lease],
+    ) -> None:
+        self.policy = policy
+        self.timing = Timing(policy, overheads)
+        self.show_time = show_time
+        self.leases = {lease.id: lease for lease in sorted(leases, key=lambda lease: lease.id)}
+        self.now = max((lease.since for lease in self.leases.values()), default=0)
+        self.outcome = Outcome()
+        self.use_hosts(hosts)
+
+    def use_hosts(self, hosts: Iterable[Host]) -> None:
+        self.site = Site(hosts)
+        self.table = SlotTable()
+        self.timers = Timers()
+        self.line: list[Waiter] = []  # in the order of arrival
+        self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
+        self.troubled: dict[int, Lease] = {}  # promises that have no hosts, or wait for theirs
+        self.stirred = True  # something happened that may let waiting work start
+        self.freed = True  # and it may let a promise at risk find hosts
+        for lease in self.leases.values():
+            self._index(lease)
+
+    def record(self, lease: Lease, decision: str = "") -> None:
+        """Call after every change to a lease."""
+        self.outcome.changed[lease.id] = lease
+        if decision:
+            self.outcome.decisions.append((lease.id, decision))
+        if lease.live:
+            self.leases[lease.id] = lease
+        else:
+            self.leases.pop(lease.id, None)
+        self._index(lease)
+
+    def overdue(self, by: int = 0) -> list[Hold]:
+        """Holds that ended at least so long ago, whose VMs are not known to be gone."""
+        holds, latest = self.table.holds, self.now - by
+        return [hold for lease_id in self.in_flight if (hold := holds.get(lease_id)) and hold.end <= latest]
+
+    def draft(self, *, overdue_by: int, barred_until: int | None = None) -> Draft:
+        """Nothing that begins now, or by `barred_until`, gets the hosts of holds that are so overdue."""
+        barred: HostSet = 0
+        for hold in self.overdue(overdue_by):
+            barred |= hold.hosts
+        return Draft(self.site, self.table, self.now, barred, barred_until or self.now)
+
+    def _index(self, lease: Lease) -> None:
+        lease_id, slot, state = lease.id, lease.slot, lease.state
+        promised = state is State.SCHEDULED
+        hold = self.table.holds.get(lease_id)
+        if slot is None:
+            self.table.lift(lease_id)
+        elif hold is None or hold.slot is not slot or hold.movable != promised:
+            self.table.put(make_hold(self.site, lease, slot, movable=promised))
+
+        position = bisect_left(self.line, lease_id, key=_lease_id)
+        in_line = position < len(self.line) and self.line[position].lease is lease
+        if state in WAITING or (slot and slot.cut and state in UNDER_WAY):
+            waiter = Waiter(lease, self.site, self.timing, self.policy.migration)
+            self.line[position : position + in_line] = [waiter]
+        elif in_line:
+            del self.line[position]
+
+        _keep_if(self.in_flight, lease, bool(lease.action or lease.leaving))
+        _keep_if(self.troubled, lease, promised and bool(lease.reason))
+        self.timers.set(lease_id, self._wake_time(lease))
+
+    def _wake_time(self, lease: Lease) -> int | None:
+        slot = lease.slot
+        if slot is None or lease.action:
+            return None
+        match lease.state:
+            case State.ACTIVE:
+                return slot.stop
+            case State.READY | State.RESUMED_READY:
+                return slot.start
+            case State.SCHEDULED if lease.reason:
+                return next((time for time in (slot.begin, slot.begin + GRACE) if time > self.now), slot.stop)
+            case State.SCHEDULED:
+                return slot.begin
+        return None
+
+
+def _lease_id(waiter: Waiter) -> int:
+    return waiter.lease.id
+
+
+def _keep_if(index: dict[int, Lease], lease: Lease, belongs: bool) -> None:
+    if belongs:
+        index[lease.id] = lease
+    else:
+        index.pop(lease.id, None)

@@ -1,0 +1,259 @@
+"""Taking a lease through its states: what to tell the driver, and what to make of its answers.
+
+A lease has one action in flight at most, besides the removal of VMs that ended alone. Its hosts are
+released only when the driver has confirmed that its VMs are saved or gone.
+"""
+
+from haizea_rm.model.actions import Action, ActionKind
+from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.placement import Vm, moved_to, placement_of, vms_of
+from haizea_rm.model.request import LeaseType, OnPreempt
+from haizea_rm.model.states import UNDER_WAY, State
+from haizea_rm.scheduler import wording
+from haizea_rm.scheduler.draft import Draft
+from haizea_rm.scheduler.ledger import GRACE, Ledger
+from haizea_rm.scheduler.seating import claim
+from haizea_rm.scheduler.slot_table import make_hold
+from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES
+
+_TIME_WRITTEN_OFF = (
+    60  # seconds of a late start that best-effort work loses, rather than be preempted for them
+)
+
+
+def apply(ledger: Ledger, draft: Draft) -> None:
+    """Make a draft's slots the leases' own. Plans are dropped; waiting leases that got a slot begin."""
+    for hold in draft.changes.values():
+        if hold is None or hold.planned or hold.slot == hold.lease.slot:
+            continue
+        lease, slot, before = hold.lease, hold.slot, hold.lease.slot
+        lease.slot = slot
+        ledger.table.put(hold)
+        if lease.state is State.QUEUED:
+            lease.become(State.SCHEDULED, ledger.now)
+            lease.reason = ""
+            boot(ledger, lease, slot)
+        elif lease.state is State.SUSPENDED_QUEUED:
+            _bring_back(ledger, lease, slot)
+        elif before is None:
+            ledger.record(lease)
+        elif lease.state is State.SCHEDULED:
+            lease.reason = ""
+            ledger.record(lease, "moved to other hosts")
+        elif slot.cut:
+            ledger.record(lease, f"will be preempted at {ledger.show_time(slot.stop)}")
+        else:
+            ledger.record(lease, f"no longer to be preempted; runs until {ledger.show_time(slot.stop)}")
+
+
+def boot(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+    lease.become(State.READY, ledger.now)
+    lease.vms = vms_of(slot.placement)
+    until = f"{'to be preempted at' if slot.cut else 'until'} {ledger.show_time(slot.stop)}"
+    _act(ledger, lease, ActionKind.START, f"starting {wording.counted(len(lease.vms), 'VM')}, {until}")
+
+
+def advance(ledger: Ledger, lease: Lease) -> None:
+    """Do what is due for a lease that is on its hosts, with no action in flight."""
+    if lease.slot and lease.state in (State.READY, State.RESUMED_READY) and lease.slot.start <= ledger.now:
+        _activate(ledger, lease, lease.slot)
+    slot = lease.slot
+    if slot is None or lease.state is not State.ACTIVE or slot.stop > ledger.now:
+        ledger.record(lease)
+    elif slot.cut and lease.worked + ledger.now - slot.start < lease.request.duration:
+        _preempt(ledger, lease, slot)
+    else:
+        finish(ledger, lease, State.DONE)
+
+
+def finish(ledger: Ledger, lease: Lease, state: State, reason: str = "") -> None:
+    _close_run(ledger, lease)
+    lease.become(state, ledger.now)
+    lease.ended = ledger.now
+    lease.reason = reason or lease.reason
+    _vacate(ledger, lease, f"{state.label.lower()}{f': {reason}' if reason else ''}")
+
+
+def end_vms(ledger: Ledger, lease: Lease, vm_id: int | None) -> None:
+    ended = tuple([vm for vm in lease.vms if vm.id == vm_id])
+    if vm_id is None or len(ended) == len(lease.vms):
+        running_for = ledger.now - lease.slot.start if lease.slot and lease.state is State.ACTIVE else 0
+        early = lease.worked + running_for < lease.request.duration
+        lease.reason = ""
+        finish(ledger, lease, State.DONE, "its VMs ended early" if early else "")
+    elif ended:
+        lease.vms = tuple([vm for vm in lease.vms if vm.id != vm_id])
+        lease.leaving += ended
+        if not lease.action:  # else the driver may still be working on that VM
+            ledger.outcome.actions.append(
+                Action(ActionKind.REMOVE, lease.id, lease.serial, ended, lease.request)
+            )
+        ledger.record(lease, f"VM {vm_id} ended")
+
+
+def unconfirmed(lease: Lease) -> Action:
+    """What the driver owes an answer to, for a lease that has something in flight."""
+    kind, vms = lease.action or ActionKind.REMOVE, lease.vms
+    if kind is ActionKind.MIGRATE:
+        vms = tuple([vm for vm in vms if vm.source])
+    elif kind is ActionKind.STOP:
+        vms += lease.leaving
+    elif kind is ActionKind.REMOVE:
+        vms = lease.leaving
+    return Action(kind, lease.id, lease.serial, vms, lease.request)
+
+
+def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
+    if action.kind is ActionKind.REMOVE:
+        _removed(ledger, lease, action.vms)
+        return
+    now = ledger.now
+    lease.action = None
+    match action.kind:
+        case ActionKind.START:
+            advance(ledger, lease)
+        case ActionKind.SUSPEND:
+            lease.past += (Phase(PhaseKind.SUSPEND, min(lease.since, now), now, lease.vms),)
+            lease.become(State.SUSPENDED_PENDING, now)
+            lease.become(State.SUSPENDED_QUEUED, now)
+            _release(ledger, lease, lease.leaving, "suspended")
+        case ActionKind.MIGRATE:
+            lease.vms = tuple([vm._replace(source=0) for vm in lease.vms])
+            lease.become(State.SUSPENDED_SCHEDULED, now)
+            _resume(ledger, lease)
+        case ActionKind.RESUME:
+            lease.past += (Phase(PhaseKind.RESUME, min(lease.since, now), now, lease.vms),)
+            lease.become(State.RESUMED_READY, now)
+            advance(ledger, lease)
+        case ActionKind.STOP:
+            lease.vms = lease.leaving = ()
+            _release(ledger, lease, ())
+    if lease.leaving and not lease.action:
+        ledger.outcome.actions.append(unconfirmed(lease))
+
+
+def action_failed(ledger: Ledger, lease: Lease, action: Action, cause: str) -> None:
+    reason = f"could not {action.kind.value} its VMs: {cause}"
+    if action.kind not in (ActionKind.STOP, ActionKind.REMOVE):
+        finish(ledger, lease, State.FAIL, reason)
+    elif lease.reason != reason:
+        lease.reason = reason
+        ledger.record(lease, reason)
+
+
+def _act(ledger: Ledger, lease: Lease, kind: ActionKind, decision: str) -> None:
+    lease.action = kind
+    lease.serial += 1
+    ledger.outcome.actions.append(unconfirmed(lease))
+    ledger.record(lease, decision)
+
+
+def _activate(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+    now, late = ledger.now, ledger.now - slot.start
+    if late and lease.request.type is not LeaseType.RESERVATION:
+        _make_up_for_lateness(ledger, lease, slot)
+    elif late and now >= slot.stop:
+        finish(ledger, lease, State.FAIL, "its VMs did not start before its end")
+        return
+    if lease.request.start is not None and now - lease.request.start > GRACE:
+        lease.reason = (
+            f"started {now - lease.request.start} s late: {lease.reason or 'its VMs were not up in time'}"
+        )
+    lease.become(State.ACTIVE, now)
+    if lease.started is None:
+        lease.started = now
+    ledger.outcome.decisions.append((lease.id, "active"))
+
+
+def _make_up_for_lateness(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+    """Work that was promised no fixed time keeps its whole duration, where its hosts allow."""
+    late = ledger.now - slot.start
+    if not slot.cut:
+        shifted = slot._replace(start=ledger.now, stop=slot.stop + late, end=slot.end + late)
+        draft = ledger.draft(overdue_by=0)
+        if claim(draft, make_hold(ledger.site, lease, shifted), max(slot.end, ledger.now), BEST_EFFORT_MOVES):
+            lease.slot = shifted
+            apply(ledger, draft)
+            return
+        if lease.request.type is not LeaseType.BEST_EFFORT or (
+            late <= _TIME_WRITTEN_OFF and ledger.now < slot.stop
+        ):
+            return
+    stop = max(slot.end - ledger.timing.tail(lease, slot.placement), ledger.now)
+    lease.slot = slot._replace(start=ledger.now, stop=stop, cut=True)
+
+
+def _preempt(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+    next_up = sorted(hold.lease.id for hold in ledger.table.beginning_at(slot.end))
+    cause = f"preempted for {wording.leases(next_up) if next_up else 'work that came before it'}"
+    lease.preemptions += 1
+    if ledger.timing.suspendable(lease.request):
+        _close_run(ledger, lease)
+        lease.become(State.SUSPENDING, ledger.now)
+        lease.reason = cause
+        _act(ledger, lease, ActionKind.SUSPEND, f"suspending: {cause}")
+    elif lease.request.on_preempt is OnPreempt.CANCEL:
+        finish(ledger, lease, State.CANCELLED, cause)
+    else:
+        _close_run(ledger, lease)
+        lease.worked = 0
+        lease.become(State.QUEUED, ledger.now)
+        lease.reason = f"{cause}, and requeued"
+        _vacate(ledger, lease, lease.reason)
+
+
+def _bring_back(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+    lease.become(State.SUSPENDED_SCHEDULED, ledger.now)
+    lease.reason = ""
+    lease.vms = moved_to(lease.vms, slot.placement)
+    if moving := sum([1 for vm in lease.vms if vm.source]):
+        lease.become(State.MIGRATING, ledger.now)
+        _act(
+            ledger, lease, ActionKind.MIGRATE, f"moving {wording.counted(moving, 'saved VM')} to other hosts"
+        )
+    else:
+        _resume(ledger, lease)
+
+
+def _resume(ledger: Ledger, lease: Lease) -> None:
+    lease.become(State.RESUMING, ledger.now)
+    _act(ledger, lease, ActionKind.RESUME, "resuming")
+
+
+def _close_run(ledger: Ledger, lease: Lease) -> None:
+    if lease.slot and lease.state is State.ACTIVE:
+        lease.worked += ledger.now - lease.slot.start
+        lease.past += (
+            Phase(PhaseKind.RUN, min(lease.since, ledger.now), ledger.now, lease.vms + lease.leaving),
+        )
+
+
+def _vacate(ledger: Ledger, lease: Lease, decision: str) -> None:
+    """Have its VMs destroyed, and hold their hosts no longer than that should take."""
+    if not lease.vms:
+        _release(ledger, lease, (), decision)
+        return
+    if slot := lease.slot:
+        now = ledger.now
+        end = min(slot.end, now + ledger.timing.overheads.shutdown)
+        lease.slot = Slot(slot.begin, min(slot.start, now), now, end, slot.placement)
+    ledger.stirred = True
+    _act(ledger, lease, ActionKind.STOP, decision)
+
+
+def _removed(ledger: Ledger, lease: Lease, vms: tuple[Vm, ...]) -> None:
+    gone = {vm.id for vm in vms}
+    lease.leaving = tuple([vm for vm in lease.leaving if vm.id not in gone])
+    on_hosts = lease.vms if lease.action or lease.state in UNDER_WAY else ()
+    _release(ledger, lease, on_hosts + lease.leaving)
+
+
+def _release(ledger: Ledger, lease: Lease, staying: tuple[Vm, ...], decision: str = "") -> None:
+    """Give up its hosts, but for the seats of the VMs that stay."""
+    lease.slot = lease.slot._replace(placement=placement_of(staying)) if lease.slot and staying else None
+    ledger.stirred = True
+    ledger.freed |= not lease.request.preemptible
+    ledger.record(lease, decision)
+    for promise in ledger.troubled.values():
+        if promise.slot and promise.slot.begin <= ledger.now:
+            ledger.timers.set(promise.id, ledger.now)

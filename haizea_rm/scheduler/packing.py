@@ -1,0 +1,61 @@
+"""Choosing hosts for a lease's VMs, given the room."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from haizea_rm.model.hosts import HostSet, first_hosts
+from haizea_rm.model.placement import Placement, Share
+from haizea_rm.scheduler.matching import match_roles
+from haizea_rm.scheduler.room import Room
+from haizea_rm.scheduler.site import Need, Shape, Site, how_many
+
+
+def pack(site: Site, room: Room, need: Need, prefer: Sequence[HostSet] = ()) -> Placement | None:
+    """Hosts are taken from each set of `prefer` in turn, and then from the rest."""
+    if not room.may_seat(need):
+        return None
+    if len(need) == 1:
+        return _fill(site, room, 0, *need[0], prefer)
+    placement: Placement = ()
+    left = room
+    choosiest_first = sorted(range(len(need)), key=lambda role: room.seats(need[role][0]))
+    for role in choosiest_first:
+        shape, count = need[role]
+        shares = _fill(site, left, role, shape, count, prefer)
+        if shares is None:
+            return match_roles(room, need)
+        placement += shares
+        left = left.less((hosts, tuple([amount * vms for amount in shape.size])) for _, vms, hosts in shares)
+    return placement
+
+
+def fits_idle_site(site: Site, need: Need) -> bool:
+    room = Room(site.everything, site.capacities)
+    return room.may_seat(need) if len(need) == 1 else pack(site, room, need) is not None
+
+
+def _fill(
+    site: Site, room: Room, role: int, shape: Shape, count: int, prefer: Sequence[HostSet]
+) -> Placement | None:
+    """Fill each host before the next, the tightest fit first, so that whole hosts stay free."""
+    if not count:
+        return ()
+    usable = shape.hosts & room.open
+    classes = [
+        (how_many(free, shape.size), hosts) for free, hosts in sorted(room.free.items()) if hosts & usable
+    ]
+    chosen: dict[int, HostSet] = defaultdict(int)
+    for preferred in (*prefer, usable):
+        for rank in site.plainest_first:
+            for seats, hosts in classes:
+                hosts &= preferred & rank & usable
+                while seats and hosts:
+                    per_host = min(seats, count)
+                    taken = first_hosts(hosts, count // per_host)
+                    chosen[per_host] |= taken
+                    count -= per_host * taken.bit_count()
+                    if not count:
+                        return tuple([Share(role, vms, members) for vms, members in chosen.items()])
+                    hosts ^= taken
+                    usable ^= taken
+    return None

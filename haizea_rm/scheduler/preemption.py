@@ -1,0 +1,149 @@
+"""Making room for a promise by cutting short as little best-effort work as will do, as late as can be."""
+
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from operator import add
+from typing import NamedTuple
+
+from haizea_rm.model.request import OnPreempt
+from haizea_rm.model.states import UNDER_WAY
+from haizea_rm.scheduler.draft import Draft
+from haizea_rm.scheduler.reshuffling import seat_promise
+from haizea_rm.scheduler.room import Room, shifted
+from haizea_rm.scheduler.site import Need, Shape
+from haizea_rm.scheduler.slot_table import Hold, make_hold
+from haizea_rm.scheduler.stretching import stretch
+from haizea_rm.scheduler.timing import Timing
+
+# What it costs to preempt one VM. Any number of suspensions is better than throwing work away.
+_COST_TO_SUSPEND = 100
+_COST_TO_REQUEUE = 10**9
+_COST_TO_CANCEL = 10**16
+_MAX_KNAPSACK_CELLS = 50_000
+
+
+class Victim(NamedTuple):
+    hold: Hold
+    clear: int  # the soonest that it can be off its hosts
+    cost: int
+
+
+def possible_victims(draft: Draft, timing: Timing, begin: int, end: int) -> list[Victim]:
+    """The cheapest first, and of equals the youngest."""
+    victims = []
+    for hold in draft.overlapping(begin, end):
+        lease, slot = hold.lease, hold.slot
+        if lease.request.preemptible and lease.state in UNDER_WAY:
+            clear = max(draft.now, slot.start) + timing.tail(lease, slot.placement)
+            victims.append(Victim(hold, min(clear, hold.end), _cost(timing, hold)))
+    return sorted(victims, key=lambda victim: (victim.cost, -victim.hold.lease.id))
+
+
+def cut_short(draft: Draft, timing: Timing, victims: Iterable[Victim], by: int) -> Draft:
+    """A fork in which the victims are gone by then, or as soon after as they can be."""
+    fork = draft.fork()
+    for hold, clear, _ in victims:
+        if (end := max(by, clear)) < hold.end:
+            slot = timing.ending_by(hold.lease, hold.slot, end)._replace(
+                granted=max(hold.slot.granted, hold.end)
+            )
+            fork.put(make_hold(draft.site, hold.lease, slot))
+    return fork
+
+
+def make_room(draft: Draft, timing: Timing, promise: Hold, need: Need) -> bool:
+    """Seat the promise, preempting only if it must. The draft changes only on success."""
+    if seat_promise(draft, promise, need):
+        return True
+    victims = possible_victims(draft, timing, promise.begin, promise.end)
+    if not victims:
+        return False
+    last_resort = cut_short(draft, timing, victims, promise.begin)
+    if not seat_promise(last_resort, promise, need):
+        return False
+    for chosen in _choices(draft, timing, victims, promise, need):
+        trial = cut_short(draft, timing, chosen, promise.begin)
+        if seat_promise(trial, promise, need):
+            break
+    else:
+        chosen, trial = victims, last_resort
+    for victim in sorted(chosen, key=lambda victim: (-victim.cost, victim.hold.lease.id)):
+        _give_back(trial, timing, victim.hold)
+    draft.adopt(trial)
+    return True
+
+
+def _cost(timing: Timing, hold: Hold) -> int:
+    request = hold.lease.request
+    if timing.suspendable(request):
+        each = _COST_TO_SUSPEND
+    else:
+        each = _COST_TO_CANCEL if request.on_preempt is OnPreempt.CANCEL else _COST_TO_REQUEUE
+    if hold.slot.cut:
+        each //= 2  # it is going to be preempted anyway
+    return each * len(hold.lease.vms) + 1  # for as many VMs, the fewest leases
+
+
+def _choices(
+    draft: Draft, timing: Timing, victims: list[Victim], promise: Hold, need: Need
+) -> Iterator[list[Victim]]:
+    """Sets of victims to try: the cheapest that frees seats enough, then ever more of the cheapest."""
+    chosen: list[Victim] = []
+    for shape, count in need:
+        while more := _cover_worst_instant(
+            cut_short(draft, timing, chosen, promise.begin), victims, promise, shape, count
+        ):
+            chosen += more
+    yield chosen
+    size = 1
+    while size < len(victims):
+        yield victims[:size]
+        size *= 2
+
+
+def _cover_worst_instant(
+    draft: Draft, victims: list[Victim], promise: Hold, shape: Shape, count: int
+) -> list[Victim]:
+    window = takewhile(lambda step: step[0] < promise.end, draft.timeline(promise.begin))
+    time, room = min(window, key=lambda step: (step[1].seats(shape), -step[0]))
+    seats = room.seats(shape)
+    if seats >= count:
+        return []
+    gains = [
+        (victim, gain)
+        for victim in victims
+        if victim.clear <= time < victim.hold.end and draft.hold_of(victim.hold.lease.id) is victim.hold
+        if (gain := _without(room, victim.hold).seats(shape) - seats) > 0
+    ]
+    return _cheapest_cover(gains, count - seats)
+
+
+def _without(room: Room, hold: Hold) -> Room:
+    return Room(room.open | hold.filled, shifted(room.free, hold.shared, add))
+
+
+def _cheapest_cover(gains: list[tuple[Victim, int]], deficit: int) -> list[Victim]:
+    """A knapsack, filled greedily until what is left is small enough to solve exactly."""
+    gains = sorted(gains, key=lambda item: item[0].cost / item[1])
+    taken = 0
+    while deficit > 0 and (len(gains) - taken) * deficit > _MAX_KNAPSACK_CELLS:
+        deficit -= gains[taken][1]
+        taken += 1
+    deficit = max(deficit, 0)
+    best: dict[int, tuple[int, tuple[Victim, ...]]] = {
+        0: (0, ())
+    }  # by seats gained: the least cost, and whose
+    for victim, gain in gains[taken:]:
+        for gained, (cost, members) in list(best.items()):
+            total = min(gained + gain, deficit)
+            if total not in best or cost + victim.cost < best[total][0]:
+                best[total] = cost + victim.cost, (*members, victim)
+    return [victim for victim, _ in gains[:taken]] + list(best[max(best)][1])
+
+
+def _give_back(draft: Draft, timing: Timing, before: Hold) -> None:
+    cut = draft.hold_of(before.lease.id)
+    if cut and stretch(draft, timing, cut, draft.site.need_of(before.lease), before.end):
+        longer = draft.hold_of(before.lease.id)
+        if longer and longer.end == before.end:
+            draft.put(before)

@@ -1,0 +1,102 @@
+"""Who holds what, and when. A query costs by what lies near its window, not by what the table holds."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.scheduler.site import Site, Usage
+
+
+@dataclass(slots=True, eq=False)
+class Hold:
+    """A lease's slot in the form that queries want. Never changed once made."""
+
+    lease: Lease
+    slot: Slot
+    begin: int
+    end: int
+    hosts: HostSet
+    filled: HostSet  # hosts that it leaves no use of: these need no arithmetic
+    shared: tuple[Usage, ...]  # what it takes of the others
+    movable: bool  # it has not begun, so other hosts would do as well
+    planned: bool  # a waiting lease's plan, which exists only in a draft
+
+
+def make_hold(site: Site, lease: Lease, slot: Slot, *, movable: bool = False, planned: bool = False) -> Hold:
+    hosts = filled = 0
+    shared: tuple[Usage, ...] = ()
+    roles = lease.request.roles
+    for role, per_host, members in slot.placement:
+        taken, fills = site.portion(roles[role].size, per_host)
+        if partly := members & ~fills:
+            shared += ((partly, taken),)
+        filled |= members & fills
+        hosts = hosts | members if hosts else members
+    # On a large site a host set is a kilobyte: keep one copy where they are equal.
+    return Hold(
+        lease,
+        slot,
+        slot.begin,
+        slot.end,
+        hosts,
+        hosts if filled == hosts else filled,
+        shared,
+        movable,
+        planned,
+    )
+
+
+class SlotTable:
+    """One hold per lease, shelved by length and sorted by beginning.
+
+    On a shelf of holds shorter than L, only those that begin less than L before a window can reach into it.
+    """
+
+    def __init__(self) -> None:
+        self._holds: dict[int, Hold] = {}
+        self._shelves: dict[int, tuple[list[int], list[Hold]]] = {}
+
+    @property
+    def holds(self) -> Mapping[int, Hold]:
+        return self._holds
+
+    def put(self, hold: Hold) -> None:
+        self.lift(hold.lease.id)
+        self._holds[hold.lease.id] = hold
+        begins, holds = self._shelves.setdefault(_shelf(hold), ([], []))
+        position = bisect_right(begins, hold.begin)
+        begins.insert(position, hold.begin)
+        holds.insert(position, hold)
+
+    def lift(self, lease_id: int) -> None:
+        hold = self._holds.pop(lease_id, None)
+        if hold is None:
+            return
+        shelf = _shelf(hold)
+        begins, holds = self._shelves[shelf]
+        position = holds.index(hold, bisect_left(begins, hold.begin))
+        del begins[position], holds[position]
+        if not holds:
+            del self._shelves[shelf]
+
+    def overlapping(self, begin: int, end: int) -> list[Hold]:
+        return [
+            hold
+            for longest, (begins, holds) in self._shelves.items()
+            for hold in holds[bisect_right(begins, begin - longest) : bisect_left(begins, end)]
+            if hold.end > begin
+        ]
+
+    def beginning_at(self, time: int) -> list[Hold]:
+        return [
+            hold
+            for begins, holds in self._shelves.values()
+            for hold in holds[bisect_left(begins, time) : bisect_right(begins, time)]
+        ]
+
+
+def _shelf(hold: Hold) -> int:
+    """The first power of 16 above its length."""
+    return 1 << ((hold.end - hold.begin).bit_length() + 3) // 4 * 4

@@ -1,0 +1,90 @@
+"""How long things take, and so where in a slot the run lies."""
+
+from collections import defaultdict
+from math import ceil
+from typing import NamedTuple
+
+from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.placement import Placement, moved_to, placement_of
+from haizea_rm.model.request import OnPreempt, Request
+from haizea_rm.model.settings import Overheads, Policy, Suspension
+
+
+class Lengths(NamedTuple):
+    """Of a best-effort lease's next slot, overheads included."""
+
+    shortest: int  # that is worth starting for
+    whole: int  # that finishes the work
+
+
+class Timing:
+    def __init__(self, policy: Policy, overheads: Overheads) -> None:
+        self._suspension = policy.suspension
+        self.overheads = overheads
+
+    def suspendable(self, request: Request) -> bool:
+        if not request.preemptible or request.on_preempt is not OnPreempt.SUSPEND:
+            return False
+        if self._suspension is Suspension.SERIAL_ONLY:
+            return request.numnodes == 1
+        return self._suspension is Suspension.ALL
+
+    def promised(self, request: Request, start: int) -> Slot:
+        stop = start + request.duration
+        return Slot(start - self.overheads.boot, start, stop, stop + self.overheads.shutdown, ())
+
+    def tail(self, lease: Lease, placement: Placement) -> int:
+        """How long before its hosts are needed a preempted run must stop. It may end by itself up to then."""
+        if not self.suspendable(lease.request):
+            return self.overheads.shutdown
+        return self._tail(memory_on_fullest_host(lease.request, placement))
+
+    def migration(self, megabytes: int) -> int:
+        return ceil(megabytes / self.overheads.network_rate)
+
+    def lengths(self, lease: Lease, megabytes: int, *, moving: bool = False) -> Lengths:
+        """With at most so much of the lease's memory on any host."""
+        resume = ceil(megabytes / self.overheads.resume_rate)
+        lead = resume + (self.migration(megabytes) if moving else 0) if lease.vms else self.overheads.boot
+        whole = lead + lease.request.duration - lease.worked + self.overheads.shutdown
+        if not self.suspendable(lease.request):
+            return Lengths(whole, whole)
+        # A run is worth it if it is as long as all that it costs: getting going, a save and a restore.
+        tail = self._tail(megabytes)
+        return Lengths(min(whole, lead + (lead + tail + resume) + tail), whole)
+
+    def stay(self, lease: Lease, placement: Placement, begin: int, limit: int) -> Slot:
+        """A waiting lease's slot on these hosts."""
+        lead = self.overheads.boot
+        if lease.vms:
+            request = lease.request
+            arriving = placement_of(vm for vm in moved_to(lease.vms, placement) if vm.source)
+            lead = self.migration(memory_on_fullest_host(request, arriving))
+            lead += ceil(memory_on_fullest_host(request, placement) / self.overheads.resume_rate)
+        return self.ending_by(lease, Slot(begin, begin + lead, limit, limit, placement), limit)
+
+    def ending_by(self, lease: Lease, slot: Slot, limit: int) -> Slot:
+        """The slot with as long a run as leaves its hosts free at `limit`."""
+        begin, start, _, _, placement, _, granted = slot
+        stop = start + lease.request.duration - lease.worked
+        if stop + self.overheads.shutdown <= limit:
+            return Slot(begin, start, stop, stop + self.overheads.shutdown, placement)
+        return Slot(begin, start, limit - self.tail(lease, placement), limit, placement, True, granted)
+
+    def _tail(self, megabytes: int) -> int:
+        return max(ceil(megabytes / self.overheads.suspend_rate), self.overheads.shutdown)
+
+
+def memory_on_fullest_host(request: Request, placement: Placement) -> int:
+    """A lease's VMs on one host take turns to be saved, moved or restored, so this sets the pace."""
+    if len(request.roles) == 1:
+        return request.roles[0].size.mem * max([share.per_host for share in placement], default=0)
+    loads: dict[int, HostSet] = {0: -1}
+    for role, per_host, members in placement:
+        after: dict[int, HostSet] = defaultdict(int)
+        for load, hosts in loads.items():
+            after[load + request.roles[role].size.mem * per_host] |= hosts & members
+            after[load] |= hosts & ~members
+        loads = {load: hosts for load, hosts in after.items() if hosts}
+    return max(loads)

@@ -1,0 +1,57 @@
+"""A best-effort lease that wants more time, with what a queue pass asks about it worked out once."""
+
+from functools import cached_property
+
+from haizea_rm.model.hosts import HostSet, host_set
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.placement import Placement, placement_of
+from haizea_rm.scheduler.packing import fits_idle_site
+from haizea_rm.scheduler.site import Site
+from haizea_rm.scheduler.timing import Lengths, Timing, memory_on_fullest_host
+
+
+class Waiter:
+    """It is queued, or suspended, or under way in a slot that ends before its work does."""
+
+    def __init__(self, lease: Lease, site: Site, timing: Timing, may_move: bool) -> None:
+        self.lease = lease
+        self.need = site.need_of(lease)
+        self.may_move = may_move or not lease.vms
+        self._site = site
+        self._timing = timing
+
+    @cached_property
+    def home(self) -> Placement | None:
+        """Where its saved VMs are, if they can resume there."""
+        if not self.lease.vms:
+            return None
+        home = placement_of(self.lease.vms)
+        unsuitable = any(hosts & ~self.need[role][0].hosts for role, _, hosts in home)
+        return None if unsuitable else home
+
+    @cached_property
+    def home_hosts(self) -> HostSet:
+        return host_set(vm.host for vm in self.lease.vms)
+
+    @cached_property
+    def at_home(self) -> Lengths:
+        return self._timing.lengths(self.lease, memory_on_fullest_host(self.lease.request, self.home or ()))
+
+    @cached_property
+    def anywhere(self) -> Lengths:
+        """Upper bounds: the true lengths depend on how its VMs are packed."""
+        return self._timing.lengths(self.lease, self._most_memory, moving=True)
+
+    @cached_property
+    def longest_move(self) -> int:
+        return self._timing.migration(self._most_memory)
+
+    @cached_property
+    def possible(self) -> bool:
+        """Whether the hosts that are up could take it if they were idle."""
+        return fits_idle_site(self._site, self.need) if self.may_move else self.home is not None
+
+    @property
+    def _most_memory(self) -> int:
+        roles = zip(self.lease.request.roles, self.need, strict=True)
+        return sum([role.size.mem * min(count, shape.most_per_host) for role, (shape, count) in roles])

@@ -1,0 +1,54 @@
+"""Phrases that refusals, reasons and the log share."""
+
+from collections.abc import Sequence
+
+from haizea_rm.model.request import Request, Role
+from haizea_rm.scheduler.packing import fits_idle_site
+from haizea_rm.scheduler.room import Room
+from haizea_rm.scheduler.site import Site
+
+_MOST_NAMED = 10
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def leases(ids: Sequence[int]) -> str:
+    more = f" and {len(ids) - _MOST_NAMED} more" if len(ids) > _MOST_NAMED else ""
+    return f"lease{'' if len(ids) == 1 else 's'} {', '.join(map(str, ids[:_MOST_NAMED]))}{more}"
+
+
+def vms(role: Role, count: int) -> str:
+    tags = f", tagged {' '.join(sorted(role.tags))}" if role.tags else ""
+    name = f" for role {role.name}" if role.name else ""
+    return f"{counted(count, 'VM')} ({role.size}{tags}){name}"
+
+
+def shortage(site: Site, role: Role, count: int, room: Room, taken: str) -> str:
+    """How many of the role's VMs the room takes, and what each other host has against it."""
+    shape = site.shape(role.size, role.tags)
+    verdicts = {
+        objection: hosts.bit_count() for objection, hosts in site.objections(role.size, role.tags).items()
+    }
+    with_room = room.hosts_with_a_seat(shape).bit_count()
+    verdicts |= {taken: shape.hosts.bit_count() - with_room, "with room": with_room}
+    tally = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items() if number)
+    hosts = f"{counted(len(site.hosts), 'host')}: {tally}"
+    return f"it needs {vms(role, count)} and there is room for {room.seats(shape)} ({hosts})"
+
+
+def why_impossible(site: Site, request: Request) -> str:
+    """Why the request would not fit even if every host that is up were idle; empty if it would."""
+    need = site.need(request)
+    if fits_idle_site(site, need):
+        return ""
+    idle = Room(site.everything, site.capacities)
+    short = [
+        shortage(site, role, count, idle, "")
+        for role, (shape, count) in zip(request.roles, need, strict=True)
+        if idle.seats(shape) < count
+    ]
+    names = ", ".join(role.name for role in request.roles)
+    together = f"its roles ({names}) each fit alone, but not together"
+    return f"even if every host that is up were idle, {'; '.join(short) or together}"
