@@ -1,0 +1,97 @@
+"""Hosts that do what they are told in exactly the configured time, and know how long each job really runs."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
+from math import ceil
+from typing import Protocol
+
+from haizea_rm.model.actions import Action, ActionKind
+from haizea_rm.model.events import ActionDone, VmEnded
+from haizea_rm.model.settings import Overheads
+
+
+class Recorder(Protocol):
+    def __call__(self, action: Action, kind: str, start: int, end: int) -> None:
+        """The action's VMs spent that time on that."""
+
+
+@dataclass(slots=True)
+class _Job:
+    runtime: int
+    worked: int = 0
+    running_since: int | None = None
+    end: VmEnded | None = None  # the one that is to come, if it runs
+
+
+class PretendHosts:
+    def __init__(self, overheads: Overheads, record: Recorder, is_done: Callable[[int], bool]) -> None:
+        self._overheads = overheads
+        self._record = record
+        self._is_done = is_done
+        self._jobs: dict[int, _Job] = {}
+        self._agenda: list[tuple[int, int, ActionDone | VmEnded]] = []
+        self._order = count()
+
+    def expect(self, lease_id: int, runtime: int) -> None:
+        self._jobs[lease_id] = _Job(runtime)
+
+    def forget(self, lease_id: int) -> None:
+        del self._jobs[lease_id]
+
+    def next_time(self) -> int | None:
+        agenda = self._agenda
+        while agenda:
+            time, _, event = agenda[0]
+            if isinstance(event, ActionDone) or (
+                (job := self._jobs.get(event.lease_id)) and job.end is event
+            ):
+                return time
+            heappop(agenda)
+        return None
+
+    def pop_due(self, now: int) -> ActionDone | VmEnded | None:
+        return heappop(self._agenda)[2] if self.next_time() == now else None
+
+    def carry_out(self, action: Action, now: int) -> None:
+        overheads, job = self._overheads, self._jobs[action.lease_id]
+        match action.kind:
+            case ActionKind.START:
+                self._run_from(action, job, self._spend(action, "boot", now, overheads.boot))
+            case ActionKind.STOP:
+                self._halt(action, job, "run" if self._is_done(action.lease_id) else "lost", now)
+                job.worked = 0
+                self._spend(action, "shutdown", now, overheads.shutdown)
+            case ActionKind.SUSPEND:
+                self._halt(action, job, "run", now)
+                self._spend(action, "suspend", now, _in_turns(action, overheads.suspend_rate))
+            case ActionKind.MIGRATE:
+                self._spend(action, "migrate", now, _in_turns(action, overheads.network_rate))
+            case ActionKind.RESUME:
+                ready = self._spend(action, "resume", now, _in_turns(action, overheads.resume_rate))
+                self._run_from(action, job, ready)
+
+    def _spend(self, action: Action, kind: str, now: int, seconds: int) -> int:
+        if seconds:
+            self._record(action, kind, now, now + seconds)
+        heappush(self._agenda, (now + seconds, next(self._order), ActionDone(action)))
+        return now + seconds
+
+    def _run_from(self, action: Action, job: _Job, start: int) -> None:
+        job.running_since, job.end = start, VmEnded(action.lease_id)
+        heappush(self._agenda, (start + job.runtime - job.worked, next(self._order), job.end))
+
+    def _halt(self, action: Action, job: _Job, kind: str, now: int) -> None:
+        if job.running_since is not None:
+            self._record(action, kind, job.running_since, now)
+            job.worked += now - job.running_since
+        job.running_since = job.end = None
+
+
+def _in_turns(action: Action, rate: float) -> int:
+    megabytes: Counter[int] = Counter()
+    for vm in action.vms:
+        megabytes[vm.host] += action.request.roles[vm.role].size.mem
+    return ceil(max(megabytes.values()) / rate)

@@ -1,0 +1,137 @@
+"""Replaying workloads through the scheduler on a clock that jumps from event to event."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TextIO
+
+from haizea_rm.formats.config import Config
+from haizea_rm.model.errors import ConflictError, InputError
+from haizea_rm.model.events import Event, QueuePass, Submit, Tick
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.states import State
+from haizea_rm.model.workload import Job, Workload
+from haizea_rm.scheduler.core import Scheduler
+from haizea_rm.simulation.pretend_hosts import PretendHosts
+from haizea_rm.simulation.results import AllocationTable, LeaseTable
+from haizea_rm.simulation.scores import Scores
+
+Progress = Callable[[int, int], None]
+"""Told how many leases have finished, of how many."""
+
+
+def replay(
+    workloads: Sequence[Workload], config: Config, out: Path | None, progress: Progress | None = None
+) -> dict[str, float]:
+    """Write the results into the folder `out`, if there is one, and return the summary."""
+    hosts = _site(workloads, config)
+    jobs = sorted((job for workload in workloads for job in workload.jobs), key=lambda job: job.arrival)
+    try:
+        with ExitStack() as stack:
+
+            def create(name: str) -> TextIO:
+                return stack.enter_context(
+                    open(out / name if out else os.devnull, "w", encoding="utf-8", newline="")
+                )
+
+            if out:
+                out.mkdir(parents=True, exist_ok=True)
+            summary_file = create("summary.json")
+            tables = LeaseTable(create("leases.csv")), AllocationTable(create("allocations.csv"), hosts)
+            summary = _Replay(jobs, hosts, config, *tables, progress).run()
+            summary_file.write(f"{json.dumps(summary, indent=2)}\n")
+    except OSError as error:
+        raise InputError(f"cannot write the results to {error.filename or out}: {error.strerror}") from error
+    return summary
+
+
+def _site(workloads: Sequence[Workload], config: Config) -> tuple[Host, ...]:
+    sites = {workload.hosts for workload in workloads if workload.hosts}
+    if config.hosts_given or not sites:
+        return config.hosts
+    if len(sites) > 1:
+        raise InputError("the workloads describe different sites: give the hosts in a configuration")
+    return sites.pop()
+
+
+class _Replay:
+    def __init__(
+        self,
+        jobs: list[Job],
+        hosts: tuple[Host, ...],
+        config: Config,
+        leases: LeaseTable,
+        allocations: AllocationTable,
+        progress: Progress | None,
+    ) -> None:
+        self._jobs = jobs  # a lease's id is its job's position here, from 1
+        self._scheduler = Scheduler(hosts, config.policy, config.overheads, "{} s".format)
+        self._hosts = PretendHosts(config.overheads, allocations.add, self._is_done)
+        self._leases = leases
+        self._progress = progress
+        self._scores = Scores()
+        self._now = self._finished = 0
+
+    def run(self) -> dict[str, float]:
+        jobs, scheduler, arrived = self._jobs, self._scheduler, 0
+        while True:
+            arrival = jobs[arrived].arrival if arrived < len(jobs) else None
+            times = [
+                time for time in (arrival, self._hosts.next_time(), scheduler.next_wake) if time is not None
+            ]
+            if not times:
+                break
+            self._now = now = min(times)
+            self._settle()
+            while arrived < len(jobs) and jobs[arrived].arrival == now:
+                arrived += 1
+                self._submit(arrived)
+            self._settle()
+            while scheduler.wants_pass:
+                self._handle(QueuePass())
+                self._settle()
+        for lease in scheduler.leases.values():
+            self._report(lease)
+        return self._scores.summary()
+
+    def _settle(self) -> None:
+        """All that is due at this instant: what the hosts report, before the scheduler's own timers."""
+        while True:
+            if event := self._hosts.pop_due(self._now):
+                self._handle(event)
+            elif (wake := self._scheduler.next_wake) is not None and wake <= self._now:
+                self._handle(Tick())
+            else:
+                return
+
+    def _submit(self, lease_id: int) -> None:
+        job = self._jobs[lease_id - 1]
+        try:
+            self._handle(Submit(lease_id, job.request))
+        except ConflictError as refusal:
+            self._report(Lease(lease_id, job.request, job.arrival, State.REJECTED, reason=str(refusal)))
+        else:
+            self._hosts.expect(lease_id, job.runtime)
+
+    def _handle(self, event: Event) -> None:
+        outcome = self._scheduler.handle(event, self._now)
+        for action in outcome.actions:
+            self._hosts.carry_out(action, self._now)
+        for lease in outcome.changed.values():
+            if not lease.live:
+                self._hosts.forget(lease.id)
+                self._report(lease)
+
+    def _is_done(self, lease_id: int) -> bool:
+        return self._scheduler.leases[lease_id].state is State.DONE
+
+    def _report(self, lease: Lease) -> None:
+        runtime = self._jobs[lease.id - 1].runtime
+        self._leases.add(lease, runtime)
+        self._scores.add(lease, runtime)
+        self._finished += 1
+        if self._progress:
+            self._progress(self._finished, len(self._jobs))
