@@ -1,0 +1,170 @@
+"""Everything that a client can ask of the daemon, once. Each docstring is the method's help text."""
+
+import logging
+from bisect import bisect_right
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import tzinfo
+from itertools import accumulate
+
+from haizea_rm.daemon.arguments import parse_id, parse_search, parse_struct
+from haizea_rm.daemon.engine import Engine
+from haizea_rm.daemon.views import Struct, Views
+from haizea_rm.formats.request import parse_request
+from haizea_rm.formats.values import parse_text
+from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
+from haizea_rm.model.events import Cancel, Submit, VmEnded
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.states import State
+
+log = logging.getLogger(__name__)
+
+MAX_LISTED_LEASES = 20_000
+MAX_LISTED_VMS = 200_000  # above what one lease may have, so that a page is never empty for this
+
+_TOO_MANY = MAX_LISTED_LEASES + 1
+_POSITIONAL = ("start", "duration", "preemptible", "numnodes", "cpu", "mem", "vmimage", "vmimagesize")
+
+
+class Operations:
+    """Arguments come unchecked from the client. A method that raises a HaizeaError has changed nothing."""
+
+    def __init__(self, engine: Engine, zone: tzinfo) -> None:
+        self._engine = engine
+        self._store = engine.store
+        self._zone = zone
+        self._views = Views(zone, engine.hosts)
+
+    def test_func(self) -> int:
+        """test_func()
+
+        Does nothing, and returns 0.
+        """
+        return 0
+
+    def create_lease(self, *arguments: object) -> int:
+        """create_lease(request), or (start, duration, preemptible, numnodes, cpu, mem, vmimage, vmimagesize)
+
+        Books a lease, and returns its id once it is on disk. A request needs start ("now", "best_effort"
+        or a time) and duration. Its other keys are numnodes, cpu, mem, vmimage, vmimagesize, resources,
+        tags, roles, name, preemptible, on_preempt and request_id. Fault 409 says why it does not fit.
+        """
+        if len(arguments) == 1:
+            fields = parse_struct("request", arguments[0])
+        else:
+            fields = dict(zip(_POSITIONAL, arguments, strict=True))
+        # Before the request is checked: by the time of a retry, its start may have passed.
+        if first_id := self._earlier_try(fields):
+            return first_id
+        request = parse_request(fields, self._engine.now(), self._zone)
+        event = Submit(self._engine.next_id(), request)
+        try:
+            self._engine.apply(event)
+        except ConflictError as refusal:
+            log.info("refused a request (%s): %s", request.type, refusal)
+            raise
+        return event.lease_id
+
+    def check_lease(self, request: object) -> Struct:
+        """check_lease(request)
+
+        Whether create_lease would accept the request, as {fits, reason, blockers, alternatives}.
+        Books nothing.
+        """
+        now = self._engine.now()
+        checked = parse_request(parse_struct("request", request), now, self._zone)
+        return self._views.verdict(self._engine.scheduler.check(checked, now))
+
+    def cancel_lease(self, lease_id: object) -> int:
+        """cancel_lease(lease_id)
+
+        Ends a lease in any unfinished state, and returns 0; also for one that is cancelled already.
+        """
+        lease = self._lease(lease_id)
+        if lease.state is not State.CANCELLED:
+            _require_unfinished(lease)
+            self._engine.apply(Cancel(lease.id))
+        return 0
+
+    def notify_event(self, lease_id: object, enactment_id: object, event: object) -> int:
+        """notify_event(lease_id, enactment_id, event)
+
+        Event 0: the VM whose id is enactment_id has ended; with 0, "" or nil, all have. The lease is
+        Done when all have. Returns 0.
+        """
+        vm_id = 0 if enactment_id in (None, "") else parse_id("enactment_id", enactment_id)
+        if parse_id("event", event) != 0:
+            raise InputError("event: the only one is 0, which says that VMs have ended")
+        lease = self._lease(lease_id)
+        if not 0 <= vm_id <= lease.request.numnodes:
+            raise NotFoundError(f"lease {lease.id} has no VM {vm_id}")
+        if lease.state is not State.DONE:
+            _require_unfinished(lease)
+            self._engine.apply(VmEnded(lease.id, vm_id or None))
+        return 0
+
+    def get_lease(self, lease_id: object) -> Struct:
+        """get_lease(lease_id)
+
+        The lease, finished or not.
+        """
+        return self._show([self._lease(lease_id)])[0]
+
+    def get_leases(self, wanted: object = None) -> list[Struct]:
+        """get_leases(), or get_leases({state, type, owner, finished, after_id, limit})
+
+        The unfinished leases, by id; with finished: true, history too. To page, give a limit, and pass
+        the last id seen as after_id until a page is empty.
+        """
+        search = parse_search({} if wanted is None else wanted)
+        found = self._store.find(search._replace(limit=min(search.limit or _TOO_MANY, _TOO_MANY)))
+        sizes = list(accumulate(lease.request.numnodes for lease in found[:MAX_LISTED_LEASES]))
+        page = found[: bisect_right(sizes, MAX_LISTED_VMS)]
+        if len(page) < len(found) and search.limit is None:
+            raise InputError(
+                f"more than {MAX_LISTED_LEASES} leases or {MAX_LISTED_VMS} VMs match. "
+                "Use paging: get_leases({after_id, limit})"
+            )
+        live = self._engine.scheduler.leases
+        return self._show(live.get(lease.id, lease) for lease in page)
+
+    def get_queue(self) -> list[Struct]:
+        """get_queue()
+
+        The best-effort leases that wait, in queue order.
+        """
+        return self._show(self._engine.scheduler.queue())
+
+    def get_hosts(self) -> list[Struct]:
+        """get_hosts()
+
+        Every host, as {id, name, state, cpu, mem, resources, tags}: what it has, not what is free.
+        """
+        return [self._views.host(host) for host in self._engine.scheduler.hosts.values()]
+
+    def _earlier_try(self, fields: dict[str, object]) -> int | None:
+        for key, value in fields.items():
+            if str(key).strip().lower() == "request_id":
+                with suppress(InputError):  # parse_request reports it, with the field's name
+                    return self._store.find_request("", parse_text(value))
+        return None
+
+    def _lease(self, value: object) -> Lease:
+        lease_id = parse_id("lease_id", value)
+        lease = self._engine.scheduler.leases.get(lease_id) or self._store.get(lease_id)
+        if lease is None:
+            raise NotFoundError(f"there is no lease {lease_id}")
+        return lease
+
+    def _show(self, leases: Iterable[Lease]) -> list[Struct]:
+        scheduler = self._engine.scheduler
+        forecast, suspendable = scheduler.forecast(self._engine.now()), scheduler.ledger.timing.suspendable
+        return [
+            self._views.lease(lease, forecast.slot(lease), forecast.reason(lease), suspendable(lease.request))
+            for lease in leases
+        ]
+
+
+def _require_unfinished(lease: Lease) -> None:
+    if lease.finished:
+        raise ConflictError(f"lease {lease.id} has finished already: its state is {lease.state.label}")

@@ -1,0 +1,121 @@
+"""Answers XML-RPC calls by naming the operation, and turns every error into a fault."""
+
+import inspect
+import logging
+import reprlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from haizea_rm.daemon import wire
+from haizea_rm.daemon.operations import Operations
+from haizea_rm.model.errors import HaizeaError, InputError, UnavailableError
+
+log = logging.getLogger(__name__)
+
+MAX_MULTICALL = 1000  # calls
+MAX_MULTICALL_ANSWER = 32 * 2**20  # characters; past it the remaining calls are not made
+
+# Each form of a method: the result's type, then the arguments'.
+SIGNATURES = {
+    "test_func": ["int"],
+    "create_lease": ["int struct", "int string string boolean int double int string int"],
+    "check_lease": ["struct struct"],
+    "cancel_lease": ["int int"],
+    "get_lease": ["struct int"],
+    "get_leases": ["array", "array struct"],
+    "get_queue": ["array"],
+    "get_hosts": ["array"],
+    "notify_event": ["int int int int"],
+    "system.listMethods": ["array"],
+    "system.methodHelp": ["string string"],
+    "system.methodSignature": ["array string"],
+    "system.multicall": ["array array"],
+}
+_ARGUMENT_COUNTS = {name: sorted(form.count(" ") for form in forms) for name, forms in SIGNATURES.items()}
+
+
+class Dispatcher:
+    def __init__(self, operations: Operations) -> None:
+        system: dict[str, Callable[..., object]] = {
+            "system.listMethods": self._list_methods,
+            "system.methodHelp": self._method_help,
+            "system.methodSignature": self._method_signature,
+            "system.multicall": self._multicall,
+        }
+        self._methods = {name: system.get(name) or getattr(operations, name) for name in SIGNATURES}
+
+    def answer(self, body: bytes) -> bytes:
+        try:
+            return wire.response(self._call(*wire.decode_call(body)))
+        except Exception as error:
+            return wire.fault_response(_for_client(error))
+
+    def _call(self, method: object, arguments: Sequence[object]) -> object:
+        name = _known(method)
+        if len(arguments) not in _ARGUMENT_COUNTS[name]:
+            counts = " or ".join(map(str, _ARGUMENT_COUNTS[name]))
+            usage = self._method_help(name).partition("\n")[0]
+            raise InputError(f"{name} takes {counts} argument(s), not {len(arguments)}: {usage}")
+        return self._methods[name](*arguments)
+
+    def _list_methods(self) -> list[str]:
+        """system.listMethods()
+
+        The name of every method.
+        """
+        return sorted(SIGNATURES)
+
+    def _method_help(self, method: object) -> str:
+        """system.methodHelp(name)
+
+        How a method is called, and what it does.
+        """
+        return inspect.getdoc(self._methods[_known(method)]) or ""
+
+    def _method_signature(self, method: object) -> list[list[str]]:
+        """system.methodSignature(name)
+
+        For each form of a method, the type of its result and then of each argument.
+        """
+        return [form.split() for form in SIGNATURES[_known(method)]]
+
+    def _multicall(self, calls: object) -> list[wire.Encoded]:
+        """system.multicall([{methodName, params}, ...])
+
+        Makes each call in turn. Each answer is an array that holds the result, or a fault struct.
+        """
+        if not isinstance(calls, list) or len(calls) > MAX_MULTICALL:
+            raise InputError(f"system.multicall takes an array of at most {MAX_MULTICALL} calls")
+        answers, size = [], 0
+        for call in calls:
+            try:
+                if size > MAX_MULTICALL_ANSWER:
+                    raise InputError(
+                        "system.multicall: the answer is too large already; this call was not made"
+                    )
+                answers.append(wire.encode([self._call(*_unpack(call))]))
+            except Exception as error:
+                answers.append(wire.encode_fault(_for_client(error)))
+            size += len(answers[-1].xml)
+        return answers
+
+
+def _known(method: object) -> str:
+    if not isinstance(method, str) or method not in SIGNATURES:
+        raise InputError(f"there is no method {reprlib.repr(method)}; system.listMethods names them all")
+    return method
+
+
+def _unpack(call: Any) -> tuple[object, list[object]]:
+    if not isinstance(call, dict) or not isinstance(call.get("params", []), list) or "methodName" not in call:
+        raise InputError("system.multicall: each call must be a struct of methodName and an array of params")
+    if call["methodName"] == "system.multicall":
+        raise InputError("system.multicall cannot call itself")
+    return call["methodName"], call.get("params", [])
+
+
+def _for_client(error: Exception) -> HaizeaError:
+    if isinstance(error, HaizeaError):
+        return error
+    log.error("a call failed unexpectedly", exc_info=error)
+    return UnavailableError("the daemon failed on this call; its log has the details")

@@ -1,0 +1,80 @@
+"""A real daemon in a process of its own, for tests and benchmarks."""
+
+import re
+import signal
+import subprocess
+import sys
+import time
+import xmlrpc.client
+from pathlib import Path
+
+import yaml
+
+PATIENCE = 30  # seconds; only a failing test waits that long
+
+
+def wait_until(condition, what="the condition"):
+    """The first true value that `condition` gives."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return value
+
+
+class Daemon:
+    """Keeps its configuration, state and log in `folder`, and its port across restarts."""
+
+    def __init__(self, folder: Path, config: dict | None = None):
+        self.folder = folder
+        self.config = {"listen": "127.0.0.1:0", "timezone": "UTC", **(config or {})}
+        self.config_path = folder / "haizea.yaml"
+        self.process = None
+        self.rpc = None
+        self._log_path = folder / "daemon.log"
+        self._log_path.touch()
+        self.start()
+
+    @property
+    def log(self):
+        return self._log_path.read_text()
+
+    def start(self):
+        self.config_path.write_text(yaml.safe_dump(self.config))
+        earlier = len(self.log)
+        with self._log_path.open("a") as log:
+            command = [sys.executable, "-m", "haizea_rm", "serve", "--config", self.config_path]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+
+        def announcement():
+            assert self.process.poll() is None, f"the daemon did not start:\n{self.log}"
+            return re.search(r"listening on (http://(\S+))\n", self.log[earlier:])
+
+        try:
+            self.url, self.config["listen"] = wait_until(announcement, "the daemon to listen").groups()
+        except BaseException:
+            self.kill()
+            raise
+        self.rpc = xmlrpc.client.ServerProxy(self.url, allow_none=True)
+
+    def kill(self, how=signal.SIGKILL):
+        """Returns the exit status."""
+        if self.rpc is not None:
+            self.rpc("close")()
+        self.process.send_signal(how)
+        return self.process.wait(PATIENCE)
+
+    def restart(self, **changes):
+        """Kills it if it still runs. `changes` replace keys of the configuration."""
+        self.kill()
+        self.config.update(changes)
+        self.start()
+
+    def wait_for(self, lease_id, state_name):
+        """The lease, once it is in that state."""
+
+        def in_state():
+            lease = self.rpc.get_lease(lease_id)
+            return lease["state_name"] == state_name and lease
+
+        return wait_until(in_state, f"lease {lease_id} to be {state_name}")

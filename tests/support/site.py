@@ -1,0 +1,88 @@
+"""The daemon without its socket: the real operations, engine, scheduler and store on a fake clock."""
+
+import xmlrpc.client
+from contextlib import ExitStack
+from datetime import UTC, datetime
+
+import yaml
+from twisted.internet.task import Clock
+
+from haizea_rm.daemon.operations import Operations
+from haizea_rm.daemon.rpc import Dispatcher
+from haizea_rm.daemon.serve import build_engine
+from haizea_rm.drivers.simulated import SimulatedDriver
+from haizea_rm.formats.config import load_config
+from haizea_rm.store.opening import open_state
+from haizea_rm.store.store import Store
+from tests.support.drivers import ScriptedDriver
+
+MIDNIGHT = int(datetime(2027, 3, 1, tzinfo=UTC).timestamp())
+TWO_HOSTS = [{"name": "h[1-2]", "cpu": 1, "memory": 1024}]
+
+
+def at(time):
+    """`10:55` or `10:55:01` on the first day, as RFC 3339."""
+    return datetime.fromisoformat(f"2027-03-01 {time}Z").isoformat()
+
+
+def seconds(time):
+    return datetime.fromisoformat(at(time)).timestamp() - MIDNIGHT
+
+
+class Site:
+    """Starts at 09:00 UTC. The timers' clock reads seconds since midnight; the wall clock can be stepped."""
+
+    def __init__(self, folder, config):
+        self.config = {"timezone": "UTC", "hosts": TWO_HOSTS, **config}
+        self.state = folder / "haizea.db"
+        self.step = 0  # how far the wall clock has been set forward
+        self.rpc = xmlrpc.client.ServerProxy("http://fake", transport=self, allow_none=True)
+        self._path = folder / "haizea.yaml"
+        self._stack = ExitStack()
+        self.restart("09:00")
+
+    def restart(self, time=None, **changes):
+        """As after a kill: timers and the driver's calls in flight are lost."""
+        self.close()
+        now = seconds(time) if time else self.clock.seconds()
+        self.config.update(changes)
+        self._path.write_text(yaml.safe_dump(self.config))
+        config = load_config(self._path)
+        self.clock = Clock()
+        self.clock.advance(now)
+        self.driver = ScriptedDriver(self.clock, SimulatedDriver(self.clock, config.overheads))
+        store = Store(self._stack.enter_context(open_state(config.state)))
+        self.engine = build_engine(config, store, self.driver, self.clock, self.wall)
+        self.engine.start(config.hosts)
+        self.dispatcher = Dispatcher(Operations(self.engine, config.timezone))
+        self.clock.advance(0)
+
+    def close(self):
+        self._stack.close()
+
+    def wall(self):
+        return MIDNIGHT + self.clock.seconds() + self.step
+
+    def request(self, host, handler, body, verbose):
+        """What makes this a transport for ServerProxy."""
+        answer = self.dispatcher.answer(body)
+        self.clock.advance(0)
+        return xmlrpc.client.loads(answer)[0]
+
+    def wait(self, duration):
+        end = self.clock.seconds() + duration
+        while (now := self.clock.seconds()) < end:
+            self.clock.advance(min([end, *(call.getTime() for call in self.clock.getDelayedCalls())]) - now)
+
+    def run_until(self, time):
+        self.wait(seconds(time) - self.step - self.clock.seconds())
+
+    def book(self, start, duration="1h", **fields):
+        start = at(start) if start[0].isdigit() else start
+        return self.rpc.create_lease({"start": start, "duration": duration, **fields})
+
+    def lease(self, lease_id):
+        return self.rpc.get_lease(lease_id)
+
+    def states(self, *lease_ids):
+        return [self.lease(lease_id)["state_name"] for lease_id in lease_ids]
