@@ -29,6 +29,7 @@ class Role(NamedTuple):
     size: Resources
     tags: frozenset[str] = frozenset()
     image: str = ""
+    image_size: int = 0  # MB, where a driver knows better than the request
 
 
 class Request(NamedTuple):
@@ -43,6 +44,10 @@ class Request(NamedTuple):
     name: str = ""
     owner: str = ""
     request_id: str = ""
+    ssh_key: str = ""
+    user_data: str = ""  # for cloud-init; only its owner may read it
+    keep_disk: bool = False
+    note: str = ""  # what the driver changed in it, and why
 
     @property
     def numnodes(self) -> int:

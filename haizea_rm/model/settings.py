@@ -24,3 +24,9 @@ class Overheads(NamedTuple):
     network_rate: float = 10  # MB/s into each host
     boot: int = 0
     shutdown: int = 0
+
+
+class Imaging(NamedTuple):
+    transfers: bool = False  # else every image is on every host already
+    multicast: bool = False  # one transfer serves any number of hosts
+    cache: int = 0  # MB of images that each host keeps when no VM uses them
