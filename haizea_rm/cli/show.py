@@ -9,7 +9,7 @@ from haizea_rm.cli.output import print_fields, print_json
 from haizea_rm.cli.words import duration, moment, vm_size
 from haizea_rm.client.structs import LeaseStruct, StageStruct, VmStruct
 
-MOST_VMS_LISTED = 16
+MOST_VMS_LISTED = 8
 
 _TYPES = {"AR": "advance reservation", "IM": "immediate", "BE": "best effort"}
 _STAGES = {"VM": "run", "SUSP": "suspend", "RESM": "resume"}
