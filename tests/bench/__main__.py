@@ -1,0 +1,33 @@
+"""`make bench [ONLY="booking ..."]`: each figure beside its target. The exit status is 1 if one is missed.
+
+A benchmark is a function that takes a scratch folder and yields Figures. To add one, list it here.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.bench.booking import booking
+from tests.bench.measure import SkippedError
+from tests.bench.simulator import simulator
+from tests.bench.startup import startup
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (booking, startup, simulator)}
+
+
+def main(names):
+    if unknown := set(names) - BENCHMARKS.keys():
+        sys.exit(f"There is no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}.")
+    missed = False
+    for name in names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                for figure in BENCHMARKS[name](Path(folder)):
+                    print(figure, flush=True)
+                    missed |= not figure.met
+            except SkippedError as why:
+                print(f"{name}: skipped, {why}")
+    sys.exit(missed)
+
+
+main(sys.argv[1:])
