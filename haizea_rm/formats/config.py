@@ -2,48 +2,48 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from pydantic import FailFast, InstanceOf
 
-from haizea_rm.formats.hostnames import MAX_HOSTS, parse_host_names
-from haizea_rm.formats.schema import (
-    Cpu,
-    Extras,
-    FieldError,
-    Flag,
-    Memory,
-    Section,
-    Tags,
-    parse_list,
-    parsed_by,
-    validate,
-)
+from haizea_rm.formats.config_driver import DriverSection, ImagesSection, driver_settings, imaging
+from haizea_rm.formats.config_hosts import HostGroup, expand
+from haizea_rm.formats.hostnames import MAX_HOSTS
+from haizea_rm.formats.schema import FilePath, Flag, Interval, Pause, Section, parse_list, parsed_by, validate
 from haizea_rm.formats.sizes import parse_rate
-from haizea_rm.formats.times import parse_duration
-from haizea_rm.formats.values import parse_count, parse_number, parse_text, parse_word, shown, spelling
+from haizea_rm.formats.values import (
+    MAX_PATH,
+    parse_count,
+    parse_number,
+    parse_text,
+    parse_word,
+    shown,
+    spelling,
+)
 from haizea_rm.formats.yamlfile import open_yaml
 from haizea_rm.formats.zones import parse_zone
+from haizea_rm.model.driver_settings import CommandSettings, DriverSettings
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
-from haizea_rm.model.resources import CORE, Resources
-from haizea_rm.model.settings import CONSERVATIVE, Overheads, Policy, Suspension
+from haizea_rm.model.settings import CONSERVATIVE, Imaging, Overheads, Policy, Suspension
 
-MAX_OVERHEAD = 86400
-MAX_PATH = 4096
+MAX_SERVER_NAMES = 64
 
 _ADDRESS = re.compile(
     r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>(?!\d+$)[a-z0-9._-]+))?(?:(?:^|:)(?P<port>\d+))?"
 )
+_SERVER_NAME = re.compile(r"\[?(?P<ipv6>(?:[0-9a-f]*:){2,}[0-9a-f.]*)\]?|(?P<host>[a-z0-9._-]+)")
 _BACKFILLING = {"aggressive": 1, "easy": 1, "conservative": CONSERVATIVE} | dict.fromkeys(
     ["off", "false", "no", "none"], 0
 )
 _POLICY = Policy()
 _OVERHEADS = Overheads()
+_LIBVIRT_OVERHEADS = Overheads(boot=30, shutdown=30)
 
 
 class Address(NamedTuple):
@@ -51,8 +51,15 @@ class Address(NamedTuple):
     port: int = 42493  # 0 is any free one
 
 
-class Driver(NamedTuple):
-    type: str = "simulated"
+class Health(NamedTuple):
+    every: int = 30  # seconds between a host's checks
+    failures: int = 3  # in a row, before it is down
+    before_start: int = 60  # seconds before a reservation's start at which its hosts are checked
+
+
+class Tls(NamedTuple):
+    certificate: Path
+    key: Path
 
 
 @dataclass(frozen=True)
@@ -61,9 +68,14 @@ class Config:
     state: Path
     hosts: tuple[Host, ...]
     hosts_given: bool
-    driver: Driver
+    driver: DriverSettings
     policy: Policy
     overheads: Overheads
+    imaging: Imaging
+    health: Health
+    auth: Literal["none", "tokens"]
+    tls: Tls | Literal["proxy"] | None
+    server_names: tuple[str, ...]  # in lower case, an IPv6 address without brackets
     given_timezone: ZoneInfo | None
 
     @cached_property
@@ -112,11 +124,22 @@ def _parse_backfilling(value: object) -> int:
         ) from None
 
 
-def _parse_overhead(value: object) -> int:
-    seconds = parse_duration(value)
-    if seconds > MAX_OVERHEAD:
-        raise InputError(f"{shown(value)} is longer than the limit of a day")
-    return seconds
+def _parse_server_names(value: object) -> tuple[str, ...]:
+    names = []
+    for name in parse_list(value.split(",") if isinstance(value, str) else value, MAX_SERVER_NAMES):
+        match = _SERVER_NAME.fullmatch(parse_text(name).lower())
+        if not match:
+            raise InputError(f"expected a host name or an address, without a port, not {shown(name)}")
+        names.append(match["ipv6"] or match["host"])
+    return tuple(names)
+
+
+def _parse_tls(value: object) -> "_Tls | str":
+    if isinstance(value, Mapping):
+        return validate(_Tls, value)
+    if isinstance(value, str) and spelling(value, "a word") == "proxy":
+        return "proxy"
+    raise InputError(f"expected {{certificate: FILE, key: FILE}} or proxy, not {shown(value)}")
 
 
 def _parse_runtime(value: object) -> int:
@@ -126,25 +149,20 @@ def _parse_runtime(value: object) -> int:
 
 
 Rate = Annotated[float, parsed_by(parse_rate)]
-Overhead = Annotated[int, parsed_by(_parse_overhead)]
+
+_DEFAULT_HOSTS = [HostGroup.model_construct()] * 4
+_HEALTH = Health()
 
 
-class _HostGroup(Section):
-    unsupported = ("uri",)
-    name: object = None  # expanded afterwards, within what the groups before it leave of the limit
-    cpu: Cpu = 4 * CORE
-    memory: Memory = 8192
-    resources: Extras = ()
-    tags: Tags = frozenset()
-    capacity: Annotated[str, parsed_by(parse_word, words=["fixed"])] = "fixed"
+class _Health(Section):
+    every: Interval = _HEALTH.every
+    failures: Annotated[int, parsed_by(parse_count, least=1)] = _HEALTH.failures
+    before_start: Pause = _HEALTH.before_start
 
 
-_DEFAULT_HOSTS = [_HostGroup.model_construct()] * 4
-
-
-class _Driver(Section):
-    unsupported = ("start", "stop", "health", "suspend", "resume", "status", "timeout")
-    type: Annotated[str, parsed_by(parse_word, words=["simulated"])] = "simulated"
+class _Tls(Section):
+    certificate: FilePath
+    key: FilePath
 
 
 class _Scheduling(Section):
@@ -158,8 +176,8 @@ class _Overheads(Section):
     suspend_rate: Rate = _OVERHEADS.suspend_rate
     resume_rate: Rate = _OVERHEADS.resume_rate
     network_rate: Rate = _OVERHEADS.network_rate
-    boot: Overhead = _OVERHEADS.boot
-    shutdown: Overhead = _OVERHEADS.shutdown
+    boot: Pause = _OVERHEADS.boot
+    shutdown: Pause = _OVERHEADS.shutdown
     runtime: Annotated[int, parsed_by(_parse_runtime)] = 0
 
 
@@ -168,11 +186,15 @@ class _File(Section):
     listen: Annotated[InstanceOf[Address], parsed_by(_parse_address)] = Address()
     state: Annotated[str, parsed_by(_parse_state)] = "haizea.db"
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
-    hosts: Annotated[list[_HostGroup], FailFast(), parsed_by(parse_list, most=MAX_HOSTS)] = _DEFAULT_HOSTS
-    driver: _Driver = _Driver.model_construct()
+    hosts: Annotated[list[HostGroup], FailFast(), parsed_by(parse_list, most=MAX_HOSTS)] = _DEFAULT_HOSTS
+    driver: DriverSection = DriverSection.model_construct()
+    images: ImagesSection = ImagesSection.model_construct()
+    health: _Health = _Health.model_construct()
     scheduling: _Scheduling = _Scheduling.model_construct()
     overheads: _Overheads = _Overheads.model_construct()
-    auth: Annotated[str, parsed_by(parse_word, words=["none"])] = "none"
+    auth: Annotated[Literal["none", "tokens"], parsed_by(parse_word, words=["none", "tokens"])] = "none"
+    tls: Annotated[InstanceOf[_Tls] | Literal["proxy"] | None, parsed_by(_parse_tls)] = None
+    server_names: Annotated[tuple[str, ...], parsed_by(_parse_server_names)] = ()
 
 
 def load_config(path: Path | None) -> Config:
@@ -184,31 +206,34 @@ def load_config(path: Path | None) -> Config:
 
 
 def _config(given: _File, folder: Path) -> Config:
-    scheduling, overheads = given.scheduling, given.overheads
+    hosts = list(expand(given.hosts))
+    defaults = _LIBVIRT_OVERHEADS if given.driver.type == "libvirt" else _OVERHEADS
+    overheads = defaults._replace(**given.overheads.model_dump(exclude={"runtime"}, exclude_unset=True))
+    driver = driver_settings(given.driver, given.images, hosts, given.hosts, overheads, folder)
+    tls = given.tls
     return Config(
         listen=given.listen,
         state=folder / given.state,
-        hosts=_hosts(given.hosts),
+        hosts=tuple(host for _, host in hosts),
         hosts_given="hosts" in given.model_fields_set,
-        driver=Driver(given.driver.type),
-        policy=Policy(scheduling.backfilling, scheduling.suspension, scheduling.migration),
-        overheads=Overheads(*[getattr(overheads, key) for key in Overheads._fields]),
+        driver=driver,
+        policy=_policy(given.scheduling, driver),
+        overheads=overheads,
+        imaging=imaging(given.images, given.driver),
+        health=Health(**given.health.model_dump()),
+        auth=given.auth,
+        tls=Tls(folder / tls.certificate, folder / tls.key) if isinstance(tls, _Tls) else tls,
+        server_names=given.server_names,
         given_timezone=given.timezone,
     )
 
 
-def _hosts(groups: list[_HostGroup]) -> tuple[Host, ...]:
-    if not groups:
-        raise FieldError(("hosts",), "is empty: list some, or leave it out for the default ones")
-    hosts: dict[str, Host] = {}
-    for index, group in enumerate(groups):
-        capacity = Resources(group.cpu, group.memory, group.resources)
-        pattern = f"node{len(hosts) + 1}" if group.name is None else group.name
-        try:
-            for name in parse_host_names(pattern, MAX_HOSTS - len(hosts)):
-                if name.casefold() in hosts:
-                    raise InputError(f"there is already a host named {shown(name)}")
-                hosts[name.casefold()] = Host(len(hosts) + 1, name, capacity, group.tags)
-        except InputError as error:
-            raise FieldError(("hosts", index, "name"), str(error)) from None
-    return tuple(hosts.values())
+def _policy(given: _Scheduling, driver: DriverSettings) -> Policy:
+    """Asks nothing of a driver that it cannot do."""
+    policy = Policy(given.backfilling, given.suspension, given.migration)
+    if not isinstance(driver, CommandSettings):
+        return policy
+    return policy._replace(
+        suspension=policy.suspension if driver.suspend else Suspension.NONE,
+        migration=policy.migration and bool(driver.migrate),
+    )

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from datetime import tzinfo
 from typing import Annotated
 
+from haizea_rm.formats.guest_data import parse_ssh_keys, parse_user_data
 from haizea_rm.formats.schema import (
     Cpu,
     Duration,
     Extras,
     FieldError,
     Flag,
+    KeyPath,
     Memory,
     Section,
     Tags,
@@ -18,6 +20,7 @@ from haizea_rm.formats.schema import (
     parse_list,
     parsed_by,
     validate,
+    with_amount,
 )
 from haizea_rm.formats.sizes import parse_size
 from haizea_rm.formats.times import format_time, parse_time
@@ -30,6 +33,7 @@ from haizea_rm.formats.values import (
     shown,
     spelling,
 )
+from haizea_rm.model.driver_settings import DISK
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import END_OF_TIME, LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import CORE, Resources
@@ -51,12 +55,14 @@ class _VmFields(Section):
 
     cpu: Cpu = CORE
     mem: Memory = 1024
+    disk: Annotated[int, parsed_by(parse_size)] = 0
     resources: Extras = ()
     tags: Tags = frozenset()
     vmimage: Annotated[str, parsed_by(parse_text, longest=MAX_IMAGE_NAME)] = ""
 
-    def as_role(self, name: str, count: int) -> Role:
-        return Role(name, count, Resources(self.cpu, self.mem, self.resources), self.tags, self.vmimage)
+    def as_role(self, name: str, count: int, path: KeyPath = ()) -> Role:
+        extra = with_amount(self.resources, DISK, self.disk or None, (*path, DISK))
+        return Role(name, count, Resources(self.cpu, self.mem, extra), self.tags, self.vmimage)
 
 
 class _RoleFields(_VmFields):
@@ -74,6 +80,9 @@ class _RequestFields(_VmFields):
     preemptible: Flag = True
     on_preempt: Annotated[OnPreempt, parsed_by(parse_word, words=OnPreempt)] = OnPreempt.SUSPEND
     request_id: Text = ""
+    ssh_key: Annotated[str, parsed_by(parse_ssh_keys)] = ""
+    user_data: Annotated[str, parsed_by(parse_user_data)] = ""
+    keep_disk: Flag = False
 
 
 def parse_request(fields: Mapping[str, object], now: int, zone: tzinfo) -> Request:
@@ -98,6 +107,9 @@ def parse_request(fields: Mapping[str, object], now: int, zone: tzinfo) -> Reque
         image_size=given.vmimagesize,
         name=given.name,
         request_id=given.request_id,
+        ssh_key=given.ssh_key,
+        user_data=given.user_data,
+        keep_disk=given.keep_disk,
     )
 
 
@@ -125,7 +137,7 @@ def _roles(given: _RequestFields) -> tuple[Role, ...]:
         inherited = {
             key: getattr(given, key) for key in _VmFields.model_fields.keys() - role.model_fields_set
         }
-        roles[name] = role.model_copy(update=inherited).as_role(name, role.count)
+        roles[name] = role.model_copy(update=inherited).as_role(name, role.count, ("roles", index))
     total = sum(role.count for role in given.roles)
     if not 1 <= total <= MAX_VMS:
         raise FieldError(("roles",), f"they have {total} VMs in all; a lease has from 1 to {MAX_VMS}")

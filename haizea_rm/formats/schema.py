@@ -1,5 +1,6 @@
 """What requests and configurations share: mappings with known keys, checked by pydantic."""
 
+import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, ClassVar, TypeAlias, TypeVar
@@ -9,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from haizea_rm.formats.sizes import parse_cpu, parse_memory
 from haizea_rm.formats.times import parse_duration
 from haizea_rm.formats.values import (
+    MAX_PATH,
     MAX_RESOURCES,
     parse_count,
     parse_flag,
@@ -20,7 +22,9 @@ from haizea_rm.formats.values import (
 from haizea_rm.model.errors import InputError
 
 MAX_TAGS = 64
+MAX_INTERVAL = 86400
 
+Amounts: TypeAlias = tuple[tuple[str, int], ...]
 KeyPath: TypeAlias = tuple[str | int, ...]
 
 
@@ -110,7 +114,7 @@ def _parse_tags(value: object) -> frozenset[str]:
     return frozenset(map(parse_label, parse_list(value, MAX_TAGS)))
 
 
-def _parse_resources(value: object) -> tuple[tuple[str, int], ...]:
+def _parse_resources(value: object) -> Amounts:
     if not isinstance(value, Mapping):
         raise InputError(f"expected names with amounts, such as {{gpu: 2}}, not {shown(value)}")
     if len(value) > MAX_RESOURCES:
@@ -129,10 +133,39 @@ def _parse_resources(value: object) -> tuple[tuple[str, int], ...]:
     return tuple(sorted((name, amount) for name, amount in amounts.items() if amount))
 
 
+def with_amount(resources: Amounts, name: str, amount: int | None, path: KeyPath) -> Amounts:
+    """Adds a resource that the key at `path` implies."""
+    if amount is None:
+        return resources
+    amounts = dict(resources)
+    if amounts.setdefault(name, amount) != amount:
+        raise FieldError(path, f"makes {amount} {name}, but resources says {amounts[name]}: leave that out")
+    return tuple(sorted(item for item in amounts.items() if item[1]))
+
+
+def _parse_path(value: object) -> str:
+    path = parse_text(value, MAX_PATH)
+    if not path:
+        raise InputError("expected a path")
+    return os.path.expanduser(path)
+
+
+def _parse_interval(value: object, least: int) -> int:
+    seconds = parse_duration(value)
+    if seconds > MAX_INTERVAL:
+        raise InputError(f"{shown(value)} is longer than the limit of a day")
+    if seconds < least:
+        raise InputError("must be at least 1 second")
+    return seconds
+
+
 Cpu = Annotated[int, parsed_by(parse_cpu)]
 Duration = Annotated[int, parsed_by(parse_duration)]
-Extras = Annotated[tuple[tuple[str, int], ...], parsed_by(_parse_resources)]
+Extras = Annotated[Amounts, parsed_by(_parse_resources)]
+FilePath = Annotated[str, parsed_by(_parse_path)]
 Flag = Annotated[bool, parsed_by(parse_flag)]
+Interval = Annotated[int, parsed_by(_parse_interval, least=1)]
 Memory = Annotated[int, parsed_by(parse_memory)]
+Pause = Annotated[int, parsed_by(_parse_interval, least=0)]
 Tags = Annotated[frozenset[str], parsed_by(_parse_tags)]
 Text = Annotated[str, parsed_by(parse_text)]

@@ -12,13 +12,14 @@ from haizea_rm.model.resources import MAX_AMOUNT
 MAX_SPELLING = 100  # characters in a number, time, duration or size
 MAX_TEXT = 255
 MAX_LABEL = 64
+MAX_PATH = 4096
 MAX_RESOURCES = 32
 MAX_ROLES = 64
 NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
 
 _SIGNED_NUMBER = re.compile(rf"[+-]?{NUMBER}(?:e[+-]?[0-9]{{1,3}})?")
 # Control characters, line separators, direction overrides, and what XML or UTF-8 cannot carry.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FLAGS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 
 T = TypeVar("T")
@@ -117,14 +118,14 @@ def parse_text(value: object, longest: int = MAX_TEXT) -> str:
     if len(text) > longest:
         raise InputError(f"{shown(text)} is longer than {longest} characters")
     text = text.strip()
-    if unsafe := _UNSAFE.search(text):
+    if unsafe := UNSAFE.search(text):
         raise InputError(f"{shown(text)} contains the control character U+{ord(unsafe[0]):04X}")
     return text
 
 
 def safe_text(text: str) -> str:
     """For text that cannot be refused, such as a file's name."""
-    return _UNSAFE.sub("?", text)
+    return UNSAFE.sub("?", text)
 
 
 def parse_label(value: object) -> str:

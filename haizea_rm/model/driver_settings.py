@@ -1,0 +1,57 @@
+"""What the configuration tells each driver. Paths are absolute."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+DISK = "disk"  # the countable resource, in MB
+Command: TypeAlias = tuple[str, ...]
+"""A program and its arguments; empty if the operator gave none."""
+
+
+class SimulatedSettings(NamedTuple):
+    @property
+    def type(self) -> str:
+        return "simulated"
+
+
+class LibvirtHost(NamedTuple):
+    uri: str
+    pool: str  # the folder on the host that takes our files
+    pci: Mapping[str, tuple[str, ...]] = {}  # by resource: addresses, spelled as 0000:3b:00.0
+
+
+class LibvirtSettings(NamedTuple):
+    hosts: Mapping[str, LibvirtHost]  # by name
+    repository: str
+    network: str = ""  # at most one of these two
+    bridge: str = ""
+    template: str = ""  # a domain's XML
+    uefi: bool = False
+    timeout: float = 60  # seconds for a call, beyond the time that its data needs
+    shutdown: float = 0  # seconds planned for a VM's end
+    slowest_rate: float = 10  # MB/s: the least of the planned rates
+    counts_disk: bool = False  # the hosts declare the resource
+
+    @property
+    def type(self) -> str:
+        return "libvirt"
+
+
+class CommandSettings(NamedTuple):
+    folder: str  # the programs' working directory
+    start: Command
+    stop: Command
+    suspend: Command = ()  # both or neither of these two
+    resume: Command = ()
+    migrate: Command = ()
+    transfer: Command = ()
+    health: Command = ()
+    status: Command = ()
+    timeout: float = 60  # seconds
+
+    @property
+    def type(self) -> str:
+        return "command"
+
+
+DriverSettings: TypeAlias = SimulatedSettings | LibvirtSettings | CommandSettings
