@@ -145,6 +145,8 @@ class Engine:
             log.error("%s; changes are refused until it can be", error)
             self._store_problem = str(error)
             raise
+        except Exception as error:
+            raise self._scheduler_failed("a lease that cannot be stored", error) from error
         self._scheduler = scheduler
 
     def _check_store(self) -> None:

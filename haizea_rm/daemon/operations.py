@@ -2,10 +2,11 @@
 
 import logging
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from copy import copy
 from datetime import tzinfo
-from itertools import accumulate
+from itertools import accumulate, starmap
 
 from haizea_rm.daemon.arguments import parse_id, parse_search, parse_struct
 from haizea_rm.daemon.engine import Engine
@@ -27,7 +28,10 @@ _POSITIONAL = ("start", "duration", "preemptible", "numnodes", "cpu", "mem", "vm
 
 
 class Operations:
-    """Arguments come unchecked from the client. A method that raises a HaizeaError has changed nothing."""
+    """Arguments come unchecked from the client. A method that raises a HaizeaError has changed nothing.
+
+    A listing is an iterator, so that a long one can be turned into an answer between other work.
+    """
 
     def __init__(self, engine: Engine, zone: tzinfo) -> None:
         self._engine = engine
@@ -108,16 +112,17 @@ class Operations:
 
         The lease, finished or not.
         """
-        return self._show([self._lease(lease_id)])[0]
+        return next(self._show([self._lease(lease_id)]))
 
-    def get_leases(self, wanted: object = None) -> list[Struct]:
+    def get_leases(self, wanted: object = None) -> Iterator[Struct]:
         """get_leases(), or get_leases({state, type, owner, finished, after_id, limit})
 
         The unfinished leases, by id; with finished: true, history too. To page, give a limit, and pass
         the last id seen as after_id until a page is empty.
         """
         search = parse_search({} if wanted is None else wanted)
-        found = self._store.find(search._replace(limit=min(search.limit or _TOO_MANY, _TOO_MANY)))
+        bounded = search._replace(limit=min(search.limit or _TOO_MANY, _TOO_MANY))
+        found = self._store.find(bounded, self._engine.scheduler.leases)
         sizes = list(accumulate(lease.request.numnodes for lease in found[:MAX_LISTED_LEASES]))
         page = found[: bisect_right(sizes, MAX_LISTED_VMS)]
         if len(page) < len(found) and search.limit is None:
@@ -125,22 +130,21 @@ class Operations:
                 f"more than {MAX_LISTED_LEASES} leases or {MAX_LISTED_VMS} VMs match. "
                 "Use paging: get_leases({after_id, limit})"
             )
-        live = self._engine.scheduler.leases
-        return self._show(live.get(lease.id, lease) for lease in page)
+        return self._show(page)
 
-    def get_queue(self) -> list[Struct]:
+    def get_queue(self) -> Iterator[Struct]:
         """get_queue()
 
         The best-effort leases that wait, in queue order.
         """
         return self._show(self._engine.scheduler.queue())
 
-    def get_hosts(self) -> list[Struct]:
+    def get_hosts(self) -> Iterator[Struct]:
         """get_hosts()
 
         Every host, as {id, name, state, cpu, mem, resources, tags}: what it has, not what is free.
         """
-        return [self._views.host(host) for host in self._engine.scheduler.hosts.values()]
+        return map(self._views.host, list(self._engine.scheduler.hosts.values()))
 
     def _earlier_try(self, fields: dict[str, object]) -> int | None:
         for key, value in fields.items():
@@ -156,13 +160,15 @@ class Operations:
             raise NotFoundError(f"there is no lease {lease_id}")
         return lease
 
-    def _show(self, leases: Iterable[Lease]) -> list[Struct]:
+    def _show(self, leases: Iterable[Lease]) -> Iterator[Struct]:
+        """As they are now, however much later the structs are made."""
         scheduler = self._engine.scheduler
         forecast, suspendable = scheduler.forecast(self._engine.now()), scheduler.ledger.timing.suspendable
-        return [
-            self._views.lease(lease, forecast.slot(lease), forecast.reason(lease), suspendable(lease.request))
+        moment = [
+            (copy(lease), forecast.slot(lease), forecast.reason(lease), suspendable(lease.request))
             for lease in leases
         ]
+        return starmap(self._views.lease, moment)
 
 
 def _require_unfinished(lease: Lease) -> None:

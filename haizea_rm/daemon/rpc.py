@@ -3,8 +3,12 @@
 import inspect
 import logging
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
+
+from twisted.internet.interfaces import IReactorTime
+from twisted.internet.task import Cooperator, deferLater
 
 from haizea_rm.daemon import wire
 from haizea_rm.daemon.operations import Operations
@@ -35,7 +39,9 @@ _ARGUMENT_COUNTS = {name: sorted(form.count(" ") for form in forms) for name, fo
 
 
 class Dispatcher:
-    def __init__(self, operations: Operations) -> None:
+    def __init__(self, operations: Operations, clock: IReactorTime) -> None:
+        self._clock = clock
+        self._in_slices = Cooperator(scheduler=partial(clock.callLater, 0))  # type: ignore[arg-type]
         system: dict[str, Callable[..., object]] = {
             "system.listMethods": self._list_methods,
             "system.methodHelp": self._method_help,
@@ -44,19 +50,28 @@ class Dispatcher:
         }
         self._methods = {name: system.get(name) or getattr(operations, name) for name in SIGNATURES}
 
-    def answer(self, body: bytes) -> bytes:
+    async def answer(self, body: bytes) -> bytes:
         try:
-            return wire.response(self._call(*wire.decode_call(body)))
+            return wire.response(await self._call(*wire.decode_call(body)))
         except Exception as error:
             return wire.fault_response(_for_client(error))
 
-    def _call(self, method: object, arguments: Sequence[object]) -> object:
+    async def _call(self, method: object, arguments: Sequence[object]) -> object:
         name = _known(method)
         if len(arguments) not in _ARGUMENT_COUNTS[name]:
             counts = " or ".join(map(str, _ARGUMENT_COUNTS[name]))
             usage = self._method_help(name).partition("\n")[0]
             raise InputError(f"{name} takes {counts} argument(s), not {len(arguments)}: {usage}")
-        return self._methods[name](*arguments)
+        result = self._methods[name](*arguments)
+        if isinstance(result, Iterator):
+            return await self._listing(result)
+        return await result if inspect.iscoroutine(result) else result
+
+    async def _listing(self, items: Iterator[object]) -> list[wire.Encoded]:
+        """A long one takes seconds, and no reservation may wait for that."""
+        encoded: list[wire.Encoded] = []
+        await self._in_slices.coiterate(map(encoded.append, map(wire.encode, items)))
+        return encoded
 
     def _list_methods(self) -> list[str]:
         """system.listMethods()
@@ -79,7 +94,7 @@ class Dispatcher:
         """
         return [form.split() for form in SIGNATURES[_known(method)]]
 
-    def _multicall(self, calls: object) -> list[wire.Encoded]:
+    async def _multicall(self, calls: object) -> list[wire.Encoded]:
         """system.multicall([{methodName, params}, ...])
 
         Makes each call in turn. Each answer is an array that holds the result, or a fault struct.
@@ -93,10 +108,11 @@ class Dispatcher:
                     raise InputError(
                         "system.multicall: the answer is too large already; this call was not made"
                     )
-                answers.append(wire.encode([self._call(*_unpack(call))]))
+                answers.append(wire.encode([await self._call(*_unpack(call))]))
             except Exception as error:
                 answers.append(wire.encode_fault(_for_client(error)))
             size += len(answers[-1].xml)
+            await deferLater(self._clock, 0)  # timers and other clients get their turn
         return answers
 
 

@@ -40,7 +40,7 @@ def serve(config_path: Path | None) -> None:
     with open_state(config.state) as connection:
         driver = SimulatedDriver(reactor, config.overheads)
         engine = build_engine(config, Store(connection), driver, reactor, time.time)
-        dispatcher = Dispatcher(Operations(engine, config.timezone))
+        dispatcher = Dispatcher(Operations(engine, config.timezone), reactor)
         site = Site(dispatcher.answer, lambda: engine.problem, _own_names(config.listen.host), reactor)
         url = _listen(reactor, site, config.listen.host, config.listen.port)
         engine.start(config.hosts)

@@ -3,11 +3,12 @@
 import ipaddress
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from http import HTTPStatus
 from io import BytesIO
 from typing import NamedTuple
 
+from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.web import http
 
@@ -46,8 +47,15 @@ class Request(http.Request):
                 self._refuse_body()
 
     def process(self) -> None:
+        Deferred.fromCoroutine(self._respond())
+
+    async def _respond(self) -> None:
+        ended = self.notifyFinish().addErrback(lambda _: None)
         if not self.startedWriting:
-            self._send(self.channel.factory.reply(self, self._body.getvalue()))
+            reply = await self.channel.factory.reply(self, self._body.getvalue())
+            if ended.called:  # the client has gone
+                return
+            self._send(reply)
         self.finish()  # type: ignore[no-untyped-call]
 
     def header(self, name: str) -> str | None:
@@ -83,7 +91,7 @@ class Site(http.HTTPFactory):
 
     def __init__(
         self,
-        answer: Callable[[bytes], bytes],
+        answer: Callable[[bytes], Awaitable[bytes]],
         problem: Callable[[], str],
         names: Collection[str],
         clock: IReactorTime,
@@ -97,14 +105,14 @@ class Site(http.HTTPFactory):
     def log(self, request: http.Request) -> None:
         """The log is for decisions, not for requests."""
 
-    def reply(self, request: Request, body: bytes) -> Reply:
+    async def reply(self, request: Request, body: bytes) -> Reply:
         host, origin = request.header("Host"), request.header("Origin")
         if host is not None and not self._is_ours(host):
             return _refusal(HTTPStatus.FORBIDDEN, "unknown Host: use an IP address, or the name in `listen`")
         if origin is not None and origin.partition("://")[2] != host:
             return _refusal(HTTPStatus.FORBIDDEN, "a web page from another Origin may not call this daemon")
         if request.path in (b"/", b"/RPC2"):
-            return self._rpc(request, body)
+            return await self._rpc(request, body)
         if request.path == b"/health":
             return self._health(request)
         return _refusal(HTTPStatus.NOT_FOUND, "this daemon serves XML-RPC at / and /RPC2, and /health")
@@ -119,7 +127,7 @@ class Site(http.HTTPFactory):
             return match["name"] in self._names
         return True
 
-    def _rpc(self, request: Request, body: bytes) -> Reply:
+    async def _rpc(self, request: Request, body: bytes) -> Reply:
         if request.method != b"POST":
             return _refusal(HTTPStatus.METHOD_NOT_ALLOWED, "XML-RPC calls are POSTed here", allow="POST")
         # A browser sends XML to another origin only after asking, and we never agree.
@@ -128,7 +136,7 @@ class Site(http.HTTPFactory):
             "application/xml",
         ):
             return _refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Content-Type must be text/xml")
-        return Reply(HTTPStatus.OK, self._answer(body), _XML)
+        return Reply(HTTPStatus.OK, await self._answer(body), _XML)
 
     def _health(self, request: Request) -> Reply:
         if request.method not in (b"GET", b"HEAD"):

@@ -1,5 +1,6 @@
 """XML-RPC documents to values and back."""
 
+import html
 import re
 import xmlrpc.client
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from haizea_rm.model.errors import HaizeaError, InputError
 
 MAX_NESTING = 64  # XML elements; a multicall of requests with roles needs 25
 
+_HEAD, _TAIL = '<?xml version="1.0"?>\n<methodResponse>', "</methodResponse>\n"
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -40,10 +42,15 @@ class _Writer(xmlrpc.client.Marshaller):
         tag = "int" if xmlrpc.client.MININT <= value <= xmlrpc.client.MAXINT else "i8"
         write(f"<value><{tag}>{value}</{tag}></value>")
 
+    def _text(self, value: str, write: Callable[[str], object]) -> None:
+        # A parser would refuse a control character, and read a carriage return as a line feed.
+        text = _NOT_XML.sub("\ufffd", html.escape(value, quote=False)).replace("\r", "&#13;")
+        write(f"<value><string>{text}</string></value>")
+
     def _encoded(self, value: Encoded, write: Callable[[str], object]) -> None:
         write(value.xml)
 
-    dispatch = xmlrpc.client.Marshaller.dispatch | {int: _integer, Encoded: _encoded}  # type: ignore[assignment]
+    dispatch = xmlrpc.client.Marshaller.dispatch | {int: _integer, str: _text, Encoded: _encoded}  # type: ignore[assignment]
 
 
 def decode_call(body: bytes) -> tuple[str, tuple[object, ...]]:
@@ -65,10 +72,7 @@ def decode_call(body: bytes) -> tuple[str, tuple[object, ...]]:
 
 
 def encode(value: object) -> Encoded:
-    parts: list[str] = []
-    _Writer.dispatch[type(value)](_Writer(allow_none=True), value, parts.append)  # type: ignore[operator]
-    # A parser would refuse a control character, and read a carriage return as a line feed.
-    return Encoded(_NOT_XML.sub("\ufffd", "".join(parts)).replace("\r", "&#13;"))
+    return Encoded(_xml(value))
 
 
 def encode_fault(error: HaizeaError) -> Encoded:
@@ -76,12 +80,15 @@ def encode_fault(error: HaizeaError) -> Encoded:
 
 
 def response(result: object) -> bytes:
-    return _document(f"<params><param>{encode(result).xml}</param></params>")
+    return _xml(result, f"{_HEAD}<params><param>", f"</param></params>{_TAIL}").encode()
 
 
 def fault_response(error: HaizeaError) -> bytes:
-    return _document(f"<fault>{encode_fault(error).xml}</fault>")
+    return _xml(encode_fault(error), f"{_HEAD}<fault>", f"</fault>{_TAIL}").encode()
 
 
-def _document(content: str) -> bytes:
-    return f'<?xml version="1.0"?>\n<methodResponse>{content}</methodResponse>\n'.encode()
+def _xml(value: object, before: str = "", after: str = "") -> str:
+    """Joined only once: an answer may be tens of megabytes."""
+    parts = [before]
+    _Writer.dispatch[type(value)](_Writer(allow_none=True), value, parts.append)  # type: ignore[operator]
+    return "".join([*parts, after])

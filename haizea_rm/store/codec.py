@@ -93,11 +93,7 @@ def _encode_request(request: Request) -> Json:
     return {"start": request.start} | _filled(
         type=request.type,
         duration=request.duration,
-        roles=[
-            _filled(name=role.name, count=role.count, tags=sorted(role.tags), image=role.image)
-            | _encode_resources(role.size)
-            for role in request.roles
-        ],
+        roles=[_encode_role(role) for role in request.roles],
         preemptible=request.preemptible,
         on_preempt=request.on_preempt,
         image=request.image,
@@ -105,6 +101,10 @@ def _encode_request(request: Request) -> Json:
         name=request.name,
         owner=request.owner,
         request_id=request.request_id,
+        ssh_key=request.ssh_key,
+        user_data=request.user_data,
+        keep_disk=request.keep_disk,
+        note=request.note,
     )
 
 
@@ -112,16 +112,7 @@ def _decode_request(data: Json) -> Request:
     return Request(
         type=LeaseType(data["type"]),
         duration=data["duration"],
-        roles=tuple(
-            Role(
-                name=role.get("name", ""),
-                count=role["count"],
-                size=_decode_resources(role),
-                tags=frozenset(role.get("tags", ())),
-                image=role.get("image", ""),
-            )
-            for role in data["roles"]
-        ),
+        roles=tuple(map(_decode_role, data["roles"])),
         start=data.get("start"),
         preemptible=data.get("preemptible", False),
         on_preempt=OnPreempt(data["on_preempt"]),
@@ -130,6 +121,27 @@ def _decode_request(data: Json) -> Request:
         name=data.get("name", ""),
         owner=data.get("owner", ""),
         request_id=data.get("request_id", ""),
+        ssh_key=data.get("ssh_key", ""),
+        user_data=data.get("user_data", ""),
+        keep_disk=data.get("keep_disk", False),
+        note=data.get("note", ""),
+    )
+
+
+def _encode_role(role: Role) -> Json:
+    return _encode_resources(role.size) | _filled(
+        name=role.name, count=role.count, tags=sorted(role.tags), image=role.image, image_size=role.image_size
+    )
+
+
+def _decode_role(data: Json) -> Role:
+    return Role(
+        name=data.get("name", ""),
+        count=data["count"],
+        size=_decode_resources(data),
+        tags=frozenset(data.get("tags", ())),
+        image=data.get("image", ""),
+        image_size=data.get("image_size", 0),
     )
 
 

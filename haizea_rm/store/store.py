@@ -1,6 +1,6 @@
 """Reads and writes leases and hosts. Every method is one transaction, and raises StoreError if it fails."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -55,13 +55,16 @@ class Store:
             return None
         return next(iter(self._select(_GET_LEASE, key=lease_id)), None)
 
-    def find(self, search: Search) -> list[Lease]:
-        query = select(_leases.c.data).where(_leases.c.id > min(search.after_id, self.last_id))
+    def find(self, search: Search, loaded: Mapping[int, Lease]) -> list[Lease]:
+        """`loaded` are leases that the caller holds already, which need no decoding."""
+        query = select(_leases.c.id, _leases.c.data).where(_leases.c.id > min(search.after_id, self.last_id))
         wanted = {"state": search.state, "type": search.type, "owner": search.owner}
         query = query.filter_by(**{name: value for name, value in wanted.items() if value is not None})
         if not search.finished:
             query = query.filter_by(live=True).where(_leases.c.state.not_in(FINISHED))
-        return self._select(query.order_by(_leases.c.id).limit(search.limit))
+        with self._transaction("read") as connection:
+            rows = connection.execute(query.order_by(_leases.c.id).limit(search.limit))
+            return [loaded.get(lease_id) or codec.decode_lease(text) for lease_id, text in rows]
 
     def find_request(self, owner: str, request_id: str) -> int | None:
         with self._transaction("read") as connection:

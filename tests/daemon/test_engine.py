@@ -1,5 +1,6 @@
 import logging
 import resource
+import xmlrpc.client
 from contextlib import contextmanager
 
 import pytest
@@ -69,12 +70,7 @@ def test_a_reservation_that_leaves_no_time_to_save_is_refused_with_the_earliest_
 
 
 def test_a_driver_hears_of_a_lease_only_after_the_commit_and_the_reply(site):
-    site.dispatcher.answer(
-        b"<methodCall><methodName>create_lease</methodName><params><param><value><struct>"
-        b"<member><name>start</name><value>now</value></member>"
-        b"<member><name>duration</name><value>1h</value></member>"
-        b"</struct></value></param></params></methodCall>"
-    )
+    assert site.send(xmlrpc.client.dumps(({"start": "now", "duration": 60},), "create_lease").encode()).called
     assert (site.engine.store.get(1).id, site.driver.calls) == (1, [])
     site.clock.advance(0)
     assert site.driver.calls == [(seconds("09:00"), "start", 1, 1)]
@@ -100,7 +96,7 @@ def test_a_step_back_repeats_nothing(site):
     site.run_until("09:20")
     site.step = -3600
     site.run_until("09:29:59")
-    assert site.states(running, coming)[0] == "Active"
+    assert site.states(running) == ["Active"]
     assert site.driver.times("start", coming) == []
     site.run_until("11:00")
     assert site.driver.times("start", running) == [seconds("09:10")]

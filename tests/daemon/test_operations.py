@@ -169,6 +169,15 @@ def test_a_long_listing_must_be_paged(history, monkeypatch, limit, value):
     assert ids(history.get_leases({"after_id": 4})) == [5]
 
 
+def test_a_listing_lets_other_work_go_on_and_shows_the_moment_it_was_asked_for(site):
+    lease = site.book("10:00")
+    listing = site.send(xmlrpc.client.dumps((), "get_leases").encode())
+    assert site.send(xmlrpc.client.dumps((lease,), "cancel_lease").encode()).called
+    assert not listing.called
+    assert site.states(lease) == ["Cancelled"]
+    assert xmlrpc.client.loads(listing.result)[0][0][0]["state_name"] == "Scheduled"
+
+
 @pytest.mark.parametrize(
     ("method", "arguments", "code", "text"),
     [

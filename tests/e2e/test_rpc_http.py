@@ -91,3 +91,10 @@ def test_a_large_body_is_refused_before_it_is_sent(http):
     headers = XML | {"Content-Length": str(2**40), "Expect": "100-continue"}
     with fault(400, "too large"):
         xmlrpc.client.loads(ask(http, "POST", "/", b"", headers)[1])
+
+
+def test_a_client_may_leave_before_its_answer(http, daemon):
+    calls = [{"methodName": "test_func"}] * 1000
+    http.request("POST", "/", xmlrpc.client.dumps((calls,), "system.multicall"), XML)
+    http.close()
+    assert daemon.rpc.system.multicall(calls) == [[0]] * 1000

@@ -27,7 +27,7 @@ FULL = Lease(
     request=Request(
         type=LeaseType.RESERVATION,
         duration=UNLIMITED,
-        roles=(Role("head", 2, SIZE, frozenset({"a100", "ssd"}), "head.img"),),
+        roles=(Role("head", 2, SIZE, frozenset({"a100", "ssd"}), "head.img", 700),),
         start=100,
         preemptible=True,
         on_preempt=OnPreempt.REQUEUE,
@@ -36,6 +36,10 @@ FULL = Lease(
         name="Zoë's \"class\"'; --",
         owner="ana",
         request_id="r-1",
+        ssh_key="ssh-ed25519 AAAA",
+        user_data="#cloud-config\n",
+        keep_disk=True,
+        note="requeued if preempted",
     ),
     submitted=10,
     state=State.MIGRATING,
@@ -116,7 +120,7 @@ def test_history_is_kept_but_not_loaded_and_its_ids_stay_used(store):
 )
 def test_find(store, search, ids):
     store.save([FULL, Lease(2, PLAIN, 0), Lease(3, PLAIN, 0, State.CANCELLED, vms=FULL.vms)])
-    assert [lease.id for lease in store.find(search)] == ids
+    assert [lease.id for lease in store.find(search, {})] == ids
 
 
 def test_hosts_that_leave_keep_their_ids(store):

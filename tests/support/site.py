@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import yaml
+from twisted.internet.defer import Deferred
 from twisted.internet.task import Clock
 
 from haizea_rm.daemon.operations import Operations
@@ -54,7 +55,7 @@ class Site:
         store = Store(self._stack.enter_context(open_state(config.state)))
         self.engine = build_engine(config, store, self.driver, self.clock, self.wall)
         self.engine.start(config.hosts)
-        self.dispatcher = Dispatcher(Operations(self.engine, config.timezone))
+        self.dispatcher = Dispatcher(Operations(self.engine, config.timezone), self.clock)
         self.clock.advance(0)
 
     def close(self):
@@ -65,9 +66,13 @@ class Site:
 
     def request(self, host, handler, body, verbose):
         """What makes this a transport for ServerProxy."""
-        answer = self.dispatcher.answer(body)
+        answer = self.send(body)
         self.clock.advance(0)
-        return xmlrpc.client.loads(answer)[0]
+        return xmlrpc.client.loads(answer.result)[0]
+
+    def send(self, body):
+        """A Deferred answer, with no turn of the clock."""
+        return Deferred.fromCoroutine(self.dispatcher.answer(body))
 
     def wait(self, duration):
         end = self.clock.seconds() + duration
