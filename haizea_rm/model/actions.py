@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.placement import Vm
 from haizea_rm.model.request import Request
 
@@ -22,3 +23,17 @@ class Action(NamedTuple):
     serial: int
     vms: tuple[Vm, ...]
     request: Request
+    last: bool = False  # for a stop: the lease is over, and will not be tried again
+
+
+class Transfer(NamedTuple):
+    """Copy an image from the repository into hosts' caches. One is in flight at a time."""
+
+    image: str
+    size: int  # MB
+    hosts: HostSet
+
+
+class Eviction(NamedTuple):
+    image: str
+    hosts: HostSet

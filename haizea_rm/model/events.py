@@ -1,10 +1,11 @@
 """What goes into the scheduler, and what comes out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from haizea_rm.model.actions import Action
-from haizea_rm.model.hosts import Host
+from haizea_rm.model.actions import Action, Eviction, Transfer
+from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import Request
 
@@ -24,6 +25,7 @@ class Cancel:
 class VmEnded:
     lease_id: int
     vm_id: int | None = None  # None: all of them
+    crash: str = ""  # what happened, unless it ended in an orderly way
 
 
 @dataclass(slots=True)
@@ -37,6 +39,19 @@ class ActionFailed:
 
     action: Action
     cause: str
+    hosts: HostSet = 0  # where it failed; the lease avoids them from now on
+
+
+@dataclass(slots=True)
+class TransferEnded:
+    transfer: Transfer
+    failure: str = ""
+
+
+@dataclass(slots=True)
+class ImagesFound:
+    host_id: int
+    images: Mapping[str, int]  # MB by name, of all that its cache holds
 
 
 @dataclass(slots=True)
@@ -54,13 +69,16 @@ class QueuePass:
     """Start the waiting work that can start."""
 
 
-Event: TypeAlias = Submit | Cancel | VmEnded | ActionDone | ActionFailed | HostsChanged | Tick | QueuePass
+Report: TypeAlias = ActionDone | ActionFailed | TransferEnded | ImagesFound
+Event: TypeAlias = Submit | Cancel | VmEnded | Report | HostsChanged | Tick | QueuePass
 
 
 @dataclass(slots=True)
 class Outcome:
-    """Store `changed` first; only then reply, and carry out `actions`."""
+    """Store `changed` first; only then reply, and carry out the rest."""
 
     changed: dict[int, Lease] = field(default_factory=dict)
     actions: list[Action] = field(default_factory=list)
+    evictions: list[Eviction] = field(default_factory=list)
+    transfers: list[Transfer] = field(default_factory=list)  # after the evictions, which make room for them
     decisions: list[tuple[int, str]] = field(default_factory=list)  # lease id, and a line for the log

@@ -22,6 +22,8 @@ class Host(NamedTuple):
     capacity: Resources
     tags: frozenset[str] = frozenset()
     state: HostState = HostState.UP
+    reason: str = ""  # why it is not up
+    unhealthy: bool = False  # a health check put it down, so a passed one brings it back
 
 
 def host_set(ids: Iterable[int]) -> HostSet:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from haizea_rm.model.actions import ActionKind
+from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.placement import Placement, Vm
 from haizea_rm.model.request import Request
 from haizea_rm.model.states import FINISHED, TRANSITIONS, IllegalTransitionError, State
@@ -60,6 +61,14 @@ class Lease:
     ended: int | None = None
     reason: str = ""
     past: tuple[Phase, ...] = ()
+    staged: bool = False  # it is Preparing, and its images have reached its hosts
+    failures: int = 0  # of its actions and transfers
+    avoid: HostSet = 0  # where they failed
+
+    @property
+    def at_risk(self) -> bool:
+        """Whether it is a promise for which there are no hosts."""
+        return self.slot is not None and not self.slot.placement
 
     @property
     def finished(self) -> bool:

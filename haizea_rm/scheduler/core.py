@@ -1,6 +1,8 @@
 """The scheduler: events in, changes and actions out. It reads no clock and does no I/O."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from operator import or_
 
 from haizea_rm.model.actions import Action, ActionKind
 from haizea_rm.model.errors import ConflictError, NotFoundError
@@ -16,10 +18,10 @@ from haizea_rm.model.events import (
     Tick,
     VmEnded,
 )
-from haizea_rm.model.hosts import Host
+from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.request import LeaseType, Request
-from haizea_rm.model.settings import Overheads, Policy
+from haizea_rm.model.settings import Imaging, Overheads, Policy
 from haizea_rm.model.states import WAITING, State
 from haizea_rm.model.verdict import Verdict
 from haizea_rm.scheduler import lifecycle, promises, wording
@@ -39,6 +41,7 @@ class Scheduler:
         overheads: Overheads,
         show_time: Callable[[int], str],
         leases: Iterable[Lease] = (),
+        imaging: Imaging = Imaging(),  # noqa: B008 - a tuple
     ) -> None:
         """`leases` are the live ones of an earlier run, and `hosts` as they were then."""
         self.ledger = Ledger(hosts, policy, overheads, show_time, leases)
@@ -67,6 +70,18 @@ class Scheduler:
 
     def queue(self) -> list[Lease]:
         return [waiter.lease for waiter in self.ledger.line if waiter.lease.state in WAITING]
+
+    def suspendable(self, request: Request) -> bool:
+        return self.ledger.timing.suspendable(request)
+
+    def next_beginning(self, after: int) -> int | None:
+        """When the next slot after that time begins."""
+        return self.ledger.table.next_beginning(after)
+
+    def hosts_due(self, after: int, until: int) -> HostSet:
+        """The hosts of the slots that begin in that time, `until` included."""
+        holds = self.ledger.table.beginning(after + 1, until + 1)
+        return reduce(or_, (hold.hosts for hold in holds), 0)
 
     def unconfirmed_actions(self) -> list[Action]:
         return [lifecycle.unconfirmed(lease) for lease in self.ledger.in_flight.values()]
@@ -114,7 +129,8 @@ class Scheduler:
         step_back, ledger.now = ledger.now - now, now
         if step_back > 0:
             for hold in list(ledger.table.holds.values()):
-                if not hold.movable:
+                if hold.lease.vms:
+                    hold.lease.since = min(hold.lease.since, now)
                     hold.lease.slot = _stepped_back(hold.lease, hold.slot, step_back, now)
                     ledger.record(hold.lease)
             ledger.stirred = True

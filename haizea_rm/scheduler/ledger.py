@@ -31,7 +31,7 @@ class Ledger:
         self.timing = Timing(policy, overheads)
         self.show_time = show_time
         self.leases = {lease.id: lease for lease in sorted(leases, key=lambda lease: lease.id)}
-        self.now = max((lease.since for lease in self.leases.values()), default=0)
+        self.now = max((lease.since for lease in self.leases.values() if lease.slot and lease.vms), default=0)
         self.outcome = Outcome()
         self.use_hosts(hosts)
 

@@ -100,7 +100,7 @@ def unconfirmed(lease: Lease) -> Action:
         vms += lease.leaving
     elif kind is ActionKind.REMOVE:
         vms = lease.leaving
-    return Action(kind, lease.id, lease.serial, vms, lease.request)
+    return Action(kind, lease.id, lease.serial, vms, lease.request, lease.finished)
 
 
 def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
@@ -184,7 +184,7 @@ def _make_up_for_lateness(ledger: Ledger, lease: Lease, slot: Slot) -> None:
 
 
 def _preempt(ledger: Ledger, lease: Lease, slot: Slot) -> None:
-    next_up = sorted(hold.lease.id for hold in ledger.table.beginning_at(slot.end))
+    next_up = sorted(hold.lease.id for hold in ledger.table.beginning(slot.end, slot.end + 1))
     cause = f"preempted for {wording.leases(next_up) if next_up else 'work that came before it'}"
     lease.preemptions += 1
     if ledger.timing.suspendable(lease.request):

@@ -89,11 +89,17 @@ class SlotTable:
             if hold.end > begin
         ]
 
-    def beginning_at(self, time: int) -> list[Hold]:
+    def next_beginning(self, after: int) -> int | None:
+        shelves = self._shelves.values()
+        return min(
+            (begins[bisect_right(begins, after)] for begins, _ in shelves if begins[-1] > after), default=None
+        )
+
+    def beginning(self, since: int, before: int) -> list[Hold]:
         return [
             hold
             for begins, holds in self._shelves.values()
-            for hold in holds[bisect_left(begins, time) : bisect_right(begins, time)]
+            for hold in holds[bisect_left(begins, since) : bisect_left(begins, before)]
         ]
 
 

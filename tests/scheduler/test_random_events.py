@@ -1,0 +1,176 @@
+"""Random events on mixed hosts. The pool checks the invariants after each."""
+
+from copy import deepcopy
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+from haizea_rm.model.errors import ConflictError
+from haizea_rm.model.events import ActionFailed, Tick, VmEnded
+from haizea_rm.model.lease import PhaseKind
+from haizea_rm.model.request import LeaseType, OnPreempt
+from haizea_rm.model.settings import CONSERVATIVE, Suspension
+from haizea_rm.model.states import State
+from tests.support.pool import Pool, best_effort, host, immediate, reservation, role
+
+MIXED_HOSTS = [host(), host(2, 2048), host(4, 4096, ["fast"]), host(4, 2048, ["fast", "big"], gpu=2)]
+SHAPES = [{}, {"cpu": 0.5, "mem": 512}, {"cpu": 2}, {"tags": ["fast"]}, {"gpu": 1, "mem": 256}, {"mem": 2048}]
+
+seconds = st.sampled_from([1, 2, 7, 20, 21, 45, 100, 300, 301, 900, 2500])
+roles = st.lists(st.tuples(st.integers(1, 4), st.sampled_from(SHAPES)), min_size=1, max_size=2).map(
+    lambda parts: [role(count, f"r{n}", **shape) for n, (count, shape) in enumerate(parts)]
+)
+number = st.integers(0, 50)
+ordinary = st.one_of(
+    st.tuples(st.just("queue"), seconds, roles, st.sampled_from([*OnPreempt, OnPreempt.SUSPEND, None])),
+    st.tuples(st.just("queue"), st.just(2500), roles, st.just(OnPreempt.SUSPEND)),
+    st.tuples(st.just("reserve"), seconds, roles, seconds),
+    st.tuples(st.just("at_once"), seconds, roles),
+    st.tuples(st.just("wait"), seconds),
+    st.tuples(st.just("cancel"), number),
+    st.tuples(st.just("end"), number, st.none() | st.integers(1, 3)),
+    st.tuples(st.just("restart")),
+    st.tuples(st.just("look")),
+)
+mishaps = st.one_of(
+    st.tuples(
+        st.just("slow"), number, st.sampled_from(["start", "suspend", "resume", "stop", "remove"]), seconds
+    ),
+    st.tuples(st.just("fail"), number),
+    st.tuples(st.just("set_host"), number, st.sampled_from(["up", "draining", "down"])),
+    st.tuples(st.just("step_clock"), seconds, st.sampled_from([-1, 1])),
+)
+sites = st.fixed_dictionaries(
+    {
+        "hosts": st.lists(st.sampled_from(MIXED_HOSTS), min_size=2, max_size=5),
+        "migration": st.booleans(),
+        "boot": st.sampled_from([0, 0, 5]),
+        "shutdown": st.sampled_from([0, 0, 3, 30]),
+    }
+)
+quick = settings(
+    max_examples=20,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.generate],  # shrinking a long history takes minutes
+)
+every_mode = pytest.mark.parametrize(
+    ("planned_slots", "suspension"),
+    [(slots, mode) for slots in (0, 1, 3, CONSERVATIVE) for mode in Suspension],
+)
+
+
+class Player:
+    def __init__(self, pool):
+        self.pool = pool
+        self.interrupted = set()
+
+    def play(self, steps):
+        for name, *arguments in steps:
+            getattr(self, name)(*arguments)
+
+    def queue(self, duration, roles, on_preempt):
+        self._ask(best_effort(duration, roles, bool(on_preempt), on_preempt=on_preempt or OnPreempt.SUSPEND))
+
+    def reserve(self, duration, roles, notice):
+        self._ask(reservation(self.pool.now + notice - 1, duration, roles))
+
+    def at_once(self, duration, roles):
+        self._ask(immediate(duration, roles))
+
+    def wait(self, seconds):
+        self.pool.run_until(self.pool.now + seconds)
+
+    def cancel(self, number):
+        if lease := self._pick(number, lambda lease: not lease.finished):
+            self.interrupted.add(lease.id)
+            self.pool.cancel(lease.id)
+
+    def end(self, number, vm_id):
+        if lease := self._pick(
+            number, lambda lease: lease.vms and lease.state not in (State.READY, State.QUEUED)
+        ):
+            self.interrupted.add(lease.id)
+            self.pool.do(VmEnded(lease.id, vm_id and min(vm_id, lease.request.numnodes)))
+
+    def restart(self):
+        self.pool.restart()
+        self.wait(0)
+
+    def look(self):
+        before = deepcopy(self.pool.leases)
+        assert all(self.pool.reason(lease.id) for lease in self.pool.scheduler.queue())
+        assert self.pool.leases == before
+
+    def slow(self, number, kind, seconds):
+        self.pool.delays[number % (len(self.pool.leases) + 2), kind] = seconds
+
+    def fail(self, number):
+        if self.pool.pending:
+            _, action = self.pool.pending[number % len(self.pool.pending)]
+            self.pool.do(ActionFailed(action, "it broke"))
+
+    def set_host(self, number, state):
+        self.pool.set_host(number % len(self.pool.hosts) + 1, state)
+
+    def step_clock(self, seconds, sign):
+        self.pool.now += sign * seconds
+        self.pool.do(Tick())
+
+    def _pick(self, number, wanted):
+        leases = [lease for lease in self.pool.scheduler.leases.values() if wanted(lease)]
+        return leases[number % len(leases)] if leases else None
+
+    def _ask(self, request):
+        pool = self.pool
+        before, verdict = deepcopy(pool.leases), pool.check(request)
+        if verdict.fits:
+            pool.submit(request)
+            return
+        with pytest.raises(ConflictError) as refusal:
+            pool.submit(request)
+        assert str(refusal.value) == verdict.reason != ""
+        assert pool.leases == before
+        for start, numnodes in verdict.alternatives:
+            if numnodes == request.numnodes:
+                assert pool.check(reservation(start, request.duration, request.roles)).fits
+
+
+@every_mode
+@quick
+@given(site=sites, steps=st.lists(ordinary, min_size=15, max_size=40))
+def test_every_promise_is_kept_and_all_work_is_done(planned_slots, suspension, site, steps):
+    pool = Pool(**site, planned_slots=planned_slots, suspension=suspension)
+    player = Player(pool)
+    player.play(steps)
+    player.wait(10**6)
+
+    assert not pool.scheduler.leases
+    for lease in pool.leases.values():
+        request = lease.request
+        if request.type is LeaseType.RESERVATION and lease.started is not None:
+            assert lease.started == request.start
+        if lease.id in player.interrupted or (lease.preemptions and request.on_preempt is OnPreempt.CANCEL):
+            continue
+        assert (lease.state, lease.worked) == (State.DONE, request.duration)
+        if pool.scheduler.ledger.timing.suspendable(request) or not request.preemptible:
+            runs = [phase.end - phase.start for phase in lease.past if phase.kind is PhaseKind.RUN]
+            assert sum(runs) == request.duration
+        assert request.preemptible or not lease.preemptions
+
+
+@every_mode
+@quick
+@given(site=sites, steps=st.lists(ordinary | ordinary | mishaps, min_size=15, max_size=40))
+def test_nothing_is_left_hanging_after_mishaps(planned_slots, suspension, site, steps):
+    pool = Pool(**site, planned_slots=planned_slots, suspension=suspension)
+    player = Player(pool)
+    player.play(steps)
+    pool.delays.clear()
+    player.play([("set_host", number, "up") for number in range(len(pool.hosts))])
+    player.wait(10**6)
+
+    assert not pool.scheduler.leases
+    assert all(lease.reason for lease in pool.leases.values() if lease.state is not State.DONE)
