@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.hosts import Host, HostState, host_ranges
+from haizea_rm.model.hosts import Host, HostSet, HostState, host_ranges
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
 from haizea_rm.model.placement import Share, Vm
 from haizea_rm.model.request import LeaseType, OnPreempt, Request, Role
@@ -32,6 +32,9 @@ def encode_lease(lease: Lease) -> str:
         worked=lease.worked,
         preemptions=lease.preemptions,
         reason=lease.reason,
+        staged=lease.staged,
+        failures=lease.failures,
+        avoid=_encode_hosts(lease.avoid),
         past=[
             {"kind": phase.kind, "start": phase.start, "end": phase.end, "vms": _encode_vms(phase.vms)}
             for phase in lease.past
@@ -67,6 +70,9 @@ def decode_lease(text: str) -> Lease:
         started=data.get("started"),
         ended=data.get("ended"),
         reason=data.get("reason", ""),
+        staged=data.get("staged", False),
+        failures=data.get("failures", 0),
+        avoid=_decode_hosts(data.get("avoid", ())),
         past=tuple(
             Phase(PhaseKind(phase["kind"]), phase["start"], phase["end"], _decode_vms(phase["vms"]))
             for phase in data.get("past", ())
@@ -75,13 +81,20 @@ def decode_lease(text: str) -> Lease:
 
 
 def encode_host(host: Host) -> str:
-    return _dumps(_filled(state=host.state, tags=sorted(host.tags)) | _encode_resources(host.capacity))
+    data = _filled(state=host.state, tags=sorted(host.tags), reason=host.reason, unhealthy=host.unhealthy)
+    return _dumps(data | _encode_resources(host.capacity))
 
 
 def decode_host(host_id: int, name: str, text: str) -> Host:
     data = json.loads(text)
     return Host(
-        host_id, name, _decode_resources(data), frozenset(data.get("tags", ())), HostState(data["state"])
+        id=host_id,
+        name=name,
+        capacity=_decode_resources(data),
+        tags=frozenset(data.get("tags", ())),
+        state=HostState(data["state"]),
+        reason=data.get("reason", ""),
+        unhealthy=data.get("unhealthy", False),
     )
 
 
@@ -156,20 +169,24 @@ def _decode_resources(data: Json) -> Resources:
 def _encode_slot(slot: Slot) -> Json:
     return _filled(cut=slot.cut, granted=slot.granted) | {
         "times": [slot.begin, slot.start, slot.stop, slot.end],
-        "placement": [
-            [share.role, share.per_host, [[ids.start, ids.stop] for ids in host_ranges(share.hosts)]]
-            for share in slot.placement
-        ],
+        "placement": [[share.role, share.per_host, _encode_hosts(share.hosts)] for share in slot.placement],
     }
 
 
 def _decode_slot(data: Json) -> Slot:
     begin, start, stop, end = data["times"]
     placement = tuple(
-        Share(role, per_host, sum((1 << above) - (1 << first) for first, above in ranges))
-        for role, per_host, ranges in data["placement"]
+        Share(role, per_host, _decode_hosts(ranges)) for role, per_host, ranges in data["placement"]
     )
     return Slot(begin, start, stop, end, placement, data.get("cut", False), data.get("granted", 0))
+
+
+def _encode_hosts(hosts: HostSet) -> list[list[int]]:
+    return [[ids.start, ids.stop] for ids in host_ranges(hosts)]
+
+
+def _decode_hosts(ranges: Iterable[list[int]]) -> HostSet:
+    return sum((1 << above) - (1 << first) for first, above in ranges)
 
 
 def _encode_vms(vms: Iterable[Vm]) -> list[list[int]]:

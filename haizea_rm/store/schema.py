@@ -1,6 +1,6 @@
 """The tables as they are today. A change here needs a migration."""
 
-from sqlalchemy import Boolean, Column, Index, Integer, MetaData, Table, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, text
 
 VERSION_TABLE = "haizea_format"
 
@@ -39,4 +39,28 @@ hosts = Table(
     Column("name", Text, nullable=False, unique=True),
     Column("present", Boolean, nullable=False),
     Column("data", Text, nullable=False),
+)
+
+# One row, made with the store. Drivers mark their VMs with it, so that two sites can share a host.
+site = Table("site", metadata, Column("id", Text, primary_key=True))
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("admin", Boolean, nullable=False),
+    Column("token_hash", Text, nullable=False),
+)
+
+# What people asked for and got. `subject` is the id of a lease or a host, as `kind` says.
+changes = Table(
+    "changes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("subject", Integer, nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("who", Text, nullable=False),
+    Column("what", Text, nullable=False),
+    Index("changes_by_subject", "kind", "subject"),
 )

@@ -2,19 +2,20 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, Select, bindparam, column, func, select, table
-from sqlalchemy.exc import DBAPIError
 
-from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import FINISHED, State
 from haizea_rm.store import codec, schema
+from haizea_rm.store.transactions import StoreError as StoreError
+from haizea_rm.store.transactions import transaction
 
-_leases, _hosts = schema.leases, schema.hosts
+_leases, _hosts, _changes = schema.leases, schema.hosts, schema.changes
 _format = table(schema.VERSION_TABLE, column("version_num"))
 
 # Built once: making a statement costs more than running it.
@@ -24,10 +25,22 @@ _GET_LEASE = select(_leases.c.data).where(_leases.c.id == bindparam("key"))
 _FIND_REQUEST = select(_leases.c.id).where(
     _leases.c.owner == bindparam("owner"), _leases.c.request_id == bindparam("request_id")
 )
+_INSERT_CHANGE = _changes.insert()
+_GET_CHANGES = (
+    select(_changes.c["kind", "subject", "time", "who", "what"])
+    .filter_by(kind=bindparam("kind"), subject=bindparam("subject"))
+    .order_by(_changes.c.id)
+)
 
 
-class StoreError(UnavailableError):
-    pass
+class Change(NamedTuple):
+    """Something that a person did."""
+
+    kind: Literal["lease", "host"]
+    subject: int  # its id
+    time: int
+    who: str
+    what: str
 
 
 class Search(NamedTuple):
@@ -43,10 +56,17 @@ class Store:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.last_id = 0  # the highest lease id in the store, known from `load` on
+        self._change: Change | None = None
+
+    @cached_property
+    def site_id(self) -> str:
+        """A UUID's hex digits, made with the store."""
+        with transaction(self._connection, "read") as connection:
+            return str(connection.execute(select(schema.site.c.id)).scalar_one())
 
     def load(self) -> list[Lease]:
         """The live leases, by id."""
-        with self._transaction("read") as connection:
+        with transaction(self._connection, "read") as connection:
             self.last_id = connection.scalar(select(func.max(_leases.c.id))) or 0
         return self._select(select(_leases.c.data).filter_by(live=True).order_by(_leases.c.id))
 
@@ -62,12 +82,12 @@ class Store:
         query = query.filter_by(**{name: value for name, value in wanted.items() if value is not None})
         if not search.finished:
             query = query.filter_by(live=True).where(_leases.c.state.not_in(FINISHED))
-        with self._transaction("read") as connection:
+        with transaction(self._connection, "read") as connection:
             rows = connection.execute(query.order_by(_leases.c.id).limit(search.limit))
             return [loaded.get(lease_id) or codec.decode_lease(text) for lease_id, text in rows]
 
     def find_request(self, owner: str, request_id: str) -> int | None:
-        with self._transaction("read") as connection:
+        with transaction(self._connection, "read") as connection:
             lease_id: int | None = connection.scalar(
                 _FIND_REQUEST, {"owner": owner, "request_id": request_id}
             )
@@ -78,43 +98,51 @@ class Store:
         query = (
             select(_hosts.c.id, _hosts.c.name, _hosts.c.data).filter_by(present=present).order_by(_hosts.c.id)
         )
-        with self._transaction("read") as connection:
+        with transaction(self._connection, "read") as connection:
             return [codec.decode_host(*row) for row in connection.execute(query)]
+
+    def history(self, kind: Literal["lease", "host"], subject: int) -> list[Change]:
+        with transaction(self._connection, "read") as connection:
+            return [
+                Change(*row) for row in connection.execute(_GET_CHANGES, {"kind": kind, "subject": subject})
+            ]
+
+    @contextmanager
+    def recording(self, change: Change) -> Iterator[None]:
+        """The first `save` inside commits the record too. Where nothing is saved, nothing was changed."""
+        self._change = change
+        try:
+            yield
+        finally:
+            self._change = None
 
     def save(self, leases: Collection[Lease], hosts: Iterable[Host] | None = None) -> None:
         """On return all of it is on disk. `hosts`, if given, are all that the site has now."""
         new = [_new_row(lease) for lease in leases if lease.id > self.last_id]
         old = [{"key": lease.id, **_changing(lease)} for lease in leases if lease.id <= self.last_id]
-        with self._transaction("written") as connection:
+        with transaction(self._connection, "written") as connection:
             if new:
                 connection.execute(_INSERT_LEASE, new)
             if old:
                 connection.execute(_UPDATE_LEASE, old)
             if hosts is not None:
                 _replace_hosts(connection, hosts)
+            if self._change:
+                connection.execute(_INSERT_CHANGE, self._change._asdict())
+        self._change = None
         self.last_id = max([self.last_id, *(lease.id for lease in leases)])
 
     def probe(self) -> None:
         """A write that changes nothing, to learn whether writing works."""
-        with self._transaction("written") as connection:
+        with transaction(self._connection, "written") as connection:
             # SQLite skips an update that leaves a row as it was.
             version = connection.scalar(select(_format.c.version_num))
             connection.execute(_format.delete())
             connection.execute(_format.insert().values(version_num=version))
 
     def _select(self, query: Select[Any], **values: object) -> list[Lease]:
-        with self._transaction("read") as connection:
+        with transaction(self._connection, "read") as connection:
             return [codec.decode_lease(text) for text in connection.scalars(query, values)]
-
-    @contextmanager
-    def _transaction(self, verb: str) -> Iterator[Connection]:
-        try:
-            with self._connection.begin():
-                yield self._connection
-        except DBAPIError as error:
-            raise StoreError(f"the store cannot be {verb}: {error.orig}") from error
-        except codec.DAMAGE as error:
-            raise StoreError(f"the store cannot be {verb}: a record is damaged ({error!r})") from error
 
 
 def _changing(lease: Lease) -> dict[str, object]:

@@ -18,7 +18,7 @@ from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import State
 from haizea_rm.store import codec, schema
 from haizea_rm.store.opening import open_state
-from haizea_rm.store.store import Search, Store, StoreError
+from haizea_rm.store.store import Change, Search, Store, StoreError
 
 SIZE = Resources(50, 512, (("fpga", 1), ("gpu", 2)))
 PLAIN = Request(LeaseType.BEST_EFFORT, 60, (Role("", 1, Resources(100, 1024)),))
@@ -55,6 +55,9 @@ FULL = Lease(
     ended=40,
     reason="why",
     past=(Phase(PhaseKind.SUSPEND, 30, 35, (Vm(1, 1, 3, 2),)),),
+    staged=True,
+    failures=2,
+    avoid=host_set([2, 3, 9]),
 )
 
 
@@ -124,10 +127,34 @@ def test_find(store, search, ids):
 
 
 def test_hosts_that_leave_keep_their_ids(store):
-    first, second = Host(1, "a", SIZE, frozenset({"x"}), HostState.DRAINING), Host(2, "b", SIZE)
+    first, second = (
+        Host(1, "a", SIZE, frozenset({"x"}), HostState.DOWN, "no answer", True),
+        Host(2, "b", SIZE),
+    )
+    assert all_filled(first), "a new field needs a value here, and a key in the codec"
     store.save([], [first, second])
     store.save([], [second])
     assert (store.hosts(present=True), store.hosts(present=False)) == ([second], [first])
+
+
+def test_each_store_has_a_site_id_of_its_own_for_good(path):
+    def site_id(path):
+        with open_state(path) as connection:
+            return Store(connection).site_id
+
+    assert site_id(path) == site_id(path) != site_id(path.with_name("other.db"))
+
+
+def test_a_record_is_committed_with_its_change_or_not_at_all(store):
+    booked = Change("lease", 1, 10, "ana", "booked")
+    with store.recording(booked._replace(what="refused")):
+        pass
+    with store.recording(booked._replace(what="failed")), pytest.raises(StoreError):
+        store.save([FULL, FULL])
+    with store.recording(booked):
+        store.save([FULL])
+        store.save([FULL])
+    assert (store.history("lease", 1), store.history("host", 1)) == ([booked], [])
 
 
 def test_the_migrations_build_the_schema_on_a_durable_file(path):

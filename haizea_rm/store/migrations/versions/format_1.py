@@ -1,4 +1,6 @@
-"""Leases and hosts."""
+"""Leases, hosts, users, and who changed what."""
+
+from uuid import uuid4
 
 import sqlalchemy as sa
 from alembic import op
@@ -36,3 +38,21 @@ def upgrade() -> None:
         sa.Column("present", sa.Boolean, nullable=False),
         sa.Column("data", sa.Text, nullable=False),
     )
+    site = op.create_table("site", sa.Column("id", sa.Text, primary_key=True))
+    op.bulk_insert(site, [{"id": uuid4().hex}])
+    op.create_table(
+        "users",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("admin", sa.Boolean, nullable=False),
+        sa.Column("token_hash", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "changes",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("subject", sa.Integer, nullable=False),
+        sa.Column("time", sa.BigInteger, nullable=False),
+        sa.Column("who", sa.Text, nullable=False),
+        sa.Column("what", sa.Text, nullable=False),
+    )
+    op.create_index("changes_by_subject", "changes", ["kind", "subject"])

@@ -1,0 +1,82 @@
+"""Who may sign in. Of a token, only its hash is kept."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
+from haizea_rm.store import schema
+from haizea_rm.store.transactions import failing_as, transaction
+
+TOKEN_BYTES = 32
+_NAME = re.compile(r"[a-z0-9_][a-z0-9._-]{0,63}")  # needs no quoting in a URL
+
+
+class User(NamedTuple):
+    name: str
+    admin: bool
+
+
+class Users:
+    """Names are in lower case, however they are typed. Other processes may change the users at any time."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._known: dict[str, tuple[User, str]] = {}
+        self._version: int | None = None
+
+    def add(self, name: str, *, admin: bool) -> str:
+        """Returns the user's token, which cannot be had again."""
+        if not _NAME.fullmatch(name := fold_name(name)):
+            raise InputError(
+                f"{name[:70]!r} cannot be a user's name: use up to 64 letters, digits and . - _ "
+                "and do not begin with . or -"
+            )
+        if name in self._current():
+            raise ConflictError(f"there is a user {name} already; for a new token, remove and add them again")
+        token = secrets.token_hex(TOKEN_BYTES)
+        with transaction(self._connection, "written") as connection:
+            connection.execute(schema.users.insert().values(name=name, admin=admin, token_hash=_hash(token)))
+        self._version = None
+        return token
+
+    def remove(self, name: str) -> None:
+        with transaction(self._connection, "written") as connection:
+            if not connection.execute(schema.users.delete().filter_by(name=fold_name(name))).rowcount:
+                raise NotFoundError(f"there is no user {name!r}")
+        self._version = None
+
+    def all(self) -> list[User]:
+        return sorted(user for user, _ in self._current().values())
+
+    def authenticate(self, name: str, token: str) -> User | None:
+        """Takes as long for an unknown name as for a wrong token."""
+        given = _hash(token)
+        user, expected = self._current().get(fold_name(name), (None, "-" * len(given)))
+        return user if hmac.compare_digest(given, expected) else None
+
+    def _current(self) -> dict[str, tuple[User, str]]:
+        # The number changes when another connection commits. Every call asks, so it bypasses SQLAlchemy.
+        with failing_as("read"):
+            cursor = self._connection.connection.cursor()
+            cursor.execute("PRAGMA data_version")
+            [(version,)] = cursor.fetchall()
+        if version != self._version:
+            with transaction(self._connection, "read") as connection:
+                rows = connection.execute(select(schema.users))
+                self._known = {row.name: (User(row.name, row.admin), row.token_hash) for row in rows}
+            self._version = version
+        return self._known
+
+
+def fold_name(name: str) -> str:
+    return name.strip().lower()
+
+
+def _hash(token: str) -> str:
+    """A token is too random to guess, so a slow or salted hash would add nothing."""
+    return hashlib.sha256(token.encode()).hexdigest()
