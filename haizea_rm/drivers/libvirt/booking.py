@@ -1,0 +1,40 @@
+"""A request as libvirt hosts can carry it out."""
+
+from haizea_rm.drivers.interface import DriverError
+from haizea_rm.drivers.libvirt.repository import find_image
+from haizea_rm.model.driver_settings import DISK, LibvirtSettings
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.request import OnPreempt, Request, Role
+
+
+def amend(request: Request, settings: LibvirtSettings) -> Request:
+    roles = tuple(
+        _sized(role, settings, f"roles[{index}]." if role.name else "")
+        for index, role in enumerate(request.roles)
+    )
+    image_size = next((role.image_size for role in roles if role.image == request.image), request.image_size)
+    request = request._replace(roles=roles, image_size=image_size)
+    wanted = {name for role in roles for name, _ in role.size.extra}
+    devices = {name for name in wanted if any(name in host.pci for host in settings.hosts.values())}
+    if devices and request.preemptible and request.on_preempt is OnPreempt.SUSPEND:
+        note = (
+            f"a VM with a PCI device ({', '.join(sorted(devices))}) cannot be saved, "
+            "so if this lease is preempted it is requeued and starts afresh"
+        )
+        return request._replace(on_preempt=OnPreempt.REQUEUE, note=note)
+    return request
+
+
+def _sized(role: Role, settings: LibvirtSettings, path: str) -> Role:
+    try:
+        image = find_image(settings.repository, role.image)
+    except DriverError as error:
+        raise InputError(f"{path}vmimage: {error}") from None
+    extra = dict(role.size.extra)
+    if settings.counts_disk:
+        extra[DISK] = max(extra.get(DISK, 0), image.virtual_size)
+    elif DISK in extra:
+        raise InputError(
+            f"{path}disk: this site's hosts declare no disk, so a VM gets its image's {image.virtual_size} MB"
+        )
+    return role._replace(size=role.size._replace(extra=tuple(sorted(extra.items()))), image_size=image.size)

@@ -1,0 +1,205 @@
+"""The driver's calls, on the reactor: each becomes a job for one host, or two."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from twisted.internet.defer import Deferred, DeferredList
+
+from haizea_rm.drivers.interface import DriverError, Guest, Listener, Survey, VmKey
+from haizea_rm.drivers.libvirt import booking, moving
+from haizea_rm.drivers.libvirt import host as on_host
+from haizea_rm.drivers.libvirt.job import Job
+from haizea_rm.drivers.libvirt.link import Link
+from haizea_rm.drivers.libvirt.names import Names
+from haizea_rm.drivers.libvirt.vm import Vm
+from haizea_rm.model.driver_settings import LibvirtSettings
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.request import Request
+
+GRACE = 0.8  # the share of the planned shutdown that a guest gets; the rest is for destroying it
+LONGEST_PROBE = 15  # seconds
+MOST_STUCK = 32  # threads of one host that may outlive their jobs
+FIRST_LOOKUP = 1  # seconds before asking for addresses; the wait grows while some are unknown
+LOOKUP_BACKOFF = 1.25
+LONGEST_LOOKUP = 60
+
+T = TypeVar("T")
+
+
+class LibvirtDriver:
+    def __init__(self, reactor: Any, settings: LibvirtSettings, site_id: str) -> None:
+        self._reactor = reactor
+        self._settings = settings
+        self._names = Names(site_id)
+        self._listener: Listener | None = None
+        self._links: dict[str, Link] = {}  # by host name
+        self._lookups: dict[Link, Any] = {}  # the timer of each one's next search for addresses
+
+    def reconfigure(self, settings: LibvirtSettings) -> None:
+        """A host that is no longer listed keeps its link, so that its VMs can still be stopped."""
+        self._settings = settings
+        for name, link in list(self._links.items()):
+            place = settings.hosts.get(name, link.place)
+            if place.uri == link.place.uri:
+                link.settings, link.place = settings, place
+            else:
+                self._drop(name)
+                if self._listener:
+                    self._reactor.callLater(0, self._listener.reconnected, link.host)
+
+    def amend(self, request: Request) -> Request:
+        return booking.amend(request, self._settings)
+
+    def watch(self, listener: Listener) -> None:
+        self._listener = listener
+
+    def address(self, vm: VmKey) -> str:
+        return next((found for link in self._links.values() if (found := link.addresses.get(vm))), "")
+
+    async def start(self, guest: Guest) -> None:
+        await self._on_vm(_key(guest), [guest.host], lambda vm: vm.start(guest))
+        self._seek_addresses(self._link(guest.host))
+
+    async def suspend(self, guest: Guest) -> None:
+        await self._on_vm(_key(guest), [guest.host], lambda vm: vm.save(guest))
+
+    async def migrate(self, guest: Guest) -> None:
+        if len(hosts := _hosts(guest)) == 2:
+            await self._on_vm(_key(guest), hosts, moving.move_saved)
+
+    async def resume(self, guest: Guest) -> None:
+        await self._on_vm(_key(guest), [guest.host], lambda vm: vm.restore(guest))
+        self._seek_addresses(self._link(guest.host))
+
+    async def move(self, guest: Guest) -> None:
+        if len(hosts := _hosts(guest)) == 2:
+            await self._on_vm(_key(guest), hosts, partial(moving.move_running, guest=guest))
+            self._seek_addresses(self._link(guest.host))
+
+    async def stop(self, guest: Guest) -> None:
+        key, hosts = _key(guest), _hosts(guest)
+        for link in filter(None, (self._links.get(host.name) for host in hosts)):
+            for job in list(link.jobs):
+                if job.vm == key and not job.removes:
+                    job.cut_short("it was stopped meanwhile")
+        grace = GRACE * self._settings.shutdown
+        keep_disk = guest.last and guest.request.keep_disk
+        failure = None
+        for host in reversed(hosts):  # if both have a whole disk, the target's is the newer
+            try:
+                kept = await self._remove(key, host, grace, keep_disk)
+                keep_disk = keep_disk and not kept
+            except DriverError as error:
+                failure = error
+        if failure:
+            raise failure
+
+    async def transfer(self, image: str, size: int, hosts: Sequence[Host]) -> None:
+        async def send(host: Host) -> None:
+            try:
+                await self._on_host(host, partial(on_host.transfer, name=image))
+            except DriverError as error:
+                raise DriverError(f"{host.name}: {error}") from None
+
+        sendings = [Deferred.fromCoroutine(send(host)) for host in hosts]
+        for succeeded, failure in await DeferredList(sendings, consumeErrors=True):
+            if not succeeded:
+                cast(Any, failure).raiseException()
+
+    async def evict(self, image: str, host: Host) -> None:
+        await self._on_host(host, partial(on_host.evict, name=image))
+
+    async def probe(self, host: Host) -> None:
+        await self._on_host(host, on_host.probe, min(self._settings.timeout, LONGEST_PROBE))
+
+    async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey:
+        survey = await self._on_host(host, on_host.survey)
+        self._seek_addresses(self._link(host), afresh=True)
+        return survey
+
+    async def discard(self, vm: VmKey, host: Host) -> None:
+        await self._remove(vm, host, grace=0, keep_disk=False)
+
+    async def close(self) -> None:
+        self._settings = self._settings._replace(hosts={})
+        for name in list(self._links):
+            self._drop(name)
+
+    def _link(self, host: Host) -> Link:
+        if host.name not in self._links:
+            if host.name not in self._settings.hosts:
+                raise DriverError(f"{host.name} is not in the configuration")
+            link = Link(self._reactor, host, self._settings, self._names, lambda: self._listener)
+            self._links[host.name] = link
+        self._links[host.name].host = host
+        return self._links[host.name]
+
+    def _drop(self, name: str) -> None:
+        link = self._links.pop(name)
+        self._cancel_lookup(link)
+        link.close()
+
+    def _on_host(self, host: Host, work: Callable[[Link, Job], T], limit: float = 0) -> Deferred[T]:
+        link = self._link(host)
+        return self._run([link], lambda job: work(link, job), limit or self._settings.timeout)
+
+    def _on_vm(self, key: VmKey, hosts: list[Host], work: Callable[..., None]) -> Deferred[None]:
+        links = [self._link(host) for host in hosts]
+        return self._run(
+            links, lambda job: work(*(Vm(link, job, key) for link in links)), self._settings.timeout, key
+        )
+
+    def _remove(self, key: VmKey, host: Host, grace: float, keep_disk: bool) -> Deferred[bool]:
+        link, limit = self._link(host), self._settings.timeout + grace
+        return self._run([link], lambda job: Vm(link, job, key).remove(grace, keep_disk), limit, key, True)
+
+    def _run(
+        self,
+        links: list[Link],
+        work: Callable[[Job], T],
+        limit: float,
+        vm: VmKey | None = None,
+        removes: bool = False,
+    ) -> Deferred[T]:
+        """A VM's jobs on a host take turns, timed out or not: so nothing older can undo a stop."""
+        for link in links:
+            link.jobs = [job for job in link.jobs if not (job.finished.is_set() and job.over.is_set())]
+            if sum(job.expired for job in link.jobs) >= MOST_STUCK:
+                raise DriverError(f"{link.host.name} has left {MOST_STUCK} calls unanswered")
+        earlier = [job for link in links for job in link.jobs if vm and job.vm == vm]
+        where = " or ".join(link.host.name for link in links)
+        job = Job(self._reactor, where, limit, self._settings.slowest_rate, vm, removes)
+        for link in links:
+            link.jobs.append(job)
+        return job.start(work, earlier)
+
+    def _seek_addresses(self, link: Link, delay: float = FIRST_LOOKUP, afresh: bool = False) -> None:
+        async def look_up() -> None:
+            unknown = [vm for vm in list(link.watched) if afresh or vm not in link.addresses]
+            if unknown:
+                with suppress(DriverError):  # health checks report a host's troubles
+                    await self._on_host(link.host, partial(on_host.look_up_addresses, vms=unknown))
+            if self._lookups.get(link) is timer and unknown:
+                self._seek_addresses(link, min(LOOKUP_BACKOFF * delay, LONGEST_LOOKUP))
+
+        self._cancel_lookup(link)
+        timer = self._lookups[link] = self._reactor.callLater(
+            delay, lambda: Deferred.fromCoroutine(look_up())
+        )
+
+    def _cancel_lookup(self, link: Link) -> None:
+        timer = self._lookups.pop(link, None)
+        if timer and timer.active():
+            timer.cancel()
+
+
+def _key(guest: Guest) -> VmKey:
+    return guest.lease_id, guest.vm_id
+
+
+def _hosts(guest: Guest) -> list[Host]:
+    """The source, if it is on its way from one, and then its host."""
+    source = guest.source
+    return [source, guest.host] if source and source.name != guest.host.name else [guest.host]

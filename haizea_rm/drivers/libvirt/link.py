@@ -1,0 +1,191 @@
+"""The connection to one host: it opens on first use, mends itself, and hears what becomes of VMs."""
+
+import functools
+import logging
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import libvirt
+
+from haizea_rm.drivers.interface import DriverError, Listener, VmKey
+from haizea_rm.drivers.libvirt.job import Job, in_background
+from haizea_rm.drivers.libvirt.names import Names
+from haizea_rm.model.driver_settings import LibvirtHost, LibvirtSettings
+from haizea_rm.model.hosts import Host
+
+log = logging.getLogger(__name__)
+
+KEEPALIVE_COUNT = 3  # unanswered pings before a connection is given up
+LONGEST_KEEPALIVE = 5  # seconds between them
+FIRST_RETRY = 0.5  # seconds before connecting again; the wait doubles after each failure
+LONGEST_RETRY = 15
+# At five calls in progress libvirtd stops reading from a client, pings included (max_client_requests).
+LONG_CALLS = 3
+
+_WARNINGS = {
+    (libvirt.VIR_DOMAIN_EVENT_SHUTDOWN, libvirt.VIR_DOMAIN_EVENT_SHUTDOWN_HOST): "it was ended on its host",
+    (libvirt.VIR_DOMAIN_EVENT_CRASHED, libvirt.VIR_DOMAIN_EVENT_CRASHED_PANICKED): "its kernel panicked",
+}
+_CRASHES = {
+    libvirt.VIR_DOMAIN_EVENT_STOPPED_SHUTDOWN: "",
+    libvirt.VIR_DOMAIN_EVENT_STOPPED_DESTROYED: "it was ended on its host",
+    libvirt.VIR_DOMAIN_EVENT_STOPPED_CRASHED: "it crashed",
+    libvirt.VIR_DOMAIN_EVENT_STOPPED_FAILED: "its QEMU process died",
+}
+
+
+@functools.cache
+def _start_event_loop() -> None:
+    """libvirt has one for the whole process, which must be there before any connection."""
+
+    def loop() -> None:
+        while True:
+            libvirt.virEventRunDefaultImpl()
+
+    libvirt.registerErrorHandler(lambda *_: None, None)  # else it also prints each error that it raises
+    libvirt.virEventRegisterDefaultImpl()
+    in_background(loop)
+
+
+class _Attempt:
+    """One try to connect. It has a thread to itself, as nothing limits the time that it takes."""
+
+    def __init__(self) -> None:
+        self.done = threading.Event()
+        self.connection: libvirt.virConnect | None = None
+        self.subscription: int | None = None
+        self.failure = ""
+
+    def release(self) -> None:
+        self.done.wait()
+        connection, self.connection = self.connection, None
+        if connection is None:
+            return
+        if self.subscription is not None:
+            with suppress(libvirt.libvirtError):
+                connection.domainEventDeregisterAny(self.subscription)
+        with suppress(libvirt.libvirtError):
+            connection.unregisterCloseCallback()
+        # It closes once the last job that uses it lets go.
+
+
+class Link:
+    def __init__(
+        self,
+        reactor: Any,
+        host: Host,
+        settings: LibvirtSettings,
+        names: Names,
+        listener: Callable[[], Listener | None],
+    ) -> None:
+        _start_event_loop()
+        self.host = host
+        self.settings = settings
+        self.place: LibvirtHost = settings.hosts[host.name]
+        self.names = names
+        self.jobs: list[Job] = []
+        self.watched: dict[VmKey, str] = {}  # VMs whose end would be news, with any sign of a crash so far
+        self.addresses: dict[VmKey, str] = {}
+        self.long_calls = threading.Semaphore(LONG_CALLS)
+        self.pci_lock = threading.Lock()
+        self.pool_lock = threading.Lock()  # libvirt refuses to refresh a pool while it creates a volume
+        self.base_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self.bases_in_use: Counter[str] = Counter()  # by jobs; under `pool_lock`
+        self._reactor = reactor
+        self._listener = listener
+        self._lock = threading.Lock()
+        self._attempt: _Attempt | None = None
+        self._retry: Any = None
+        self._delay = FIRST_RETRY
+        self._closed = False
+
+    def connection(self, job: Job) -> libvirt.virConnect:
+        attempt = self._connect()
+        job.wait_for(attempt.done)
+        connection = attempt.connection
+        if attempt.failure or connection is None:
+            raise DriverError(f"cannot connect to {self.host.name}: {attempt.failure or 'it hung up'}")
+        return connection
+
+    def vm_of(self, domain: libvirt.virDomain) -> VmKey | None:
+        return self.names.vm_of_domain(domain.name(), domain.UUIDString())
+
+    def forget(self, vm: VmKey) -> str | None:
+        self.addresses.pop(vm, None)
+        return self.watched.pop(vm, None)
+
+    def close(self) -> None:
+        for job in self.jobs:
+            job.cut_short(f"the connection to {self.host.name} was closed")
+        if self._retry and self._retry.active():
+            self._retry.cancel()
+        with self._lock:
+            self._closed = True
+            if self._attempt:
+                in_background(self._attempt.release)
+
+    def _connect(self) -> _Attempt:
+        with self._lock:
+            if self._closed:
+                raise DriverError(f"the connection to {self.host.name} was closed")
+            earlier = self._attempt
+            if earlier and not earlier.failure:
+                return earlier
+            self._attempt = _Attempt()
+            if earlier:
+                in_background(earlier.release)
+            in_background(self._open, self._attempt, earlier is not None)
+            return self._attempt
+
+    def _open(self, attempt: _Attempt, again: bool) -> None:
+        try:
+            connection = attempt.connection = libvirt.open(self.place.uri)
+            interval = max(1, min(LONGEST_KEEPALIVE, int(self.settings.timeout) // (KEEPALIVE_COUNT + 1)))
+            connection.setKeepAlive(interval, KEEPALIVE_COUNT)
+            connection.registerCloseCallback(lambda *_: self._fail(attempt, "the connection was lost"), None)
+            attempt.subscription = connection.domainEventRegisterAny(
+                None, libvirt.VIR_DOMAIN_EVENT_ID_LIFECYCLE, self._on_event, None
+            )
+            running = map(self.vm_of, connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_RUNNING))
+            self.watched = dict.fromkeys(filter(None, running), "")
+            self.addresses = {vm: known for vm in self.watched if (known := self.addresses.get(vm))}
+        except libvirt.libvirtError as error:
+            self._fail(attempt, str(error))
+        else:
+            self._delay = FIRST_RETRY
+            if again:
+                self._tell(lambda listener: listener.reconnected(self.host))
+        finally:
+            attempt.done.set()
+
+    def _fail(self, attempt: _Attempt, why: str) -> None:
+        attempt.failure = why
+        self._reactor.callFromThread(self._retry_later, why)
+
+    def _retry_later(self, why: str) -> None:
+        wanted = not self._closed and self.host.name in self.settings.hosts
+        if wanted and not (self._retry and self._retry.active()):
+            if self._delay == FIRST_RETRY:
+                log.warning("%s is out of reach: %s", self.host.name, why)
+            self._retry = self._reactor.callLater(self._delay, self._connect)
+            self._delay = min(2 * self._delay, LONGEST_RETRY)
+
+    def _on_event(self, _: object, domain: libvirt.virDomain, event: int, detail: int, __: object) -> None:
+        vm = self.vm_of(domain)
+        if vm is None or vm not in self.watched:
+            return
+        if (event, detail) in _WARNINGS:
+            self.watched[vm] = self.watched.get(vm) or _WARNINGS[event, detail]
+        elif event == libvirt.VIR_DOMAIN_EVENT_STOPPED and detail in _CRASHES:
+            crash = self.forget(vm) or _CRASHES[detail]
+            self._tell(lambda listener: listener.vm_ended(vm, self.host, crash))
+
+    def _tell(self, news: Callable[[Listener], None]) -> None:
+        def deliver() -> None:
+            if not self._closed and (listener := self._listener()):
+                news(listener)
+
+        self._reactor.callFromThread(deliver)

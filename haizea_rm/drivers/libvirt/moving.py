@@ -1,0 +1,90 @@
+"""Taking a VM to another host. The source stays whole until the target is."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import libvirt
+
+from haizea_rm.drivers.interface import DriverError, Guest
+from haizea_rm.drivers.libvirt.documents import DISK_TARGET, rehomed
+from haizea_rm.drivers.libvirt.names import PARTIAL, Part
+from haizea_rm.drivers.libvirt.vm import Vm
+
+log = logging.getLogger(__name__)
+
+_LIVE = libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_NON_SHARED_INC | libvirt.VIR_MIGRATE_AUTO_CONVERGE
+_LOOPBACK = {"migrate_uri": "tcp://127.0.0.1", "listen_address": "127.0.0.1"}
+
+
+def move_saved(source: Vm, target: Vm) -> None:
+    if source.saved_xml():
+        target.remove()
+        with _base(source, target):
+            # The memory goes last: with it, the VM counts as saved there.
+            _copy(source, target, Part.DISK, Part.SEED, Part.NVRAM, Part.MEMORY)
+    elif not target.saved_xml():
+        raise DriverError(f"it is not saved on {source.link.host.name}")
+    source.remove()
+
+
+def move_running(source: Vm, target: Vm, guest: Guest) -> None:
+    source.job.allow_for(guest.role.size.mem)
+    if source.settled() and not (target.settled() and target.is_running()):
+        try:
+            target.remove()
+            source.let_run()  # a migration that broke off can leave it paused
+            _migrate(source, target)
+        except (libvirt.libvirtError, DriverError):
+            if not target.is_running():
+                _tidy(target)
+                raise
+    target.let_run()
+    target.pool.mark_whole(target.file(Part.DISK))
+    _tidy(source)
+
+
+def _migrate(source: Vm, target: Vm) -> None:
+    disk = source.file(Part.DISK)
+    source.job.allow_for(source.pool.size(disk))
+    with _base(source, target):
+        target.pool.create(disk + PARTIAL)
+        target.pool.create(disk, *source.pool.overlay(disk))
+    _copy(source, target, Part.SEED, Part.NVRAM)
+    domain = source.settled()
+    if domain is None:
+        raise DriverError(f"it is no longer on {source.link.host.name}")
+    xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_MIGRATABLE | libvirt.VIR_DOMAIN_XML_SECURE)
+    parameters = {
+        "destination_xml": rehomed(xml, target.link.names, target.pool.folder),
+        "migrate_disks": [DISK_TARGET],
+    }
+    if not any(urlsplit(vm.link.place.uri).hostname for vm in (source, target)):
+        parameters |= _LOOPBACK  # both are this machine, whose own name need not resolve
+    with source.long_call(domain):
+        domain.migrate3(target.connection, parameters, _LIVE)
+
+
+def _tidy(vm: Vm) -> None:
+    """Where the VM runs is decided by now, and a survey will find whatever this leaves."""
+    try:
+        vm.remove()
+    except (libvirt.libvirtError, DriverError) as error:
+        log.warning("files of a moved VM are left on %s: %s", vm.link.host.name, error)
+
+
+@contextmanager
+def _base(source: Vm, target: Vm) -> Iterator[None]:
+    """From the source, as the repository's image may have been replaced since."""
+    _, base = source.pool.overlay(source.file(Part.DISK))
+    with target.pool.base(base, source.pool.size(base), source.pool.read(base)):
+        yield
+
+
+def _copy(source: Vm, target: Vm, *parts: Part) -> None:
+    present = source.pool.files()
+    for file in map(source.file, parts):
+        if file in present:
+            source.job.allow_for(source.pool.size(file))
+            target.pool.write(file, source.pool.read(file))

@@ -1,0 +1,217 @@
+"""One VM on one host. Each step looks at what is there first, so that it can follow one that broke off.
+
+A domain is always created paused, and let run by a second call. So a request that reaches a host late,
+after its job is over, cannot make a guest run, and no guest runs while its saved memory still exists.
+"""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+
+import libvirt
+from defusedxml.ElementTree import fromstring
+
+from haizea_rm.drivers.interface import DriverError, Guest, VmKey
+from haizea_rm.drivers.libvirt.documents import domain_xml, pci_devices, rehomed
+from haizea_rm.drivers.libvirt.job import POLL, Job, in_background
+from haizea_rm.drivers.libvirt.link import Link
+from haizea_rm.drivers.libvirt.names import PARTIAL, Part
+from haizea_rm.drivers.libvirt.pool import Pool, ignoring
+from haizea_rm.drivers.libvirt.repository import MB, find_image
+from haizea_rm.drivers.libvirt.seed import seed_disk
+from haizea_rm.model.driver_settings import DISK
+
+BUTTON_INTERVAL = 3  # seconds between presses of the power button, which a booting guest may miss
+GONE = (libvirt.VIR_ERR_NO_DOMAIN, libvirt.VIR_ERR_OPERATION_INVALID)  # the second: "domain is not running"
+
+
+class Vm:
+    def __init__(self, link: Link, job: Job, key: VmKey, pool: Pool | None = None) -> None:
+        self.link = link
+        self.job = job
+        self.key = key
+        self.pool = pool or Pool(link, job)
+        self.connection = self.pool.connection
+
+    def file(self, part: Part) -> str:
+        return self.link.names.file(self.key, part)
+
+    def start(self, guest: Guest) -> None:
+        if not self.settled():
+            self.delete_files()
+            self._make_disks(guest)
+            self._create(guest)
+        self.let_run()
+
+    def save(self, guest: Guest) -> None:
+        self.job.allow_for(guest.role.size.mem)
+        if domain := self.settled():
+            with self.long_call(domain):
+                domain.save(self.pool.path(self.file(Part.MEMORY)))
+        self.pool.refresh()
+        self.require_saved()
+        self.link.forget(self.key)
+
+    def restore(self, guest: Guest) -> None:
+        self.job.allow_for(guest.role.size.mem)
+        if not self.settled():
+            xml = rehomed(self.require_saved(), self.link.names, self.pool.folder)
+            with self.job.holding(self.link.long_calls):
+                self.job.check()
+                path = self.pool.path(self.file(Part.MEMORY))
+                self.connection.restoreFlags(path, xml, libvirt.VIR_DOMAIN_SAVE_PAUSED)
+        self.pool.delete(self.file(Part.MEMORY))
+        self.let_run()
+
+    def remove(self, grace: float = 0, keep_disk: bool = False) -> bool:
+        """Gives the guest so many seconds to shut down. Says whether its disk stays."""
+        self.link.forget(self.key)
+        if self.is_running():
+            self.pool.mark_whole(self.file(Part.DISK))  # it may just have moved here
+            self._shut_down(grace)
+        if keep_disk and self.pool.has_whole(self.file(Part.DISK)):
+            self.pool.create(self.file(Part.KEPT))
+        # A creation that is on its way either shows up by the second round, or fails for want of files.
+        for _ in range(2):
+            self._destroy()
+            self.pool.refresh()
+            self.delete_files()
+        return self.is_kept()
+
+    def delete_files(self) -> None:
+        """But for a disk that is kept."""
+        spared = (Part.DISK, Part.KEPT) if self.is_kept() else ()
+        present = {file.removesuffix(PARTIAL) for file in self.pool.files()}
+        for part in Part:
+            if part not in spared and self.file(part) in present:
+                self.pool.delete(self.file(part))
+
+    def is_kept(self) -> bool:
+        return {self.file(Part.DISK), self.file(Part.KEPT)} <= self.pool.files()
+
+    def domain(self) -> libvirt.virDomain | None:
+        with ignoring(libvirt.VIR_ERR_NO_DOMAIN):
+            return self.connection.lookupByUUIDString(self.link.names.domain_uuid(self.key))
+        return None
+
+    def is_running(self) -> bool:
+        with ignoring(*GONE):
+            domain = self.domain()
+            return bool(domain and domain.state()[0] == libvirt.VIR_DOMAIN_RUNNING)
+        return False
+
+    def settled(self) -> libvirt.virDomain | None:
+        """The domain, once libvirt has finished what an earlier call began."""
+        while domain := self.domain():
+            with ignoring(*GONE):
+                starting = domain.state() == [
+                    libvirt.VIR_DOMAIN_PAUSED,
+                    libvirt.VIR_DOMAIN_PAUSED_STARTING_UP,
+                ]
+                if not starting and domain.jobInfo()[0] == libvirt.VIR_DOMAIN_JOB_NONE:
+                    return domain
+            self.job.sleep()
+        return None
+
+    def let_run(self) -> None:
+        domain = self.domain()
+        if domain is None:
+            raise DriverError(f"it is no longer on {self.link.host.name}")
+        self.link.watched[self.key] = ""
+        if domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
+            self.job.check()
+            domain.resume()
+
+    def saved_xml(self) -> str | None:
+        """None unless its memory is saved in full, which libvirt notes in the file last of all."""
+        if self.pool.has_whole(self.file(Part.MEMORY)):
+            with ignoring(libvirt.VIR_ERR_OPERATION_FAILED):
+                path = self.pool.path(self.file(Part.MEMORY))
+                return str(
+                    self.connection.saveImageGetXMLDesc(path, libvirt.VIR_DOMAIN_SAVE_IMAGE_XML_SECURE)
+                )
+        return None
+
+    def require_saved(self) -> str:
+        if xml := self.saved_xml():
+            return xml
+        raise DriverError(f"it is neither running nor saved on {self.link.host.name}")
+
+    @contextmanager
+    def long_call(self, domain: libvirt.virDomain) -> Iterator[None]:
+        """For a save or a migration, which is aborted if the job is cut short. The guest then runs on."""
+        returned = threading.Event()
+
+        def abort_when_over() -> None:
+            while not returned.wait(POLL):
+                if self.job.over.is_set():
+                    with suppress(libvirt.libvirtError):
+                        domain.abortJob()
+
+        with self.job.holding(self.link.long_calls):
+            self.job.check()
+            in_background(abort_when_over)
+            try:
+                yield
+            finally:
+                returned.set()
+
+    def _make_disks(self, guest: Guest) -> None:
+        names = self.link.names
+        image = find_image(self.link.settings.repository, guest.role.image)
+        base = names.base(guest.role.image, image.version, image.disk_format)
+        size = max(image.virtual_size, dict(guest.role.size.extra).get(DISK, 0))
+        self.pool.delete(self.file(Part.DISK))
+        with self.pool.base(base, image.size, image.chunks()):
+            self.pool.create(self.file(Part.DISK), size * MB, base)
+        self.pool.write(self.file(Part.SEED), [seed_disk(guest, names.domain(self.key))])
+
+    def _create(self, guest: Guest) -> None:
+        link = self.link
+        capabilities = fromstring(self.connection.getCapabilities())
+        kvm = capabilities.find("guest/arch/domain[@type='kvm']") is not None
+        wanted = {name: count for name, count in guest.role.size.extra if name in link.place.pci}
+        with self.job.holding(link.pci_lock) if wanted else nullcontext():
+            pci = free_devices(self.connection, link.place.pci, wanted) if wanted else []
+            xml = domain_xml(guest, link.settings, link.names, self.pool.folder, kvm, pci)
+            self.job.check()
+            link.forget(self.key)
+            self.connection.createXML(xml, libvirt.VIR_DOMAIN_START_PAUSED)
+
+    def _shut_down(self, grace: float) -> None:
+        deadline, next_press = time.monotonic() + grace, 0.0
+        while (now := time.monotonic()) < deadline and (domain := self.domain()):
+            if now >= next_press:
+                next_press = now + BUTTON_INTERVAL
+                with suppress(libvirt.libvirtError):  # whatever the trouble, it is destroyed next
+                    domain.shutdownFlags(libvirt.VIR_DOMAIN_SHUTDOWN_ACPI_POWER_BTN)
+            self.job.sleep(2 * POLL)
+
+    def _destroy(self) -> None:
+        while domain := self.domain():
+            with ignoring(*GONE):
+                if domain.isPersistent():  # someone defined it by hand
+                    domain.undefineFlags(
+                        libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE | libvirt.VIR_DOMAIN_UNDEFINE_NVRAM
+                    )
+                domain.destroy()
+                continue
+            self.job.sleep()
+
+
+def free_devices(
+    connection: libvirt.virConnect, devices: Mapping[str, tuple[str, ...]], wanted: Mapping[str, int]
+) -> list[str]:
+    """So many PCI addresses of each kind that no domain holds, ours or not."""
+    taken: set[str] = set()
+    for domain in connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE):
+        with ignoring(*GONE):
+            taken |= pci_devices(domain.XMLDesc())
+    chosen = []
+    for name, count in wanted.items():
+        free = [address for address in devices[name] if address not in taken]
+        if len(free) < count:
+            raise DriverError(f"it needs {count} {name}, but other domains leave {len(free)} free")
+        chosen += free[:count]
+    return chosen
