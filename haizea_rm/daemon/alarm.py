@@ -1,4 +1,4 @@
-"""One timer for all of the engine's wake-ups."""
+"""One timer for many wake-ups."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,12 +10,13 @@ LONGEST_RETRY = 4
 
 
 class Alarm:
-    def __init__(self, clock: IReactorTime, work: Callable[[], None]) -> None:
+    def __init__(self, clock: IReactorTime, work: Callable[[], object]) -> None:
         self._clock: Any = clock  # mypy cannot read the methods of a zope interface
         self._work = work
         self._timer: Any = None
         self._retry_delay: float = FIRST_RETRY
         self._not_before = 0.0
+        self._closed = False
 
     def wake_in(self, seconds: float) -> None:
         """Wake-ups merge: the earliest one stands. Replies that are ready go out first."""
@@ -33,10 +34,19 @@ class Alarm:
     def recovered(self) -> None:
         self._retry_delay = FIRST_RETRY
 
-    def _set(self, seconds: float) -> None:
+    def close(self) -> None:
+        """It never rings again."""
+        self._closed = True
+        self._cancel()
+
+    def _cancel(self) -> None:
         if self._timer is not None and self._timer.active():
             self._timer.cancel()
-        self._timer = self._clock.callLater(seconds, self._ring)
+
+    def _set(self, seconds: float) -> None:
+        self._cancel()
+        if not self._closed:
+            self._timer = self._clock.callLater(seconds, self._ring)
 
     def _ring(self) -> None:
         # The reactor runs due timers before it writes to sockets, so let it go round once more.

@@ -6,15 +6,18 @@ scheduler is thrown away and built again from the store, as at start-up.
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import count
+from typing import Protocol, TypeAlias
 
 from twisted.internet.interfaces import IReactorTime
 
 from haizea_rm.daemon.alarm import Alarm
+from haizea_rm.drivers.calls import Calls
+from haizea_rm.drivers.courier import Courier
 from haizea_rm.drivers.enactor import RETRIED, Enactor
 from haizea_rm.drivers.interface import Driver
-from haizea_rm.model.actions import Action, ActionKind
+from haizea_rm.model.actions import Action, ActionKind, Eviction, Transfer
 from haizea_rm.model.errors import HaizeaError, UnavailableError
 from haizea_rm.model.events import (
     ActionDone,
@@ -24,11 +27,12 @@ from haizea_rm.model.events import (
     HostsChanged,
     Outcome,
     QueuePass,
+    Report,
     Submit,
     Tick,
     VmEnded,
 )
-from haizea_rm.model.hosts import Host
+from haizea_rm.model.hosts import Host, HostState
 from haizea_rm.model.lease import Lease
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.store.store import Store, StoreError
@@ -38,28 +42,44 @@ log = logging.getLogger(__name__)
 LONGEST_SLEEP = 2  # seconds; a step of the system clock is noticed within it
 STEPS_PER_TURN = 10  # then clients get their turn
 
+NewScheduler: TypeAlias = Callable[[Sequence[Host], Sequence[Lease]], Scheduler]
+
+
+class Observer(Protocol):
+    """Told of changes once they are on disk, and before they are acted on. It must not call back in."""
+
+    def leases_changed(self, leases: Collection[Lease]) -> None: ...
+
+    def host_changed(self, host: Host, before: Host | None) -> None: ...
+
 
 class Engine:
     def __init__(
         self,
         store: Store,
-        new_scheduler: Callable[[Sequence[Host], Sequence[Lease]], Scheduler],
+        new_scheduler: NewScheduler,
         driver: Driver,
         clock: IReactorTime,
         wall: Callable[[], float],
     ) -> None:
         """`clock` only measures waits, and must never step; `wall` tells the time, and may."""
         self.store = store
-        self.hosts = {host.id: host for present in (True, False) for host in store.hosts(present=present)}
+        self.wall = wall
+        self.observers: list[Observer] = []
+        # All that the site ever had.
+        self.hosts = {host.id: host for host in store.hosts(present=True)}
+        self.hosts.update({host.id: _removed(host) for host in store.hosts(present=False)})
+        self._calls = Calls(clock, self.hosts)
+        self.enactor = Enactor(driver, self._calls, self.report)
+        self.courier = Courier(driver, self._calls, self.report)
         self._new_scheduler = new_scheduler
         self._scheduler: Scheduler | None = None
-        self._enactor = Enactor(driver, clock, self.hosts, self._take_result)
         self._alarm = Alarm(clock, self._work)
-        self._wall = wall
 
-        self._outbox: deque[Action] = deque()  # on disk, and not yet sent
+        self._outbox: deque[Action | Eviction | Transfer] = deque()  # on disk, and not yet sent
         self._unanswered: set[tuple[int, ActionKind, int]] = set()  # so that a rebuild does not double them
-        self._results: list[ActionDone | ActionFailed] = []  # not yet on disk
+        self._results: list[Report | VmEnded] = []  # not yet on disk
+        self._hosts_changed = False  # and calls in flight have yet to hear of it
 
         self._store_problem = ""
         self._scheduler_problem = ""
@@ -75,33 +95,86 @@ class Engine:
         return self._load()
 
     def now(self) -> int:
-        return int(self._wall())
+        return int(self.wall())
 
     def next_id(self) -> int:
         """The id for the next Submit. A refused one uses none."""
         self._load()  # a commit that reported a failure may still have used one
         return self.store.last_id + 1
 
-    def start(self, hosts: Iterable[Host]) -> None:
-        """Take up where the store left off, on these hosts. They are matched with the stored ones by name."""
-        known = {host.name: host for host in self.hosts.values()}
+    def configure(self, hosts: Iterable[Host], new_scheduler: NewScheduler | None = None) -> None:
+        """Work on these hosts from now on. They are matched with the stored ones by name."""
+        earlier = self._new_scheduler
+        if new_scheduler:
+            self._new_scheduler, self._scheduler = new_scheduler, None
+        try:
+            self._set_hosts(self._identified(hosts))
+        except HaizeaError:
+            self._new_scheduler, self._scheduler = earlier, None
+            raise
+        finally:
+            self._alarm.wake_in(0)
+
+    start = configure
+
+    def change_hosts(self, changed: Iterable[Host], by: str = "") -> Outcome:
+        """Like `apply`, for new states of some of the site's hosts."""
+        try:
+            return self._set_hosts({**self.scheduler.hosts, **{host.id: host for host in changed}}, by)
+        finally:
+            self._plan_wake()
+
+    def apply(self, event: Submit | Cancel | VmEnded, by: str = "") -> None:
+        """On return the change is on disk; its actions and the queue pass come after the reply."""
+        try:
+            self._decide([event], by=by)
+        finally:
+            self._plan_wake()
+
+    def report(self, news: Report | VmEnded) -> None:
+        """What the driver says is kept until it is on disk."""
+        self._results.append(news)
+        self._alarm.wake_in(0)
+
+    def close(self) -> None:
+        """What is in flight stays unconfirmed, and the next run repeats it."""
+        self._alarm.close()
+
+    def _identified(self, hosts: Iterable[Host]) -> dict[int, Host]:
+        known, present = {host.name: host.id for host in self.hosts.values()}, self.scheduler.hosts
         new_ids = count(max(self.hosts, default=0) + 1)
         site = {}
         for host in hosts:
-            old = known.get(host.name) or host._replace(id=next(new_ids))
-            site[old.id] = host._replace(id=old.id, state=old.state)
-        if site != self.scheduler.hosts:
-            now_present = tuple(sorted(site.values()))
-            self._decide([HostsChanged(now_present)], now_present)
-            self.hosts.update(site)
-        self._alarm.wake_in(0)
+            host_id = known.get(host.name) or next(new_ids)
+            old = present.get(host_id, host)
+            site[host_id] = host._replace(
+                id=host_id, state=old.state, reason=old.reason, unhealthy=old.unhealthy
+            )
+        return site
 
-    def apply(self, event: Submit | Cancel | VmEnded) -> None:
-        """On return the change is on disk; its actions and the queue pass come after the reply."""
-        try:
-            self._decide([event])
-        finally:
-            self._plan_wake()
+    def _set_hosts(self, site: dict[int, Host], by: str = "") -> Outcome:
+        if site == self.scheduler.hosts:
+            return Outcome()
+        hosts = tuple(sorted(site.values()))
+        outcome = self._decide([HostsChanged(hosts)], hosts, by)
+        self._note_hosts(hosts, by)
+        return outcome
+
+    def _note_hosts(self, present: Iterable[Host], by: str = "") -> None:
+        site = {host.id: host for host in present}
+        site |= {host.id: _removed(host) for host in self.hosts.values() if host.id not in site}
+        for host in site.values():
+            if host != (before := self.hosts.get(host.id)):
+                self.hosts[host.id], self._hosts_changed = host, True
+                if before and before.state is not host.state:
+                    why = host.reason and f": {host.reason}"
+                    log.info("%s is %s%s%s", host.name, host.state, why, _asked(by))
+                for observer in self.observers:
+                    observer.host_changed(host, before)
+
+    def _note_leases(self, leases: Collection[Lease]) -> None:
+        for observer in self.observers:
+            observer.leases_changed(leases)
 
     def _load(self) -> Scheduler:
         if self._scheduler is None:
@@ -113,29 +186,39 @@ class Engine:
                 raise self._scheduler_failed("the stored leases", error) from error
             self._scheduler = scheduler
             self._post([action for action in unconfirmed if _key(action) not in self._unanswered])
+            self._note_hosts(hosts)
+            self._note_leases(leases)
         return self._scheduler
 
-    def _decide(self, events: Sequence[Event], hosts: Iterable[Host] | None = None) -> None:
+    def _decide(self, events: Sequence[Event], hosts: Iterable[Host] | None = None, by: str = "") -> Outcome:
         self._check_store()
         scheduler, now, total = self.scheduler, self.now(), Outcome()
         for event in events:
             try:
                 outcome = scheduler.handle(event, now)
             except Exception as error:
+                reported = any(event is result for result in self._results)
                 if isinstance(error, HaizeaError) and isinstance(event, Submit | Cancel | VmEnded):
+                    if reported:
+                        continue  # its lease has moved on
                     raise
-                if isinstance(event, ActionDone | ActionFailed):
+                if reported and isinstance(event, Report | VmEnded):
                     self._results.remove(event)  # out of the others' way; the rebuild repeats its action
                     self._settle(event)
                 raise self._scheduler_failed(type(event).__name__, error) from error
             total.changed.update(outcome.changed)
             total.actions += outcome.actions
+            total.evictions += outcome.evictions
+            total.transfers += outcome.transfers
             total.decisions += outcome.decisions
         if total.changed or hosts is not None:
             self._commit(total, hosts)
         for lease_id, decision in total.decisions:
-            log.info("lease %d: %s", lease_id, decision)
+            log.info("lease %d: %s%s", lease_id, decision, _asked(by))
         self._post(total.actions)
+        self._outbox += [*total.evictions, *total.transfers]
+        self._note_leases(total.changed.values())
+        return total
 
     def _commit(self, outcome: Outcome, hosts: Iterable[Host] | None) -> None:
         scheduler, self._scheduler = self._scheduler, None  # ahead of the disk until the write succeeds
@@ -166,12 +249,23 @@ class Engine:
         self._outbox += actions
         self._unanswered.update(map(_key, actions))
 
-    def _take_result(self, result: ActionDone | ActionFailed) -> None:
-        self._results.append(result)
-        self._alarm.wake_in(0)
+    def _send(self) -> None:
+        while self._outbox:
+            match order := self._outbox.popleft():
+                case Action():
+                    self.enactor.enact(order)
+                case Eviction():
+                    self.courier.evict(order)
+                case Transfer():
+                    self.courier.transfer(order)
+        if self._hosts_changed:
+            self._hosts_changed = False
+            self._calls.abandon_down_hosts()
 
-    def _settle(self, result: ActionDone | ActionFailed) -> None:
-        if isinstance(result, ActionDone) or result.action.kind not in RETRIED:
+    def _settle(self, result: Report | VmEnded) -> None:
+        if isinstance(result, ActionDone) or (
+            isinstance(result, ActionFailed) and result.action.kind not in RETRIED
+        ):
             self._unanswered.discard(_key(result.action))
 
     def _work(self) -> None:
@@ -187,8 +281,7 @@ class Engine:
     def _step(self) -> bool:
         """Send what is on disk, then decide on what is waiting, in one commit. False if nothing was."""
         scheduler = self.scheduler
-        while self._outbox:
-            self._enactor.enact(self._outbox.popleft())
+        self._send()
         self._check_store()
         due = [Tick()] if scheduler.next_wake is not None and scheduler.next_wake <= self.now() else []
         results = self._results[:]
@@ -205,10 +298,19 @@ class Engine:
 
     def _plan_wake(self) -> None:
         scheduler = self._scheduler
-        if scheduler is None or self.problem or self._outbox or self._results or scheduler.wants_pass:
+        pending = self._outbox or self._results or self._hosts_changed
+        if scheduler is None or self.problem or pending or scheduler.wants_pass:
             self._alarm.wake_in(0)
         elif scheduler.next_wake is not None:
-            self._alarm.wake_in(min(scheduler.next_wake - self._wall(), LONGEST_SLEEP))
+            self._alarm.wake_in(min(scheduler.next_wake - self.wall(), LONGEST_SLEEP))
+
+
+def _asked(by: str) -> str:
+    return by and f" (asked by {by})"
+
+
+def _removed(host: Host) -> Host:
+    return host._replace(state=HostState.DOWN, reason="removed from the configuration", unhealthy=False)
 
 
 def _key(action: Action) -> tuple[int, ActionKind, int]:

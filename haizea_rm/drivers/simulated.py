@@ -1,12 +1,15 @@
 """Hosts that do nothing but take their time."""
 
 import logging
+from collections.abc import Sequence
 
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import deferLater
 
-from haizea_rm.drivers.interface import DriverError, Guest
+from haizea_rm.drivers.interface import DriverError, Guest, Listener, VmKey
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.request import Request
 from haizea_rm.model.settings import Overheads
 
 log = logging.getLogger(__name__)
@@ -15,27 +18,58 @@ log = logging.getLogger(__name__)
 class SimulatedDriver:
     def __init__(self, clock: IReactorTime, overheads: Overheads) -> None:
         self._clock = clock
-        self._overheads = overheads
-        self._pauses: dict[tuple[int, int], Deferred[None]] = {}
+        self.overheads = overheads
+        self._pauses: dict[VmKey, Deferred[None]] = {}
+
+    def amend(self, request: Request) -> Request:
+        return request
+
+    def watch(self, listener: Listener) -> None:
+        """Nothing happens unasked."""
+
+    def address(self, vm: VmKey) -> str:
+        return ""
 
     async def start(self, guest: Guest) -> None:
-        await self._pretend(guest, "started", self._overheads.boot)
+        await self._pretend(guest, "started", self.overheads.boot)
 
     async def suspend(self, guest: Guest) -> None:
-        await self._pretend(guest, "suspended", guest.role.size.mem / self._overheads.suspend_rate)
+        await self._pretend(guest, "suspended", guest.role.size.mem / self.overheads.suspend_rate)
 
     async def migrate(self, guest: Guest) -> None:
-        await self._pretend(guest, "migrated", guest.role.size.mem / self._overheads.network_rate)
+        await self._pretend(guest, "migrated", guest.role.size.mem / self.overheads.network_rate)
 
     async def resume(self, guest: Guest) -> None:
-        await self._pretend(guest, "resumed", guest.role.size.mem / self._overheads.resume_rate)
+        await self._pretend(guest, "resumed", guest.role.size.mem / self.overheads.resume_rate)
+
+    async def move(self, guest: Guest) -> None:
+        await self._pretend(guest, "moved", guest.role.size.mem / self.overheads.network_rate)
 
     async def stop(self, guest: Guest) -> None:
         if pause := self._pauses.get((guest.lease_id, guest.vm_id)):
             pause.cancel()
-        if self._overheads.shutdown:
-            await deferLater(self._clock, self._overheads.shutdown)
+        if self.overheads.shutdown:
+            await deferLater(self._clock, self.overheads.shutdown)
         log.info("%s stopped", guest)
+
+    async def transfer(self, image: str, size: int, hosts: Sequence[Host]) -> None:
+        if size:
+            await deferLater(self._clock, size / self.overheads.network_rate)
+
+    async def evict(self, image: str, host: Host) -> None:
+        """The scheduler's account of a cache is all there is."""
+
+    async def probe(self, host: Host) -> None:
+        """Always passes."""
+
+    async def survey(self, host: Host, expected: Sequence[Guest]) -> None:
+        """It cannot tell, so running leases go on after a restart."""
+
+    async def discard(self, vm: VmKey, host: Host) -> None:
+        """There are no leftovers."""
+
+    async def close(self) -> None:
+        """It holds nothing."""
 
     async def _pretend(self, guest: Guest, done: str, seconds: float) -> None:
         key = guest.lease_id, guest.vm_id

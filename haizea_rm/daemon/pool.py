@@ -1,0 +1,108 @@
+"""The site's hosts and all that works on them: the driver, the engine, health checks and reconciliation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from haizea_rm.daemon.engine import Engine, NewScheduler
+from haizea_rm.daemon.health import HealthChecks
+from haizea_rm.daemon.reconciler import Reconciler
+from haizea_rm.drivers import choice
+from haizea_rm.drivers.interface import Driver
+from haizea_rm.formats.config import Config
+from haizea_rm.formats.times import format_time
+from haizea_rm.formats.values import shown
+from haizea_rm.model.driver_settings import CommandSettings, LibvirtSettings, SimulatedSettings
+from haizea_rm.model.errors import NotFoundError
+from haizea_rm.model.hosts import Host, HostState
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import LeaseType
+from haizea_rm.scheduler.core import Scheduler
+from haizea_rm.store.store import Store
+
+
+class Pool:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        reactor: Any,
+        wall: Callable[[], float],
+        driver: Driver | None = None,
+    ) -> None:
+        """`driver` stands in for the one that the configuration names."""
+        self.driver = driver or choice.make_driver(
+            reactor, config.driver, config.overheads, store.site_id, config.state.parent
+        )
+        self.engine = Engine(store, _scheduler_for(config), self.driver, reactor, wall)
+        self._config = config
+        self._health = HealthChecks(self.engine, self.driver, reactor)
+        self._reconciler: Reconciler | None = None
+        if not isinstance(config.driver, SimulatedSettings):  # its hosts never fail, and may be thousands
+            self._reconciler = Reconciler(self.engine, self.driver, reactor)
+            self.engine.observers += self._health, self._reconciler
+            self.engine.enactor.clearance = self._reconciler.clearance
+            self.driver.watch(self._reconciler)
+
+    def start(self) -> None:
+        """Take up where the store left off."""
+        self.engine.configure(self._config.hosts)
+        self._health.excuse_busy_hosts()
+        self._watch_hosts()
+
+    async def close(self) -> None:
+        """VMs are left running."""
+        self.engine.close()
+        self._health.close()
+        if self._reconciler:
+            self._reconciler.close()
+        await self.driver.close()
+
+    def set_host_state(
+        self, name: str, state: HostState, reason: str, by: str = ""
+    ) -> tuple[list[int], list[int]]:
+        """The ids of the promises that it moved, and of those that it put at risk."""
+        host = next((host for host in self.engine.scheduler.hosts.values() if host.name == name), None)
+        if host is None:
+            raise NotFoundError(f"there is no host {shown(name)}")
+        host = host._replace(state=state, reason="" if state is HostState.UP else reason, unhealthy=False)
+        changed = self.engine.change_hosts([host], by).changed
+        promises = [lease for _, lease in sorted(changed.items()) if _is_future_promise(lease)]
+        at_risk = [lease.id for lease in promises if lease.at_risk]
+        return [lease.id for lease in promises if not lease.at_risk], at_risk
+
+    def reload(self, config: Config) -> None:
+        """Raises a HaizeaError if it changes nothing."""
+        old = self._config
+        choice.check_change(old.driver, config.driver)
+        replan = _rules(config) != _rules(old)
+        self.engine.configure(config.hosts, _scheduler_for(config) if replan else None)
+        choice.reconfigure(self.driver, config.driver, config.overheads)
+        self._config = config
+        self._watch_hosts()
+
+    def _watch_hosts(self) -> None:
+        driver = self._config.driver
+        can_probe = (
+            driver.health if isinstance(driver, CommandSettings) else isinstance(driver, LibvirtSettings)
+        )
+        self._health.configure(self._config.health if can_probe else None)
+        if self._reconciler:
+            self._reconciler.survey_all()
+
+
+def _rules(config: Config) -> tuple[object, ...]:
+    return config.policy, config.overheads, config.imaging
+
+
+def _scheduler_for(config: Config) -> NewScheduler:
+    def show_time(seconds: int) -> str:
+        return format_time(seconds, config.timezone)
+
+    def new_scheduler(hosts: Sequence[Host], leases: Sequence[Lease]) -> Scheduler:
+        return Scheduler(hosts, config.policy, config.overheads, show_time, leases, config.imaging)
+
+    return new_scheduler
+
+
+def _is_future_promise(lease: Lease) -> bool:
+    return lease.request.type is not LeaseType.BEST_EFFORT and lease.started is None and not lease.finished

@@ -1,0 +1,1 @@
+"""The operator's own programs, for bare metal or any other hypervisor."""

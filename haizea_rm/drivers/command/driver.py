@@ -1,0 +1,196 @@
+"""The driver's calls, as commands.
+
+Each VM has a folder for each host that may have something of it, from its first command until a
+stop succeeds. So the driver knows its leftovers, though no command can list VMs.
+"""
+
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+from weakref import WeakValueDictionary
+
+from twisted.internet.defer import DeferredLock
+
+from haizea_rm.drivers.calls import together
+from haizea_rm.drivers.command.environment import about_guest, about_host
+from haizea_rm.drivers.command.programs import Programs
+from haizea_rm.drivers.command.supervisor import read_record
+from haizea_rm.drivers.interface import DriverError, Guest, Listener, Presence, Survey, VmKey
+from haizea_rm.model.driver_settings import CommandSettings
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.request import OnPreempt, Request
+
+if TYPE_CHECKING:
+    from haizea_rm.drivers.command.supervisor import Result
+
+LONGEST_QUESTION = 15  # seconds for `health` and `status`
+NOT_RUNNING = (1, 3)  # the exits of `status` that say so: test's and grep's, and systemctl's
+
+_ADDRESS = re.compile(r"^[ \t]*address[ \t]*[=:][ \t]*([\w.:%@\[\]-]{1,255})\s*$", re.A | re.I | re.M)
+_AFTER = {
+    "start": Presence.RUNNING,
+    "resume": Presence.RUNNING,
+    "suspend": Presence.SAVED,
+    "migrate": Presence.SAVED,
+}
+
+
+class CommandDriver:
+    def __init__(self, reactor: Any, settings: CommandSettings, records: Path) -> None:
+        self.settings = settings
+        self._records = records
+        self._programs = Programs(reactor)
+        self._turns: WeakValueDictionary[Path, DeferredLock] = WeakValueDictionary()  # by a VM's folder
+        self._addresses: dict[VmKey, tuple[str, str]] = {}  # with the name of its host
+
+    def amend(self, request: Request) -> Request:
+        if request.preemptible and request.on_preempt is OnPreempt.SUSPEND and not self.settings.suspend:
+            note = "this site cannot save VMs, so if this lease is preempted it is requeued and starts afresh"
+            return request._replace(on_preempt=OnPreempt.REQUEUE, note=note)
+        return request
+
+    def watch(self, listener: Listener) -> None:
+        """Commands only answer. A VM's end is found by a survey, or told with `notify_event`."""
+
+    def address(self, vm: VmKey) -> str:
+        return self._addresses.get(vm, ("", ""))[0]
+
+    async def start(self, guest: Guest) -> None:
+        await self._on_guest("start", guest)
+
+    async def suspend(self, guest: Guest) -> None:
+        await self._on_guest("suspend", guest)
+
+    async def migrate(self, guest: Guest) -> None:
+        if guest.source:
+            await self._on_guest("migrate", guest)
+            shutil.rmtree(self._folder(guest.source, _key(guest)), ignore_errors=True)
+
+    async def resume(self, guest: Guest) -> None:
+        await self._on_guest("resume", guest)
+
+    async def move(self, guest: Guest) -> None:
+        raise DriverError("the command driver cannot move a running VM")
+
+    async def stop(self, guest: Guest) -> None:
+        """A command in flight ends first: killed, it might leave work going on at the host."""
+        for host in filter(None, (guest.host, guest.source)):
+            await self._on_guest("stop", guest._replace(host=host, source=None))
+
+    async def transfer(self, image: str, size: int, hosts: Sequence[Host]) -> None:
+        for host in hosts if self.settings.transfer else ():
+            _require_success(await self._run("transfer", about_host(host, vmimage=image, vmimagesize=size)))
+
+    async def evict(self, image: str, host: Host) -> None:
+        """Hosts' caches are the `transfer` command's to tidy."""
+
+    async def probe(self, host: Host) -> None:
+        if self.settings.health:
+            _require_success(await self._run("health", about_host(host)))
+
+    async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey:
+        folders = self._host_folder(host).glob("*-*")
+        keys = [(int(lease), int(vm)) for lease, vm in (folder.name.split("-") for folder in folders)]
+        vms = {key: self._recorded(key, host) for key in keys}
+        asked = [guest for guest in expected if vms.get(_key(guest), Presence.RUNNING) is Presence.RUNNING]
+        answers = await together(map(self._has_ended, asked))
+        for guest, ended in zip(asked, answers, strict=True):
+            # Without a record it may be saved, which `status` does not tell.
+            idle = Presence.REMAINS if _key(guest) in vms else Presence.SAVED
+            vms[_key(guest)] = idle if ended else Presence.RUNNING
+        return Survey(vms)
+
+    async def discard(self, vm: VmKey, host: Host) -> None:
+        record = read_record(str(self._folder(host, vm)))
+        environment = record.get("environment") or about_host(host, lease=vm[0], vm=vm[1])
+        await self._on_vm("stop", vm, host, environment | {"HAIZEA_SOURCE": ""})
+
+    async def close(self) -> None:
+        """Commands in flight go on, and their results wait for the next run."""
+
+    async def _on_guest(self, action: str, guest: Guest) -> None:
+        await self._on_vm(action, _key(guest), guest.host, about_guest(guest), guest.request.user_data)
+
+    async def _on_vm(
+        self, action: str, vm: VmKey, host: Host, environment: dict[str, str], user_data: str = ""
+    ) -> None:
+        folder = self._folder(host, vm)
+        async with self._turns.setdefault(folder, DeferredLock()):
+            file = folder / "user-data"  # it can be larger than a variable may
+            try:
+                self._records.mkdir(0o700, exist_ok=True)
+                folder.mkdir(parents=True, exist_ok=True)
+                if user_data and not read_record(str(folder)):
+                    file.write_text(user_data, "utf-8")
+            except OSError as error:
+                raise DriverError(f"cannot keep the VM's record: {error}") from None
+            environment = environment | {"HAIZEA_USER_DATA_FILE": str(file) if user_data else ""}
+            result = await self._run(action, environment, str(folder))
+            _require_success(result)
+            if action == "stop":
+                shutil.rmtree(folder, ignore_errors=True)
+                if self._addresses.get(vm, ("", ""))[1] == host.name:
+                    del self._addresses[vm]
+            else:
+                self._note_address(vm, host, result)
+
+    async def _run(self, action: str, environment: dict[str, str], vm_folder: str = "") -> "Result":
+        settings = self.settings
+        if not getattr(settings, action):
+            raise DriverError(f"the configuration has no {action} command")
+        question = action in ("health", "status")
+        return await self._programs.run(
+            {
+                "command": list(getattr(settings, action)),
+                "environment": environment | {"HAIZEA_ACTION": action},
+                "directory": settings.folder,
+                "timeout": min(settings.timeout, LONGEST_QUESTION) if question else settings.timeout,
+                "vm_folder": vm_folder,
+                "status": list(settings.status) if _AFTER.get(action) is Presence.RUNNING else [],
+            }
+        )
+
+    async def _has_ended(self, guest: Guest) -> bool:
+        """Only on a clear answer from a healthy host: the lease is at stake."""
+        with suppress(DriverError):
+            result = await self._run("status", about_guest(guest))
+            self._note_address(_key(guest), guest.host, result)
+            if result["code"] in NOT_RUNNING and not result["errors"]:
+                await self.probe(guest.host)
+                return True
+        return False
+
+    def _recorded(self, vm: VmKey, host: Host) -> Presence:
+        record = read_record(str(self._folder(host, vm)))
+        if not (result := record.get("result")) or result["code"] != 0:
+            return Presence.REMAINS
+        if vm not in self._addresses:
+            self._note_address(vm, host, result)
+        return _AFTER.get(record["environment"]["HAIZEA_ACTION"], Presence.REMAINS)
+
+    def _note_address(self, vm: VmKey, host: Host, result: "Result") -> None:
+        if found := _ADDRESS.findall(result["output"]):
+            self._addresses[vm] = found[-1], host.name
+
+    def _host_folder(self, host: Host) -> Path:
+        return self._records / f"on-{quote(host.name, safe='')}"
+
+    def _folder(self, host: Host, vm: VmKey) -> Path:
+        return self._host_folder(host) / f"{vm[0]}-{vm[1]}"
+
+
+def _key(guest: Guest) -> VmKey:
+    return guest.lease_id, guest.vm_id
+
+
+def _require_success(result: "Result") -> None:
+    code = result["code"]
+    if code is None:
+        raise DriverError(result["errors"])
+    if code:
+        ending = f"exit status {code}" if code > 0 else f"killed by signal {-code}"
+        raise DriverError(f"{result['errors']} ({ending})" if result["errors"] else ending)

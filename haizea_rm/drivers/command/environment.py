@@ -1,0 +1,39 @@
+"""What a command is told. The names follow a request's keys."""
+
+from haizea_rm.drivers.interface import Guest
+from haizea_rm.model.hosts import Host
+
+
+def about_host(host: Host, **more: object) -> dict[str, str]:
+    fields = {"host": host.name, "lease": "", "vm": "", **more}
+    return {f"HAIZEA_{name.upper()}": str(value) for name, value in fields.items()}
+
+
+def about_guest(guest: Guest) -> dict[str, str]:
+    request, role = guest.request, guest.role
+    return about_host(
+        guest.host,
+        lease=guest.lease_id,
+        vm=guest.vm_id,
+        source=guest.source.name if guest.source else "",
+        type=request.type,
+        name=request.name,
+        owner=request.owner,
+        duration=request.duration,
+        numnodes=request.numnodes,
+        preemptible=_flag(request.preemptible),
+        role=role.name,
+        cpu=f"{role.size.cores:.2f}".rstrip("0").rstrip("."),
+        mem=role.size.mem,
+        resources=",".join(f"{name}={amount}" for name, amount in role.size.extra),
+        tags=",".join(sorted(role.tags)),
+        vmimage=role.image or request.image,
+        vmimagesize=role.image_size or request.image_size,
+        ssh_key=request.ssh_key,
+        user_data_file="",
+        keep_disk=_flag(guest.last and request.keep_disk),
+    )
+
+
+def _flag(value: bool) -> str:
+    return str(value).lower()
