@@ -1,7 +1,8 @@
 """The states of a lease, with Haizea r560's numbers and names, and the only changes allowed between them.
 
-A promise goes Scheduled, Ready, Active, Done. Best-effort work is Queued first, and stays so while
-its slot is only a plan. Preempted work goes round the suspended states, or back to Queued.
+A promise goes Scheduled, Preparing (if an image must be sent), Ready, Active, Done, and back to
+Scheduled if it has to change hosts. Best-effort work is Queued first, and stays so while its slot is
+only a plan. Preempted work goes round the suspended states, or back to Queued.
 """
 
 from enum import IntEnum
@@ -33,23 +34,23 @@ class State(IntEnum):
 
 
 _ABORTED = {State.CANCELLED, State.FAIL}
-_ENDED = {*_ABORTED, State.DONE}  # VMs that exist may end by themselves at any moment
+_INTERRUPTED = {*_ABORTED, State.DONE, State.QUEUED}  # VMs that exist may end, or be lost, at any moment
 
 TRANSITIONS: dict[State, set[State]] = {
     State.NEW: {State.PENDING},
     State.PENDING: {State.REJECTED, State.SCHEDULED, State.QUEUED, State.CANCELLED},
     State.QUEUED: {State.SCHEDULED, State.CANCELLED},
     State.SCHEDULED: {State.PREPARING, State.READY, *_ABORTED},
-    State.PREPARING: {State.READY, *_ABORTED},
-    State.READY: {State.ACTIVE, State.QUEUED, *_ABORTED},
-    State.ACTIVE: {State.SUSPENDING, State.QUEUED, *_ENDED},
-    State.SUSPENDING: {State.SUSPENDED_PENDING, *_ENDED},
-    State.SUSPENDED_PENDING: {State.SUSPENDED_QUEUED, *_ENDED},
-    State.SUSPENDED_QUEUED: {State.SUSPENDED_SCHEDULED, *_ENDED},
-    State.SUSPENDED_SCHEDULED: {State.MIGRATING, State.RESUMING, *_ENDED},
-    State.MIGRATING: {State.SUSPENDED_SCHEDULED, *_ENDED},
-    State.RESUMING: {State.RESUMED_READY, *_ENDED},
-    State.RESUMED_READY: {State.ACTIVE, *_ENDED},
+    State.PREPARING: {State.READY, State.SCHEDULED, State.QUEUED, *_ABORTED},
+    State.READY: {State.ACTIVE, State.SCHEDULED, State.QUEUED, *_ABORTED},
+    State.ACTIVE: {State.SUSPENDING, *_INTERRUPTED},
+    State.SUSPENDING: {State.SUSPENDED_PENDING, *_INTERRUPTED},
+    State.SUSPENDED_PENDING: {State.SUSPENDED_QUEUED, *_INTERRUPTED},
+    State.SUSPENDED_QUEUED: {State.SUSPENDED_SCHEDULED, *_INTERRUPTED},
+    State.SUSPENDED_SCHEDULED: {State.MIGRATING, State.RESUMING, *_INTERRUPTED},
+    State.MIGRATING: {State.SUSPENDED_SCHEDULED, *_INTERRUPTED},
+    State.RESUMING: {State.RESUMED_READY, *_INTERRUPTED},
+    State.RESUMED_READY: {State.ACTIVE, *_INTERRUPTED},
     State.REJECTED: set(),
     State.CANCELLED: set(),
     State.DONE: set(),
@@ -58,6 +59,7 @@ TRANSITIONS: dict[State, set[State]] = {
 
 FINISHED = frozenset(state for state, following in TRANSITIONS.items() if not following)
 WAITING = frozenset({State.QUEUED, State.SUSPENDED_QUEUED})
+ABOUT_TO_BEGIN = frozenset({State.SCHEDULED, State.PREPARING})
 UNDER_WAY = frozenset({State.READY, State.ACTIVE, State.MIGRATING, State.RESUMING, State.RESUMED_READY})
 
 

@@ -8,6 +8,8 @@ from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.model.states import UNDER_WAY
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.repository import Delivery
+from haizea_rm.scheduler.room import Room
 from haizea_rm.scheduler.seating import claim, seat, unseated
 from haizea_rm.scheduler.slot_table import Hold, make_hold
 from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES, stretch
@@ -27,6 +29,8 @@ class QueueWalk:
         self.unfinished = False
         self._ledger = ledger
         self._timing = ledger.timing
+        self._repository = ledger.repository
+        self._deliveries: list[Delivery] = []
         self._unplanned: list[Waiter] = []
 
     def walk(self) -> None:
@@ -47,7 +51,7 @@ class QueueWalk:
                 continue
             elif lease.action or lease.leaving:
                 closed = not ledger.policy.planned_slots
-            elif room.may_seat(waiter.need) and self._start(waiter):
+            elif self._start(waiter, room):
                 room = draft.room_at(now)
                 starts += 1
                 if starts == _MAX_STARTS:
@@ -68,16 +72,55 @@ class QueueWalk:
         busy = ~draft.room_at(draft.now).open
         for waiter in self._unplanned:
             shortest = (waiter.at_home if waiter.home else waiter.anywhere).shortest
-            for begin in draft.openings(waiter.need, draft.now + 1, shortest):
-                if self._place(draft, waiter, begin, busy):
+            since = draft.now + 1
+            if self._needs_image(waiter):
+                since = self._repository.free_at(draft.now) + self._repository.seconds_for_one_host(
+                    waiter.lease.request
+                )
+            for begin in draft.openings(waiter.need, since, shortest):
+                if self._place(draft, waiter, begin, busy, planned=True):
                     break
         self._unplanned.clear()
 
-    def _start(self, waiter: Waiter) -> bool:
-        self.make_plans()
-        started = self._place(self.draft, waiter, self.draft.now, 0)
+    def _start(self, waiter: Waiter, room: Room) -> bool:
+        if self._repository.enabled and self._needs_image(waiter):
+            started = self._start_after_transfer(waiter, room)
+        elif started := room.may_seat(waiter.need):
+            self.make_plans()
+            started = self._place(self.draft, waiter, self.draft.now, 0, planned=False)
         self.gained |= started
         return started
+
+    def _needs_image(self, waiter: Waiter) -> bool:
+        return not waiter.lease.vms and self._repository.serves(waiter.lease.request)
+
+    def _start_after_transfer(self, waiter: Waiter, room: Room) -> bool:
+        """Now on hosts that have its image, or else once it is sent, if sending can begin now.
+
+        So images go out in the order of the queue, and no hosts are held for a lease that waits its turn.
+        """
+        draft, repository, lease, now = self.draft, self._repository, waiter.lease, self.draft.now
+        holders = repository.holders(lease.request)
+        soonest = now + repository.seconds_for_one_host(lease.request)
+        begins = [now] if Room(room.open & holders, room.free).may_seat(waiter.need) else []
+        if not repository.in_flight and (repository.multicast or not self._deliveries):
+            begins += [soonest] if draft.room_at(soonest).may_seat(waiter.need) else []
+        for begin in begins:
+            self.make_plans()
+            trial = draft.fork()
+            if not self._place(trial, waiter, begin, holders, planned=False) or not (
+                hold := trial.hold_of(lease.id)
+            ):
+                continue
+            delivery = repository.delivery(lease, hold.slot.placement, begin)
+            ready = not repository.lacking(lease.request, hold.slot.placement)
+            if ready or repository.has_time(delivery, now, self._deliveries):
+                draft.adopt(trial)
+                self._deliveries += [] if ready else [delivery]
+                return True
+            if now < begin < now + delivery.seconds:
+                begins.append(now + delivery.seconds)  # its hosts get the image one after another
+        return False
 
     def _stretch(self, waiter: Waiter, limit: int) -> None:
         draft = self.draft
@@ -86,7 +129,7 @@ class QueueWalk:
             self.make_plans()
             self.gained |= stretch(draft, self._timing, hold, waiter.need, limit)
 
-    def _place(self, draft: Draft, waiter: Waiter, begin: int, prefer: HostSet) -> bool:
+    def _place(self, draft: Draft, waiter: Waiter, begin: int, prefer: HostSet, *, planned: bool) -> bool:
         if waiter.home:
             if self._place_at_home(draft, waiter, begin):
                 return True
@@ -94,7 +137,7 @@ class QueueWalk:
                 return False
         if not waiter.may_move:
             return False
-        lease, planned = waiter.lease, begin > draft.now
+        lease = waiter.lease
         preferences = [hosts for hosts in (waiter.home_hosts, prefer) if hosts]
 
         def anywhere_until(end: int) -> Hold | None:

@@ -12,22 +12,25 @@ from haizea_rm.model.events import (
     Cancel,
     Event,
     HostsChanged,
+    ImagesFound,
     Outcome,
     QueuePass,
     Submit,
     Tick,
+    TransferEnded,
     VmEnded,
 )
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.settings import Imaging, Overheads, Policy
-from haizea_rm.model.states import WAITING, State
+from haizea_rm.model.states import ABOUT_TO_BEGIN, WAITING, State
 from haizea_rm.model.verdict import Verdict
-from haizea_rm.scheduler import lifecycle, promises, wording
+from haizea_rm.scheduler import lifecycle, promises, recovery, staging, wording
 from haizea_rm.scheduler.admission import admit
 from haizea_rm.scheduler.backfill import QueueWalk
 from haizea_rm.scheduler.forecast import Forecast
+from haizea_rm.scheduler.host_changes import change_hosts
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.packing import fits_idle_site
 from haizea_rm.scheduler.refusal import refusal
@@ -44,9 +47,7 @@ class Scheduler:
         imaging: Imaging = Imaging(),  # noqa: B008 - a tuple
     ) -> None:
         """`leases` are the live ones of an earlier run, and `hosts` as they were then."""
-        self.ledger = Ledger(hosts, policy, overheads, show_time, leases)
-        for lease in self.ledger.troubled.values():
-            self.ledger.timers.set(lease.id, lease.slot and lease.slot.begin)
+        self.ledger = Ledger(hosts, policy, overheads, show_time, leases, imaging)
 
     @property
     def leases(self) -> Mapping[int, Lease]:
@@ -60,7 +61,10 @@ class Scheduler:
     @property
     def next_wake(self) -> int | None:
         """When to send a Tick."""
-        return self.ledger.timers.first()
+        wake, repository = self.ledger.timers.first(), self.ledger.repository
+        if repository.enabled and (start := repository.next_start()) is not None:
+            return start if wake is None else min(start, wake)
+        return wake
 
     @property
     def wants_pass(self) -> bool:
@@ -70,6 +74,10 @@ class Scheduler:
 
     def queue(self) -> list[Lease]:
         return [waiter.lease for waiter in self.ledger.line if waiter.lease.state in WAITING]
+
+    def preparing(self) -> Iterable[Lease]:
+        """The leases that wait for images to reach their hosts."""
+        return self.ledger.repository.preparing.values()
 
     def suspendable(self, request: Request) -> bool:
         return self.ledger.timing.suspendable(request)
@@ -103,8 +111,7 @@ class Scheduler:
         ledger = self._at(now)
         match event:
             case ActionDone(action):
-                if lease := self._awaiting(action):
-                    lifecycle.action_done(ledger, lease, action)
+                self._confirm(action)
             case QueuePass():
                 self._tick()
                 self._pass()
@@ -112,15 +119,21 @@ class Scheduler:
                 self._tick()
             case Submit(lease_id, request):
                 self._submit(Lease(lease_id, request, now))
-            case VmEnded(lease_id, vm_id):
-                self._end_vms(self._lease(lease_id), vm_id)
+            case VmEnded(lease_id, vm_id, crash):
+                self._end_vms(self._lease(lease_id), vm_id, crash)
             case Cancel(lease_id):
                 self._cancel(self._lease(lease_id))
-            case ActionFailed(action, cause):
+            case ActionFailed(action, cause, failed):
                 if lease := self._awaiting(action):
-                    lifecycle.action_failed(ledger, lease, action, cause)
+                    recovery.action_failed(ledger, lease, action, cause, failed)
+            case TransferEnded(transfer, failure):
+                staging.transfer_ended(ledger, transfer, failure)
+            case ImagesFound(host_id, images):
+                ledger.repository.found(host_id, images)
             case HostsChanged(hosts):
-                promises.change_hosts(ledger, hosts)
+                change_hosts(ledger, hosts)
+        if ledger.repository.enabled:
+            staging.keep_going(ledger)
         outcome, ledger.outcome = ledger.outcome, Outcome()
         return outcome
 
@@ -150,6 +163,13 @@ class Scheduler:
             return lease if not set(action.vms).isdisjoint(lease.leaving) else None
         return lease if lease.action is action.kind and lease.serial == action.serial else None
 
+    def _confirm(self, action: Action) -> None:
+        lease = self._awaiting(action)
+        if lease and action.kind is ActionKind.STOP and lease.state is State.READY:
+            recovery.try_elsewhere(self.ledger, lease)
+        elif lease:
+            lifecycle.action_done(self.ledger, lease, action)
+
     def _submit(self, lease: Lease) -> None:
         ledger, request = self.ledger, lease.request
         what = f"{request.type.value}, {wording.counted(request.numnodes, 'VM')} for {request.duration} s"
@@ -175,23 +195,23 @@ class Scheduler:
         elif lease.state is not State.CANCELLED:
             raise ConflictError(f"lease {lease.id} has already finished: it is {lease.state.label}")
 
-    def _end_vms(self, lease: Lease, vm_id: int | None) -> None:
+    def _end_vms(self, lease: Lease, vm_id: int | None, crash: str) -> None:
         if vm_id is not None and not 1 <= vm_id <= lease.request.numnodes:
             raise NotFoundError(f"lease {lease.id} has no VM {vm_id}")
-        if lease.state in (State.QUEUED, State.SCHEDULED, State.READY):
+        if lease.state in (State.QUEUED, *ABOUT_TO_BEGIN) or (lease.state is State.READY and not crash):
             raise ConflictError(f"lease {lease.id} is {lease.state.label}: its VMs have not started")
         if not lease.finished:
-            lifecycle.end_vms(self.ledger, lease, vm_id)
+            recovery.end_vms(self.ledger, lease, vm_id, crash)
 
     def _tick(self) -> None:
         ledger = self.ledger
         while due := [ledger.leases[lease_id] for lease_id in ledger.timers.pop_due(ledger.now)]:
             # Ends first: a beginning must see which VMs are still to leave.
             for lease in due:
-                if lease.state is not State.SCHEDULED:
+                if lease.state not in ABOUT_TO_BEGIN:
                     lifecycle.advance(ledger, lease)
             for lease in due:
-                if lease.state is State.SCHEDULED and lease.slot and lease.slot.begin <= ledger.now:
+                if lease.state in ABOUT_TO_BEGIN and lease.slot and lease.slot.begin <= ledger.now:
                     promises.begin(ledger, lease, lease.slot)
 
     def _pass(self) -> None:

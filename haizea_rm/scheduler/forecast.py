@@ -26,15 +26,19 @@ class Forecast:
 
     def reason(self, lease: Lease) -> str:
         waiter = self._waiters.get(lease.id) if lease.state in WAITING else None
+        story = [
+            f"at risk: {lease.reason}" if lease.at_risk else lease.reason,
+            self._ledger.stuck.get(lease.id),
+        ]
         if waiter is None:
-            return lease.reason
+            return "; ".join(filter(None, story))
         slot = self.slot(lease)
         plan = (
             f"planned to {'resume' if lease.vms else 'start'} at {self._ledger.show_time(slot.start)}"
             if slot
             else ""
         )
-        return "; ".join(filter(None, [lease.reason, self._obstacle(waiter, slot), plan]))
+        return "; ".join(filter(None, [*story, self._obstacle(waiter), plan]))
 
     @cached_property
     def _draft(self) -> Draft:
@@ -55,12 +59,14 @@ class Forecast:
     def _first_in_line(self) -> int:
         return next(lease_id for lease_id, waiter in self._waiters.items() if waiter.possible)
 
-    def _obstacle(self, waiter: Waiter, slot: Slot | None) -> str:
+    def _obstacle(self, waiter: Waiter) -> str:
         ledger, lease = self._ledger, waiter.lease
         if lease.action or lease.leaving:
             return "waiting for its stopped VMs to be removed"
-        if slot and slot.begin <= ledger.now:
+        if (hold := self._draft.changes.get(lease.id)) and not hold.planned:
             return "about to start"
+        if not waiter.possible and lease.avoid and waiter.may_move:
+            return "waiting for hosts other than those on which it failed"
         if not waiter.possible:
             impossible = wording.why_impossible(ledger.site, lease.request) if waiter.may_move else ""
             return f"waiting for hosts: {impossible or 'those that hold its saved VMs are not up'}"
@@ -73,6 +79,8 @@ class Forecast:
             return f"waiting for hosts: {'; '.join(short)}"
         if waiter.home and self._room.lacking(ledger.site.usage(lease.request, waiter.home)):
             return "waiting for the hosts that hold its saved VMs"
+        if not lease.vms and ledger.repository.in_flight and ledger.repository.serves(lease.request):
+            return "waiting for its turn to have its image sent"
         lengths = waiter.at_home if waiter.home else waiter.anywhere
         reach = self._draft.reach(waiter.need, ledger.now, ledger.now + lengths.shortest)
         if reach < ledger.now + lengths.shortest:

@@ -9,12 +9,12 @@ from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import vms_of
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.resources import Resources
-from haizea_rm.model.states import UNDER_WAY, WAITING, State
+from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.scheduler.ledger import Ledger
 
 _ACTIONS: dict[State, set[ActionKind | None]] = {
-    State.READY: {None, ActionKind.START},
+    State.READY: {None, ActionKind.START, ActionKind.STOP},
     State.SUSPENDING: {ActionKind.SUSPEND},
     State.MIGRATING: {ActionKind.MIGRATE},
     State.RESUMING: {ActionKind.RESUME},
@@ -22,7 +22,7 @@ _ACTIONS: dict[State, set[ActionKind | None]] = {
     **{state: {ActionKind.STOP} for state in (State.DONE, State.CANCELLED, State.FAIL)},
     **{
         state: {None}
-        for state in (State.SCHEDULED, State.ACTIVE, State.SUSPENDED_QUEUED, State.RESUMED_READY)
+        for state in (*ABOUT_TO_BEGIN, State.ACTIVE, State.SUSPENDED_QUEUED, State.RESUMED_READY)
     },
 }
 
@@ -48,7 +48,7 @@ def _overbookings(ledger: Ledger) -> Iterator[str]:
             for vm in vms_of(slot.placement):
                 size = lease.request.roles[vm.role].size
                 planned[vm.host].append((max(slot.begin, ledger.now), slot.end, size))
-                if lease.state is not State.SCHEDULED:
+                if lease.state not in ABOUT_TO_BEGIN:
                     present[vm.host] += _amounts(size)
     for host in ledger.site.hosts.values():
         capacity, holds = _amounts(host.capacity), planned[host.id]
@@ -79,9 +79,9 @@ def _lease_faults(ledger: Ledger, lease: Lease) -> Iterator[str]:
     if not (lease.state in WAITING or lease.action or ledger.timers.get(lease.id) is not None):
         yield "waits for nothing"
     if lease.slot is None:
-        if lease.state is State.SCHEDULED or lease.state in UNDER_WAY or lease.state is State.SUSPENDING:
+        if lease.state in ABOUT_TO_BEGIN or lease.state in UNDER_WAY or lease.state is State.SUSPENDING:
             yield f"is {lease.state.label} without a slot"
-    elif lease.state is State.SCHEDULED:
+    elif lease.state in ABOUT_TO_BEGIN:
         yield from _promise_faults(ledger, lease, lease.slot)
     elif lease.state in UNDER_WAY:
         yield from _run_faults(ledger, lease, lease.slot)

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable
 from haizea_rm.model.events import Outcome
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.settings import Overheads, Policy
-from haizea_rm.model.states import UNDER_WAY, WAITING, State
+from haizea_rm.model.settings import Imaging, Overheads, Policy
+from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
 from haizea_rm.scheduler.draft import Draft
+from haizea_rm.scheduler.preemption import can_give_way
+from haizea_rm.scheduler.repository import Repository
 from haizea_rm.scheduler.site import Site
 from haizea_rm.scheduler.slot_table import Hold, SlotTable, make_hold
 from haizea_rm.scheduler.timers import Timers
@@ -26,6 +28,7 @@ class Ledger:
         overheads: Overheads,
         show_time: Callable[[int], str],
         leases: Iterable[Lease],
+        imaging: Imaging,
     ) -> None:
         self.policy = policy
         self.timing = Timing(policy, overheads)
@@ -33,19 +36,36 @@ class Ledger:
         self.leases = {lease.id: lease for lease in sorted(leases, key=lambda lease: lease.id)}
         self.now = max((lease.since for lease in self.leases.values() if lease.slot and lease.vms), default=0)
         self.outcome = Outcome()
-        self.use_hosts(hosts)
-
-    def use_hosts(self, hosts: Iterable[Host]) -> None:
+        self.repository = Repository(imaging, overheads.network_rate)
         self.site = Site(hosts)
         self.table = SlotTable()
         self.timers = Timers()
         self.line: list[Waiter] = []  # in the order of arrival
+        self.preemptible: dict[int, Lease] = {}  # those that hold hosts, and could give them up
         self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
-        self.troubled: dict[int, Lease] = {}  # promises that have no hosts, or wait for theirs
+        self.stuck: dict[int, str] = {}  # why their VMs could not be removed at the last try
+        self.troubled: dict[int, Lease] = {}  # they have no hosts, or cannot begin on them yet
         self.stirred = True  # something happened that may let waiting work start
         self.freed = True  # and it may let a promise at risk find hosts
         for lease in self.leases.values():
             self._index(lease)
+        self.retry_troubled()
+
+    def use_hosts(self, hosts: Iterable[Host]) -> None:
+        before, self.site = self.site, Site(hosts)
+        self.stirred = self.freed = True
+        stale = [waiter.lease for waiter in self.line]
+        if (before.capacities, before.countable) != (self.site.capacities, self.site.countable):
+            self.table = SlotTable()
+            stale = list(self.leases.values())
+        for lease in stale:
+            self._index(lease)
+
+    def retry_troubled(self) -> None:
+        """Those whose time has come get another try at the next tick."""
+        for lease in self.troubled.values():
+            if lease.slot:
+                self.timers.set(lease.id, lease.slot.begin)
 
     def record(self, lease: Lease, decision: str = "") -> None:
         """Call after every change to a lease."""
@@ -88,7 +108,10 @@ class Ledger:
             del self.line[position]
 
         _keep_if(self.in_flight, lease, bool(lease.action or lease.leaving))
-        _keep_if(self.troubled, lease, promised and bool(lease.reason))
+        _keep_if(self.troubled, lease, bool(lease.reason) and state in ABOUT_TO_BEGIN)
+        _keep_if(self.preemptible, lease, can_give_way(lease))
+        if self.repository.enabled:
+            self.repository.index(lease)
         self.timers.set(lease_id, self._wake_time(lease))
 
     def _wake_time(self, lease: Lease) -> int | None:
@@ -100,9 +123,9 @@ class Ledger:
                 return slot.stop
             case State.READY | State.RESUMED_READY:
                 return slot.start
-            case State.SCHEDULED if lease.reason:
+            case State.SCHEDULED | State.PREPARING if lease.reason:
                 return next((time for time in (slot.begin, slot.begin + GRACE) if time > self.now), slot.stop)
-            case State.SCHEDULED:
+            case State.SCHEDULED | State.PREPARING:
                 return slot.begin
         return None
 

@@ -13,7 +13,7 @@ from haizea_rm.scheduler import wording
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import GRACE, Ledger
 from haizea_rm.scheduler.seating import claim
-from haizea_rm.scheduler.slot_table import make_hold
+from haizea_rm.scheduler.slot_table import Hold, make_hold
 from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES
 
 _TIME_WRITTEN_OFF = (
@@ -23,34 +23,29 @@ _TIME_WRITTEN_OFF = (
 
 def apply(ledger: Ledger, draft: Draft) -> None:
     """Make a draft's slots the leases' own. Plans are dropped; waiting leases that got a slot begin."""
-    for hold in draft.changes.values():
-        if hold is None or hold.planned or hold.slot == hold.lease.slot:
-            continue
-        lease, slot, before = hold.lease, hold.slot, hold.lease.slot
-        lease.slot = slot
-        ledger.table.put(hold)
-        if lease.state is State.QUEUED:
-            lease.become(State.SCHEDULED, ledger.now)
-            lease.reason = ""
-            boot(ledger, lease, slot)
-        elif lease.state is State.SUSPENDED_QUEUED:
-            _bring_back(ledger, lease, slot)
-        elif before is None:
-            ledger.record(lease)
-        elif lease.state is State.SCHEDULED:
-            lease.reason = ""
-            ledger.record(lease, "moved to other hosts")
-        elif slot.cut:
-            ledger.record(lease, f"will be preempted at {ledger.show_time(slot.stop)}")
-        else:
-            ledger.record(lease, f"no longer to be preempted; runs until {ledger.show_time(slot.stop)}")
+    for lease_id, hold in draft.changes.items():
+        if hold is None:
+            requeue(ledger, ledger.leases[lease_id], "it gave way to a promise before it began")
+        elif not hold.planned and hold.slot != hold.lease.slot:
+            _take(ledger, hold)
+
+
+def prepare(ledger: Ledger, lease: Lease) -> None:
+    """Fix its hosts, so that its images can be sent there."""
+    lease.become(State.PREPARING, ledger.now)
+    lease.staged = False
+    ledger.record(lease, "its hosts are fixed")
 
 
 def boot(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     lease.become(State.READY, ledger.now)
     lease.vms = vms_of(slot.placement)
+    ledger.stirred |= (
+        slot.cut and lease.staged
+    )  # while it was Preparing, it may have become free to run longer
+    lease.staged = False
     until = f"{'to be preempted at' if slot.cut else 'until'} {ledger.show_time(slot.stop)}"
-    _act(ledger, lease, ActionKind.START, f"starting {wording.counted(len(lease.vms), 'VM')}, {until}")
+    act(ledger, lease, ActionKind.START, f"starting {wording.counted(len(lease.vms), 'VM')}, {until}")
 
 
 def advance(ledger: Ledger, lease: Lease) -> None:
@@ -74,21 +69,13 @@ def finish(ledger: Ledger, lease: Lease, state: State, reason: str = "") -> None
     _vacate(ledger, lease, f"{state.label.lower()}{f': {reason}' if reason else ''}")
 
 
-def end_vms(ledger: Ledger, lease: Lease, vm_id: int | None) -> None:
-    ended = tuple([vm for vm in lease.vms if vm.id == vm_id])
-    if vm_id is None or len(ended) == len(lease.vms):
-        running_for = ledger.now - lease.slot.start if lease.slot and lease.state is State.ACTIVE else 0
-        early = lease.worked + running_for < lease.request.duration
-        lease.reason = ""
-        finish(ledger, lease, State.DONE, "its VMs ended early" if early else "")
-    elif ended:
-        lease.vms = tuple([vm for vm in lease.vms if vm.id != vm_id])
-        lease.leaving += ended
-        if not lease.action:  # else the driver may still be working on that VM
-            ledger.outcome.actions.append(
-                Action(ActionKind.REMOVE, lease.id, lease.serial, ended, lease.request)
-            )
-        ledger.record(lease, f"VM {vm_id} ended")
+def requeue(ledger: Ledger, lease: Lease, cause: str) -> None:
+    """Its work so far is lost. It keeps its place in the queue."""
+    _close_run(ledger, lease)
+    lease.worked = 0
+    lease.become(State.QUEUED, ledger.now)
+    lease.reason = f"requeued: {cause}"
+    _vacate(ledger, lease, lease.reason)
 
 
 def unconfirmed(lease: Lease) -> Action:
@@ -100,7 +87,9 @@ def unconfirmed(lease: Lease) -> Action:
         vms += lease.leaving
     elif kind is ActionKind.REMOVE:
         vms = lease.leaving
-    return Action(kind, lease.id, lease.serial, vms, lease.request, lease.finished)
+    return Action(
+        kind, lease.id, lease.serial, vms, lease.request, lease.finished or kind is ActionKind.REMOVE
+    )
 
 
 def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
@@ -132,20 +121,41 @@ def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
         ledger.outcome.actions.append(unconfirmed(lease))
 
 
-def action_failed(ledger: Ledger, lease: Lease, action: Action, cause: str) -> None:
-    reason = f"could not {action.kind.value} its VMs: {cause}"
-    if action.kind not in (ActionKind.STOP, ActionKind.REMOVE):
-        finish(ledger, lease, State.FAIL, reason)
-    elif lease.reason != reason:
-        lease.reason = reason
-        ledger.record(lease, reason)
-
-
-def _act(ledger: Ledger, lease: Lease, kind: ActionKind, decision: str) -> None:
+def act(ledger: Ledger, lease: Lease, kind: ActionKind, decision: str) -> None:
     lease.action = kind
     lease.serial += 1
     ledger.outcome.actions.append(unconfirmed(lease))
     ledger.record(lease, decision)
+
+
+def _take(ledger: Ledger, hold: Hold) -> None:
+    lease, slot, before, now = hold.lease, hold.slot, hold.lease.slot, ledger.now
+    lease.slot = slot
+    ledger.table.put(hold)
+    if lease.state is State.QUEUED:
+        lease.become(State.SCHEDULED, now)
+        lease.reason = ""
+        if slot.begin > now or ledger.repository.lacking(lease.request, slot.placement):
+            prepare(ledger, lease)
+        else:
+            boot(ledger, lease, slot)
+    elif lease.state is State.SUSPENDED_QUEUED:
+        _bring_back(ledger, lease, slot)
+    elif before is None and not hold.movable:
+        prepare(ledger, lease)
+    elif before is None:
+        ledger.record(lease)
+    elif hold.movable:
+        if lease.state is State.PREPARING:
+            lease.become(State.SCHEDULED, now)
+        if lease.request.start is None or slot.start <= lease.request.start + GRACE:
+            lease.reason = ""  # else it stays, to explain the late start
+        ledger.record(lease, "moved to other hosts")
+        ledger.timers.set(lease.id, slot.begin)
+    elif slot.cut:
+        ledger.record(lease, f"will be preempted at {ledger.show_time(slot.stop)}")
+    else:
+        ledger.record(lease, f"no longer to be preempted; runs until {ledger.show_time(slot.stop)}")
 
 
 def _activate(ledger: Ledger, lease: Lease, slot: Slot) -> None:
@@ -191,15 +201,11 @@ def _preempt(ledger: Ledger, lease: Lease, slot: Slot) -> None:
         _close_run(ledger, lease)
         lease.become(State.SUSPENDING, ledger.now)
         lease.reason = cause
-        _act(ledger, lease, ActionKind.SUSPEND, f"suspending: {cause}")
+        act(ledger, lease, ActionKind.SUSPEND, f"suspending: {cause}")
     elif lease.request.on_preempt is OnPreempt.CANCEL:
         finish(ledger, lease, State.CANCELLED, cause)
     else:
-        _close_run(ledger, lease)
-        lease.worked = 0
-        lease.become(State.QUEUED, ledger.now)
-        lease.reason = f"{cause}, and requeued"
-        _vacate(ledger, lease, lease.reason)
+        requeue(ledger, lease, cause)
 
 
 def _bring_back(ledger: Ledger, lease: Lease, slot: Slot) -> None:
@@ -208,16 +214,14 @@ def _bring_back(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     lease.vms = moved_to(lease.vms, slot.placement)
     if moving := sum([1 for vm in lease.vms if vm.source]):
         lease.become(State.MIGRATING, ledger.now)
-        _act(
-            ledger, lease, ActionKind.MIGRATE, f"moving {wording.counted(moving, 'saved VM')} to other hosts"
-        )
+        act(ledger, lease, ActionKind.MIGRATE, f"moving {wording.counted(moving, 'saved VM')} to other hosts")
     else:
         _resume(ledger, lease)
 
 
 def _resume(ledger: Ledger, lease: Lease) -> None:
     lease.become(State.RESUMING, ledger.now)
-    _act(ledger, lease, ActionKind.RESUME, "resuming")
+    act(ledger, lease, ActionKind.RESUME, "resuming")
 
 
 def _close_run(ledger: Ledger, lease: Lease) -> None:
@@ -238,7 +242,7 @@ def _vacate(ledger: Ledger, lease: Lease, decision: str) -> None:
         end = min(slot.end, now + ledger.timing.overheads.shutdown)
         lease.slot = Slot(slot.begin, min(slot.start, now), now, end, slot.placement)
     ledger.stirred = True
-    _act(ledger, lease, ActionKind.STOP, decision)
+    act(ledger, lease, ActionKind.STOP, decision)
 
 
 def _removed(ledger: Ledger, lease: Lease, vms: tuple[Vm, ...]) -> None:
@@ -250,10 +254,9 @@ def _removed(ledger: Ledger, lease: Lease, vms: tuple[Vm, ...]) -> None:
 
 def _release(ledger: Ledger, lease: Lease, staying: tuple[Vm, ...], decision: str = "") -> None:
     """Give up its hosts, but for the seats of the VMs that stay."""
+    ledger.stuck.pop(lease.id, None)
     lease.slot = lease.slot._replace(placement=placement_of(staying)) if lease.slot and staying else None
     ledger.stirred = True
     ledger.freed |= not lease.request.preemptible
     ledger.record(lease, decision)
-    for promise in ledger.troubled.values():
-        if promise.slot and promise.slot.begin <= ledger.now:
-            ledger.timers.set(promise.id, ledger.now)
+    ledger.retry_troubled()

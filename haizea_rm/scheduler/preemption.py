@@ -5,14 +5,16 @@ from itertools import takewhile
 from operator import add
 from typing import NamedTuple
 
+from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import OnPreempt
-from haizea_rm.model.states import UNDER_WAY
+from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.reshuffling import seat_promise
 from haizea_rm.scheduler.room import Room, shifted
+from haizea_rm.scheduler.seating import claim
 from haizea_rm.scheduler.site import Need, Shape
 from haizea_rm.scheduler.slot_table import Hold, make_hold
-from haizea_rm.scheduler.stretching import stretch
+from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES, stretch
 from haizea_rm.scheduler.timing import Timing
 
 # What it costs to preempt one VM. Any number of suspensions is better than throwing work away.
@@ -28,13 +30,17 @@ class Victim(NamedTuple):
     cost: int
 
 
-def possible_victims(draft: Draft, timing: Timing, begin: int, end: int) -> list[Victim]:
+def can_give_way(lease: Lease) -> bool:
+    return lease.request.preemptible and (lease.state in UNDER_WAY or lease.state is State.PREPARING)
+
+
+def possible_victims(timing: Timing, holds: Iterable[Hold], now: int) -> list[Victim]:
     """The cheapest first, and of equals the youngest."""
     victims = []
-    for hold in draft.overlapping(begin, end):
+    for hold in holds:
         lease, slot = hold.lease, hold.slot
-        if lease.request.preemptible and lease.state in UNDER_WAY:
-            clear = max(draft.now, slot.start) + timing.tail(lease, slot.placement)
+        if can_give_way(lease):
+            clear = max(now, slot.start) + timing.tail(lease, slot.placement) if lease.vms else now
             victims.append(Victim(hold, min(clear, hold.end), _cost(timing, hold)))
     return sorted(victims, key=lambda victim: (victim.cost, -victim.hold.lease.id))
 
@@ -44,10 +50,12 @@ def cut_short(draft: Draft, timing: Timing, victims: Iterable[Victim], by: int) 
     fork = draft.fork()
     for hold, clear, _ in victims:
         if (end := max(by, clear)) < hold.end:
-            slot = timing.ending_by(hold.lease, hold.slot, end)._replace(
-                granted=max(hold.slot.granted, hold.end)
-            )
-            fork.put(make_hold(draft.site, hold.lease, slot))
+            lease = hold.lease
+            slot = timing.ending_by(lease, hold.slot, end)._replace(granted=max(hold.slot.granted, hold.end))
+            if lease.vms or (slot.stop > slot.start and timing.suspendable(lease.request)):
+                fork.put(make_hold(draft.site, lease, slot))
+            else:
+                fork.lift(lease.id)  # it has not begun, and would get nothing done
     return fork
 
 
@@ -55,7 +63,7 @@ def make_room(draft: Draft, timing: Timing, promise: Hold, need: Need) -> bool:
     """Seat the promise, preempting only if it must. The draft changes only on success."""
     if seat_promise(draft, promise, need):
         return True
-    victims = possible_victims(draft, timing, promise.begin, promise.end)
+    victims = possible_victims(timing, draft.overlapping(promise.begin, promise.end), draft.now)
     if not victims:
         return False
     last_resort = cut_short(draft, timing, victims, promise.begin)
@@ -75,13 +83,13 @@ def make_room(draft: Draft, timing: Timing, promise: Hold, need: Need) -> bool:
 
 def _cost(timing: Timing, hold: Hold) -> int:
     request = hold.lease.request
-    if timing.suspendable(request):
+    if timing.suspendable(request) or not hold.lease.vms:
         each = _COST_TO_SUSPEND
     else:
         each = _COST_TO_CANCEL if request.on_preempt is OnPreempt.CANCEL else _COST_TO_REQUEUE
     if hold.slot.cut:
         each //= 2  # it is going to be preempted anyway
-    return each * len(hold.lease.vms) + 1  # for as many VMs, the fewest leases
+    return each * (len(hold.lease.vms) or request.numnodes) + 1  # for as many VMs, the fewest leases
 
 
 def _choices(
@@ -112,7 +120,8 @@ def _cover_worst_instant(
     gains = [
         (victim, gain)
         for victim in victims
-        if victim.clear <= time < victim.hold.end and draft.hold_of(victim.hold.lease.id) is victim.hold
+        if max(victim.clear, victim.hold.begin) <= time < victim.hold.end
+        and draft.hold_of(victim.hold.lease.id) is victim.hold
         if (gain := _without(room, victim.hold).seats(shape) - seats) > 0
     ]
     return _cheapest_cover(gains, count - seats)
@@ -143,7 +152,9 @@ def _cheapest_cover(gains: list[tuple[Victim, int]], deficit: int) -> list[Victi
 
 def _give_back(draft: Draft, timing: Timing, before: Hold) -> None:
     cut = draft.hold_of(before.lease.id)
-    if cut and stretch(draft, timing, cut, draft.site.need_of(before.lease), before.end):
+    if cut is None:
+        claim(draft, before, max(before.begin, draft.now), BEST_EFFORT_MOVES)
+    elif stretch(draft, timing, cut, draft.site.need_of(before.lease), before.end):
         longer = draft.hold_of(before.lease.id)
         if longer and longer.end == before.end:
             draft.put(before)

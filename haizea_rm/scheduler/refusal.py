@@ -4,11 +4,11 @@ from bisect import bisect_left
 from itertools import takewhile
 
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.request import END_OF_TIME, LeaseType, Request, Role
+from haizea_rm.model.request import END_OF_TIME, LeaseType, Role
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.model.verdict import Alternative, Verdict
 from haizea_rm.scheduler import wording
-from haizea_rm.scheduler.admission import admit, earliest_start
+from haizea_rm.scheduler.admission import admit, earliest_start, find_hosts
 from haizea_rm.scheduler.ledger import GRACE, Ledger
 from haizea_rm.scheduler.preemption import cut_short, possible_victims
 from haizea_rm.scheduler.slot_table import Hold
@@ -27,7 +27,7 @@ def refusal(ledger: Ledger, lease: Lease) -> Verdict:
     elif slot.end > END_OF_TIME:
         return Verdict(False, f"The request does not fit: it would end after {show_time(END_OF_TIME)}.")
     else:
-        blockers, sentences = _obstacles(ledger, request, slot)
+        blockers, sentences = _obstacles(ledger, lease, slot)
         if (earliest := earliest_start(ledger, lease, asked)) is not None:
             alternatives.append(Alternative(earliest, request.numnodes))
             sentences.append(f"The earliest start that fits is {show_time(earliest)}")
@@ -46,15 +46,22 @@ def refusal(ledger: Ledger, lease: Lease) -> Verdict:
     return Verdict(False, reason, tuple(blockers[:_MAX_BLOCKERS]), tuple(alternatives))
 
 
-def _obstacles(ledger: Ledger, request: Request, slot: Slot) -> tuple[list[int], list[str]]:
+def _obstacles(ledger: Ledger, lease: Lease, slot: Slot) -> tuple[list[int], list[str]]:
     """The promises in the way, and the story."""
-    site, timing = ledger.site, ledger.timing
+    site, timing, request = ledger.site, ledger.timing, lease.request
     heading = f"The request does not fit from {ledger.show_time(slot.start)} to {ledger.show_time(slot.stop)}"
     if slot.begin < ledger.now:
         return [], [f"{heading}: that leaves no time to boot, which takes {timing.overheads.boot} s"]
+    if ledger.repository.serves(request) and find_hosts(ledger, lease, slot.start):
+        return [], [f"{heading}: its image cannot reach the hosts in time"]
     need = site.need(request)
     draft = ledger.draft(overdue_by=GRACE)
-    draft = cut_short(draft, timing, possible_victims(draft, timing, slot.begin, slot.end), slot.begin)
+    draft = cut_short(
+        draft,
+        timing,
+        possible_victims(timing, draft.overlapping(slot.begin, slot.end), ledger.now),
+        slot.begin,
+    )
     window = takewhile(lambda step: step[0] < slot.end, draft.timeline(slot.begin))
     tight = [(time, min(room.seats(shape) - count for shape, count in need)) for time, room in window]
     tight = [(time, spare) for time, spare in tight if spare < 0]

@@ -21,7 +21,7 @@ ANY_NUMBER = 2**62  # as `moves`
 
 
 def unseated(lease: Lease, slot: Slot, *, movable: bool, planned: bool = False) -> Hold:
-    """A hold that has its times, and no hosts yet."""
+    """A hold that has its times, and no hosts yet. A promise may put those that it prefers in `hosts`."""
     return Hold(lease, slot, slot.begin, slot.end, 0, 0, (), movable, planned)
 
 

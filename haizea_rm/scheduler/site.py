@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -46,8 +46,11 @@ class Site:
         for host in self.hosts.values():
             kinds[host.capacity, host.tags, host.state] |= 1 << host.id
         self._kinds = kinds
-        self._countable = sorted({name for capacity, _, _ in kinds for name, _ in capacity.extra})
+        self.countable = sorted({name for capacity, _, _ in kinds for name, _ in capacity.extra})
         self.everything: HostSet = sum(kinds.values())
+        self.down: HostSet = sum(
+            members for (_, _, state), members in kinds.items() if state is HostState.DOWN
+        )
 
         capacities: dict[Amounts, HostSet] = defaultdict(int)
         by_features: dict[int, HostSet] = defaultdict(int)
@@ -61,12 +64,17 @@ class Site:
         self.shape = lru_cache(maxsize=4096)(self._shape)
         self.portion = lru_cache(maxsize=4096)(self._portion)
 
-    def need(self, request: Request) -> Need:
-        return tuple([(self.shape(role.size, role.tags), role.count) for role in request.roles])
+    def need(self, request: Request, avoid: HostSet = 0) -> Need:
+        need = tuple([(self.shape(role.size, role.tags), role.count) for role in request.roles])
+        return (
+            tuple([(replace(shape, hosts=shape.hosts & ~avoid), count) for shape, count in need])
+            if avoid
+            else need
+        )
 
     def need_of(self, lease: Lease) -> Need:
         """Like `need`, less the VMs that have ended."""
-        need = self.need(lease.request)
+        need = self.need(lease.request, lease.avoid)
         if not lease.vms or len(lease.vms) == lease.request.numnodes:
             return need
         roles = [vm.role for vm in lease.vms]
@@ -85,7 +93,7 @@ class Site:
 
     def _amounts(self, resources: Resources) -> Amounts:
         extra = dict(resources.extra)
-        return (resources.cpu, resources.mem, *[extra.get(name, 0) for name in self._countable])
+        return (resources.cpu, resources.mem, *[extra.get(name, 0) for name in self.countable])
 
     def _shape(self, size: Resources, tags: frozenset[str]) -> Shape:
         amounts = self._amounts(size)

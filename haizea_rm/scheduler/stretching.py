@@ -18,7 +18,9 @@ def stretch(draft: Draft, timing: Timing, hold: Hold, need: Need, limit: int) ->
 
     def keep_until(end: int) -> bool:
         longer = make_hold(draft.site, lease, timing.ending_by(lease, hold.slot, end))
-        return end > hold.end and claim(draft, longer, hold.end, BEST_EFFORT_MOVES)
+        # The stop could come sooner if saving has been configured slower since the slot was made.
+        gains = end > hold.end and longer.slot.stop >= hold.slot.stop
+        return gains and claim(draft, longer, hold.end, BEST_EFFORT_MOVES)
 
     reach = draft.reach(need, hold.end, limit)
     if keep_until(reach):

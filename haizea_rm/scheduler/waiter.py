@@ -16,7 +16,7 @@ class Waiter:
     def __init__(self, lease: Lease, site: Site, timing: Timing, may_move: bool) -> None:
         self.lease = lease
         self.need = site.need_of(lease)
-        self.may_move = may_move or not lease.vms
+        self.may_move = not lease.vms or (may_move and not (site.down and self.home_hosts & site.down))
         self._site = site
         self._timing = timing
 

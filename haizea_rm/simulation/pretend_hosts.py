@@ -8,8 +8,8 @@ from itertools import count
 from math import ceil
 from typing import Protocol
 
-from haizea_rm.model.actions import Action, ActionKind
-from haizea_rm.model.events import ActionDone, VmEnded
+from haizea_rm.model.actions import Action, ActionKind, Transfer
+from haizea_rm.model.events import ActionDone, TransferEnded, VmEnded
 from haizea_rm.model.settings import Overheads
 
 
@@ -32,7 +32,7 @@ class PretendHosts:
         self._record = record
         self._is_done = is_done
         self._jobs: dict[int, _Job] = {}
-        self._agenda: list[tuple[int, int, ActionDone | VmEnded]] = []
+        self._agenda: list[tuple[int, int, ActionDone | TransferEnded | VmEnded]] = []
         self._order = count()
 
     def expect(self, lease_id: int, runtime: int) -> None:
@@ -45,14 +45,14 @@ class PretendHosts:
         agenda = self._agenda
         while agenda:
             time, _, event = agenda[0]
-            if isinstance(event, ActionDone) or (
+            if not isinstance(event, VmEnded) or (
                 (job := self._jobs.get(event.lease_id)) and job.end is event
             ):
                 return time
             heappop(agenda)
         return None
 
-    def pop_due(self, now: int) -> ActionDone | VmEnded | None:
+    def pop_due(self, now: int) -> ActionDone | TransferEnded | VmEnded | None:
         return heappop(self._agenda)[2] if self.next_time() == now else None
 
     def carry_out(self, action: Action, now: int) -> None:
@@ -72,6 +72,12 @@ class PretendHosts:
             case ActionKind.RESUME:
                 ready = self._spend(action, "resume", now, _in_turns(action, overheads.resume_rate))
                 self._run_from(action, job, ready)
+
+    def send(self, transfer: Transfer, now: int) -> int:
+        """Returns when it ends."""
+        end = now + ceil(transfer.size / self._overheads.network_rate)
+        heappush(self._agenda, (end, next(self._order), TransferEnded(transfer)))
+        return end
 
     def _spend(self, action: Action, kind: str, now: int, seconds: int) -> int:
         if seconds:

@@ -68,9 +68,12 @@ class _Replay:
         progress: Progress | None,
     ) -> None:
         self._jobs = jobs  # a lease's id is its job's position here, from 1
-        self._scheduler = Scheduler(hosts, config.policy, config.overheads, "{} s".format)
+        self._scheduler = Scheduler(
+            hosts, config.policy, config.overheads, "{} s".format, imaging=config.imaging
+        )
         self._hosts = PretendHosts(config.overheads, allocations.add, self._is_done)
         self._leases = leases
+        self._allocations = allocations
         self._progress = progress
         self._scores = Scores()
         self._now = self._finished = 0
@@ -120,6 +123,10 @@ class _Replay:
         outcome = self._scheduler.handle(event, self._now)
         for action in outcome.actions:
             self._hosts.carry_out(action, self._now)
+        for transfer in outcome.transfers:
+            end = self._hosts.send(transfer, self._now)
+            for lease in self._scheduler.preparing():
+                self._allocations.add_transfer(lease, transfer, self._now, end)
         for lease in outcome.changed.values():
             if not lease.live:
                 self._hosts.forget(lease.id)

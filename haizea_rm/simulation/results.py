@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from haizea_rm.formats.spreadsheet import as_text
-from haizea_rm.model.actions import Action
+from haizea_rm.model.actions import Action, Transfer
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.placement import vms_of
 
 _LEASE_COLUMNS = (
     "id,name,type,state,submit,requested_start,duration,runtime,numnodes,cpu,mem,start,end,preemptions"
@@ -65,6 +66,15 @@ class AllocationTable:
         lease_id, hosts = action.lease_id, self._hosts
         self._file.write(
             "".join([f"{lease_id},{vm.id},{kind},{hosts[vm.host]},{shares[vm.role]}" for vm in action.vms])
+        )
+
+    def add_transfer(self, lease: Lease, transfer: Transfer, start: int, end: int) -> None:
+        """A row for each of the lease's VMs that the transfer serves."""
+        roles = lease.request.roles
+        self._file.writelines(
+            f"{lease.id},{vm.id},transfer,{self._hosts[vm.host]},{start},{end},0,0\n"
+            for vm in vms_of(lease.slot.placement if lease.slot else ())
+            if transfer.hosts >> vm.host & 1 and roles[vm.role].image == transfer.image
         )
 
 

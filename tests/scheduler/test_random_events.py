@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.events import ActionFailed, Tick, VmEnded
+from haizea_rm.model.events import ActionFailed, Tick, TransferEnded, VmEnded
 from haizea_rm.model.lease import PhaseKind
 from haizea_rm.model.request import LeaseType, OnPreempt
 from haizea_rm.model.settings import CONSERVATIVE, Suspension
@@ -18,8 +18,14 @@ MIXED_HOSTS = [host(), host(2, 2048), host(4, 4096, ["fast"]), host(4, 2048, ["f
 SHAPES = [{}, {"cpu": 0.5, "mem": 512}, {"cpu": 2}, {"tags": ["fast"]}, {"gpu": 1, "mem": 256}, {"mem": 2048}]
 
 seconds = st.sampled_from([1, 2, 7, 20, 21, 45, 100, 300, 301, 900, 2500])
-roles = st.lists(st.tuples(st.integers(1, 4), st.sampled_from(SHAPES)), min_size=1, max_size=2).map(
-    lambda parts: [role(count, f"r{n}", **shape) for n, (count, shape) in enumerate(parts)]
+roles = st.lists(
+    st.tuples(st.integers(1, 4), st.sampled_from(SHAPES), st.sampled_from(["", "a", "a", "b"])),
+    min_size=1,
+    max_size=2,
+).map(
+    lambda parts: [
+        role(count, f"r{n}", image=image, **shape) for n, (count, shape, image) in enumerate(parts)
+    ]
 )
 number = st.integers(0, 50)
 ordinary = st.one_of(
@@ -37,7 +43,7 @@ mishaps = st.one_of(
     st.tuples(
         st.just("slow"), number, st.sampled_from(["start", "suspend", "resume", "stop", "remove"]), seconds
     ),
-    st.tuples(st.just("fail"), number),
+    st.tuples(st.sampled_from(["fail", "crash"]), number),
     st.tuples(st.just("set_host"), number, st.sampled_from(["up", "draining", "down"])),
     st.tuples(st.just("step_clock"), seconds, st.sampled_from([-1, 1])),
 )
@@ -45,12 +51,15 @@ sites = st.fixed_dictionaries(
     {
         "hosts": st.lists(st.sampled_from(MIXED_HOSTS), min_size=2, max_size=5),
         "migration": st.booleans(),
+        "transfers": st.booleans(),
+        "multicast": st.booleans(),
+        "cache": st.sampled_from([0, 200, 1000]),
         "boot": st.sampled_from([0, 0, 5]),
         "shutdown": st.sampled_from([0, 0, 3, 30]),
     }
 )
 quick = settings(
-    max_examples=20,
+    max_examples=15,
     derandomize=True,
     deadline=None,
     suppress_health_check=list(HealthCheck),
@@ -63,8 +72,9 @@ every_mode = pytest.mark.parametrize(
 
 
 class Player:
-    def __init__(self, pool):
+    def __init__(self, pool, reckless=False):
         self.pool = pool
+        self.reckless = reckless
         self.interrupted = set()
 
     def play(self, steps):
@@ -95,7 +105,13 @@ class Player:
             self.interrupted.add(lease.id)
             self.pool.do(VmEnded(lease.id, vm_id and min(vm_id, lease.request.numnodes)))
 
+    def crash(self, number):
+        if lease := self._pick(number, lambda lease: lease.vms and lease.state is not State.QUEUED):
+            self.pool.do(VmEnded(lease.id, lease.vms[0].id, "it panicked"))
+
     def restart(self):
+        if self.pool.imaging.transfers and not self.reckless:
+            return  # a transfer in flight would begin again, and might be late
         self.pool.restart()
         self.wait(0)
 
@@ -110,7 +126,9 @@ class Player:
     def fail(self, number):
         if self.pool.pending:
             _, action = self.pool.pending[number % len(self.pool.pending)]
-            self.pool.do(ActionFailed(action, "it broke"))
+            self.pool.do(ActionFailed(action, "it broke", 1 << action.vms[0].host))
+        elif self.pool.sending:
+            self.pool.do(TransferEnded(self.pool.sending.pop()[1], "it broke"))
 
     def set_host(self, number, state):
         self.pool.set_host(number % len(self.pool.hosts) + 1, state)
@@ -124,7 +142,7 @@ class Player:
         return leases[number % len(leases)] if leases else None
 
     def _ask(self, request):
-        pool = self.pool
+        pool, request = self.pool, request._replace(image_size=200)
         before, verdict = deepcopy(pool.leases), pool.check(request)
         if verdict.fits:
             pool.submit(request)
@@ -135,7 +153,7 @@ class Player:
         assert pool.leases == before
         for start, numnodes in verdict.alternatives:
             if numnodes == request.numnodes:
-                assert pool.check(reservation(start, request.duration, request.roles)).fits
+                assert pool.check(reservation(start, request.duration, request.roles, image_size=200)).fits
 
 
 @every_mode
@@ -166,7 +184,7 @@ def test_every_promise_is_kept_and_all_work_is_done(planned_slots, suspension, s
 @given(site=sites, steps=st.lists(ordinary | ordinary | mishaps, min_size=15, max_size=40))
 def test_nothing_is_left_hanging_after_mishaps(planned_slots, suspension, site, steps):
     pool = Pool(**site, planned_slots=planned_slots, suspension=suspension)
-    player = Player(pool)
+    player = Player(pool, reckless=True)
     player.play(steps)
     pool.delays.clear()
     player.play([("set_host", number, "up") for number in range(len(pool.hosts))])

@@ -5,12 +5,12 @@ from copy import deepcopy
 from math import ceil
 
 from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.events import ActionDone, Cancel, HostsChanged, QueuePass, Submit, Tick
-from haizea_rm.model.hosts import Host, HostState
+from haizea_rm.model.events import ActionDone, Cancel, HostsChanged, QueuePass, Submit, Tick, TransferEnded
+from haizea_rm.model.hosts import Host, HostState, host_ids
 from haizea_rm.model.placement import vms_of
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.resources import Resources
-from haizea_rm.model.settings import Overheads, Policy
+from haizea_rm.model.settings import Imaging, Overheads, Policy
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.scheduler.invariants import broken_invariants
 
@@ -60,12 +60,16 @@ class Pool:
         hosts = [host()] * hosts if isinstance(hosts, int) else hosts
         self.hosts = [each._replace(id=n, name=f"h{n}") for n, each in enumerate(hosts, 1)]
         self.policy = Policy(**{key: settings.pop(key) for key in Policy._fields if key in settings})
+        self.imaging = Imaging(**{key: settings.pop(key) for key in Imaging._fields if key in settings})
         self.overheads = Overheads(**settings)
         self.now = at(now)
-        self.scheduler = Scheduler(self.hosts, self.policy, self.overheads, clock_time)
+        self.scheduler = Scheduler(self.hosts, self.policy, self.overheads, clock_time, (), self.imaging)
         self.leases = {}  # finished ones too
         self.history = defaultdict(list)  # by lease id: (time, state's name) at each change
         self.actions = []  # all that were ever sent, each with its time
+        self.transfers = []  # likewise
+        self.evictions = []
+        self.sending = []  # (when it will have arrived, transfer)
         self.pending = []  # (when it will be confirmed, action)
         self.delays = {}  # by (lease id, kind): seconds more than planned, or None for no answer
 
@@ -80,6 +84,10 @@ class Pool:
                 self.history[lease.id].append((self.now, lease.state.label))
         for action in outcome.actions:
             self._send(action)
+        self.evictions += outcome.evictions
+        for transfer in outcome.transfers:
+            self.transfers.append((clock_time(self.now), transfer.image, host_ids(transfer.hosts)))
+            self.sending.append((self.now + ceil(transfer.size / self.overheads.network_rate), transfer))
         assert broken_invariants(self.scheduler) == []
         # Whatever changes must be reported, or it would not reach the disk.
         assert all(self.leases[lease_id] is lease for lease_id, lease in self.scheduler.leases.items())
@@ -107,7 +115,7 @@ class Pool:
     def restart(self):
         self.leases = deepcopy(self.leases)
         live = [lease for lease in self.leases.values() if lease.live]
-        self.scheduler = Scheduler(self.hosts, self.policy, self.overheads, clock_time, live)
+        self.scheduler = Scheduler(self.hosts, self.policy, self.overheads, clock_time, live, self.imaging)
         assert {(action.lease_id, action.serial) for action in self.scheduler.unconfirmed_actions()} == {
             (lease.id, lease.serial) for lease in live if lease.action or lease.leaving
         }
@@ -119,12 +127,15 @@ class Pool:
             if due := next((item for item in self.pending if item[0] <= self.now), None):
                 self.pending.remove(due)
                 self.handle(ActionDone(due[1]))
+            elif due := next((item for item in self.sending if item[0] <= self.now), None):
+                self.sending.remove(due)
+                self.handle(TransferEnded(due[1]))
             elif wake is not None and wake <= self.now:
                 self.handle(Tick())
             elif self.scheduler.wants_pass:
                 self.handle(QueuePass())
             elif self.now < end:
-                self.now = min(end, wake or end, *(time for time, _ in self.pending))
+                self.now = min(end, wake or end, *(time for time, _ in self.pending + self.sending))
             else:
                 return
         raise AssertionError("the scheduler never comes to rest")

@@ -1,0 +1,85 @@
+"""Following the hosts as they come, go, change and fail."""
+
+from collections.abc import Iterable, Mapping
+
+from haizea_rm.model.hosts import Host, HostSet, HostState, first_hosts, host_ids, host_set
+from haizea_rm.model.request import LeaseType
+from haizea_rm.model.states import State
+from haizea_rm.scheduler import lifecycle, recovery, wording
+from haizea_rm.scheduler.admission import rehouse
+from haizea_rm.scheduler.ledger import GRACE, Ledger
+from haizea_rm.scheduler.seating import claim
+from haizea_rm.scheduler.slot_table import Hold
+
+
+def change_hosts(ledger: Ledger, hosts: Iterable[Host]) -> None:
+    before = ledger.site.hosts
+    ledger.use_hosts(hosts)
+    after = ledger.site.hosts
+    changed = host_set(host_id for host_id, host in before.items() if after.get(host_id) != host)
+    removed, gone = changed & ~ledger.site.everything, changed & (ledger.site.down | ~ledger.site.everything)
+
+    if (transfer := ledger.repository.in_flight) and not transfer.hosts & ~gone:
+        ledger.repository.ended(transfer, arrived=False)  # so that a hung host holds up no other's images
+    for lease in list(ledger.leases.values()) if gone else ():
+        # Saved VMs are safe on their host's disk until it returns.
+        fatal = removed if lease.state is State.SUSPENDED_QUEUED else gone
+        if lost := tuple([vm for vm in lease.vms if fatal & (1 << vm.host | 1 << vm.source)]):
+            culprits = fatal & host_set(host for vm in lost for host in (vm.host, vm.source))
+            recovery.lose_vms(ledger, lease, lost, _what_happened(culprits, before, after))
+
+    touched = [
+        hold
+        for hold in ledger.table.holds.values()
+        if hold.hosts & changed and not hold.lease.vms + hold.lease.leaving
+    ]
+    touched.sort(key=lambda hold: (hold.lease.request.type is LeaseType.BEST_EFFORT, hold.lease.id))
+    for hold in touched:
+        ledger.table.lift(hold.lease.id)
+    displaced = [hold for hold in touched if not _keep(ledger, hold)]
+    for hold in displaced:
+        _displace(ledger, hold, _what_happened(hold.hosts & changed, before, after))
+    for hold in displaced:
+        if hold.lease.at_risk and (draft := rehouse(ledger, hold.lease, hold.slot)):
+            lifecycle.apply(ledger, draft)
+        elif hold.lease.at_risk:
+            ledger.outcome.decisions.append((hold.lease.id, f"at risk: {hold.lease.reason}"))
+    ledger.retry_troubled()
+
+
+def _keep(ledger: Ledger, hold: Hold) -> bool:
+    """Put the hold back on the same hosts, if they will still do."""
+    need = ledger.site.need_of(hold.lease)
+    if any(hosts & ~need[role][0].hosts for role, _, hosts in hold.slot.placement):
+        return False
+    kept = claim(ledger.draft(overdue_by=GRACE), hold, max(hold.begin, ledger.now), moves=0)
+    if kept:
+        ledger.table.put(hold)
+    return kept
+
+
+def _displace(ledger: Ledger, hold: Hold, cause: str) -> None:
+    lease = hold.lease
+    if lease.request.type is LeaseType.BEST_EFFORT:
+        lifecycle.requeue(ledger, lease, cause)
+        return
+    if lease.state is State.PREPARING:
+        lease.become(State.SCHEDULED, ledger.now)
+    lease.slot = hold.slot._replace(placement=())
+    impossible = wording.why_impossible(ledger.site, lease.request)
+    lease.reason = f"{cause}, and {impossible or 'no other hosts were free'}"
+    ledger.record(lease)
+
+
+def _what_happened(hosts: HostSet, before: Mapping[int, Host], after: Mapping[int, Host]) -> str:
+    stories = []
+    for host_id in host_ids(first_hosts(hosts, 3)):
+        name, host = before[host_id].name, after.get(host_id)
+        if host is None:
+            stories.append(f"host {name} was removed")
+        elif host.state is HostState.UP:
+            stories.append(f"host {name} was changed")
+        else:
+            stories.append(f"host {name} is {host.state.value}{f' ({host.reason})' if host.reason else ''}")
+    more = hosts.bit_count() - len(stories)
+    return ", ".join(stories) + (f" and {wording.counted(more, 'other host')} too" if more else "")
