@@ -58,7 +58,7 @@ class Calls:
         latest = self._clock.seconds() + RETRY_WINDOW
         failure = await attempt()
         for seconds in RETRY_WAITS:
-            if not failure or self._clock.seconds() >= latest:
+            if not failure or not wanted() or self._clock.seconds() >= latest:
                 break
             if await self.pause(seconds, host_ids) or not wanted():
                 break

@@ -62,7 +62,7 @@ class Driver(Protocol):
     """
 
     def amend(self, request: Request) -> Request:
-        """The request as this driver would carry it out, or an InputError that names the field. At booking."""
+        """At booking: the request as this driver would carry it out, or an InputError naming the field."""
 
     def watch(self, listener: Listener) -> None: ...
 

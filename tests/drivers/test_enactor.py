@@ -3,11 +3,14 @@ import logging
 import pytest
 from twisted.internet.task import Clock
 
+from haizea_rm.drivers.calls import RETRY_WINDOW, Calls
+from haizea_rm.drivers.courier import Courier
 from haizea_rm.drivers.enactor import Enactor
+from haizea_rm.drivers.interface import DriverError
 from haizea_rm.drivers.simulated import SimulatedDriver
-from haizea_rm.model.actions import Action, ActionKind
-from haizea_rm.model.events import ActionDone, ActionFailed
-from haizea_rm.model.hosts import Host
+from haizea_rm.model.actions import Action, ActionKind, Eviction, Transfer
+from haizea_rm.model.events import ActionDone, ActionFailed, TransferEnded
+from haizea_rm.model.hosts import Host, HostState, host_set
 from haizea_rm.model.placement import Vm
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.resources import Resources
@@ -26,9 +29,17 @@ class Rig:
         self.clock = Clock()
         self.driver = ScriptedDriver(self.clock, overheads and SimulatedDriver(self.clock, overheads))
         self.results = []
-        self.enactor = Enactor(
-            self.driver, self.clock, HOSTS, lambda result: self.results.append((self.clock.seconds(), result))
-        )
+        self.hosts = dict(HOSTS)
+        self.calls = Calls(self.clock, self.hosts)
+        self.enactor = Enactor(self.driver, self.calls, self.report)
+        self.courier = Courier(self.driver, self.calls, self.report)
+
+    def report(self, result):
+        self.results.append((self.clock.seconds(), result))
+
+    def put_down(self, host_id):
+        self.hosts[host_id] = self.hosts[host_id]._replace(state=HostState.DOWN)
+        self.calls.abandon_down_hosts()
 
     def enact(self, kind, vms=VMS):
         action = Action(ActionKind(kind), 7, 1, vms, REQUEST)
@@ -70,13 +81,92 @@ def test_a_failure_ends_the_turns_and_is_reported_once_all_calls_are_back():
     rig.driver.failing = {("suspend", 1)}
     action = rig.enact("suspend", VMS[::-1])
     rig.wait(60)
-    assert rig.results == [(10, ActionFailed(action, "VM 1 on h1 did not suspend: no luck"))]
+    assert rig.results == [(13, ActionFailed(action, "VM 1 on h1 did not suspend: no luck", host_set([1])))]
 
 
 def test_a_bug_in_a_driver_is_a_failure_too():
     rig = Rig(SLOW._replace(resume_rate=0))
     action = rig.enact("resume")
-    assert rig.results == [(0, ActionFailed(action, "VM 1 on h1 did not resume: division by zero"))]
+    rig.wait(5)
+    failure = ActionFailed(action, "VM 1 on h1 did not resume: division by zero", host_set([1, 2]))
+    assert rig.results == [(3, failure)]
+
+
+def test_a_passing_fault_is_retried_for_that_vm_alone():
+    rig = Rig()
+    rig.driver.failing = {("start", 2)}
+    action = rig.enact("start")
+    rig.wait(2)
+    rig.driver.failing = set()
+    rig.wait(60)
+    assert (rig.driver.times("start", 7), rig.results) == ([0, 0, 0, 1, 3], [(3, ActionDone(action))])
+
+
+def test_a_slow_failure_is_not_retried_and_its_cause_is_made_safe():
+    rig = Rig()
+    rig.driver.hanging = {"start"}
+    rig.enact("start", VMS[:1])
+    rig.wait(RETRY_WINDOW)
+    rig.driver.held[0].errback(DriverError("a\0\x1b[2J\n  b\ufffe" + "c" * 9999))
+    ((_, failed),) = rig.results
+    assert failed.cause.startswith(r"VM 1 on h1 did not start: a\x00\x1b[2J b\ufffec")
+    assert len(failed.cause) < 1500
+
+
+def test_a_start_that_waits_to_be_retried_is_dropped_by_a_stop():
+    rig = Rig()
+    rig.driver.failing = {("start", 1)}
+    rig.enact("start", VMS[:1])
+    stop = rig.enact("stop", VMS[:1])
+    rig.wait(60)
+    assert (rig.driver.times("start", 7), rig.results[0]) == ([0], (0, ActionDone(stop)))
+
+
+@pytest.mark.parametrize("trouble", ["hung stop", "hung start", "failing stop"])
+def test_a_stop_is_done_as_soon_as_its_host_is_down(trouble):
+    rig = Rig()
+    rig.driver.hanging = {trouble.removeprefix("hung ")}
+    rig.driver.failing = {(trouble.removeprefix("failing "), 3)}
+    rig.enact("start", VMS[2:])
+    stop = rig.enact("stop", VMS[2:])
+    rig.wait(20)
+    rig.put_down(2)
+    assert (20, ActionDone(stop)) in rig.results
+    results, calls = rig.results[:], rig.driver.calls[:]
+    for call in rig.driver.held:
+        call.callback(None)
+    rig.wait(60)
+    assert (rig.results, rig.driver.calls) == (results, calls)
+
+
+def test_a_host_that_is_down_is_asked_once_to_stop_and_not_waited_for():
+    rig = Rig()
+    rig.put_down(1)
+    rig.driver.hanging = {("stop", "h1")}
+    stop = rig.enact("stop", (Vm(1, 0, 1, source=2),))
+    assert rig.results == [(0, ActionDone(stop))]
+    assert rig.driver.host_calls == [(0, "stop", "h1"), (0, "stop", "h2")]
+
+
+def test_a_transfer_takes_its_time_once_and_is_answered_once():
+    rig = Rig(SLOW)
+    transfer = Transfer("a.img", 100, host_set([1, 2]))
+    rig.courier.transfer(transfer)
+    rig.courier.transfer(transfer)
+    rig.wait(60)
+    assert rig.results == [(20, TransferEnded(transfer))]
+
+
+def test_a_transfer_waits_only_for_its_own_hosts_evictions_and_fails_with_the_cause():
+    rig = Rig()
+    rig.driver.hanging, rig.driver.failing = {"evict"}, {("transfer", "h2")}
+    rig.courier.evict(Eviction("old.img", host_set([1])))
+    first, second = (Transfer("a.img", 100, host_set([number])) for number in (1, 2))
+    rig.courier.transfer(first)
+    rig.courier.transfer(second)
+    rig.wait(10)
+    rig.driver.held[0].callback(None)
+    assert rig.results == [(3, TransferEnded(second, "no luck")), (10, TransferEnded(first))]
 
 
 @pytest.mark.parametrize("kind", ["stop", "remove"])
@@ -84,14 +174,12 @@ def test_a_stop_is_retried_with_back_off_for_the_vms_that_are_left(kind):
     rig = Rig()
     rig.driver.failing = {("stop", 2)}
     action = rig.enact(kind)
-    rig.wait(100)
+    rig.wait(16)
     rig.driver.failing = set()
     rig.wait(100)
-    assert rig.driver.times("stop", 7) == [0, 0, 0, 1, 3, 7, 15, 31, 61, 91, 121]
-    assert rig.results[0] == (0, ActionFailed(action, "VM 2 on h1 did not stop: no luck"))
-    assert [result for result in rig.results if isinstance(result[1], ActionDone)] == [
-        (121, ActionDone(action))
-    ]
+    assert rig.driver.times("stop", 7) == [0, 0, 0, 1, 3, 7, 11, 15, 19]
+    failure = ActionFailed(action, "VM 2 on h1 did not stop: no luck", host_set([1]))
+    assert rig.results == [(0, failure), (19, ActionDone(action))]
 
 
 def test_a_stop_cuts_a_suspension_short():

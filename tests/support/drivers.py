@@ -1,31 +1,151 @@
-"""A driver that records its calls, and fails or hangs on demand."""
+"""Drivers for tests: one that fails or hangs on demand, and a way to call a real one and wait."""
+
+import shutil
+import threading
+from concurrent.futures import Future
+from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from twisted.internet.defer import Deferred
+from twisted.internet.pollreactor import PollReactor
 
-from haizea_rm.drivers.interface import DriverError
+from haizea_rm.drivers.choice import make_driver
+from haizea_rm.drivers.interface import DriverError, Guest, Presence, Survey
+from haizea_rm.formats.config import load_config
+from haizea_rm.formats.request import parse_request
+from tests.support.daemon import PATIENCE
+
+EXAMPLE = Path(__file__).parents[2] / "etc/command-driver"
 
 
 class ScriptedDriver:
+    """Records its calls, and keeps account of the VMs that they would leave on hosts."""
+
     def __init__(self, clock, inner=None):
         self.calls = []  # (time, kind, lease id, VM id)
-        self.failing = set()  # (kind, VM id)
-        self.hanging = set()  # kinds
+        self.host_calls = []  # (time, kind, host's name)
+        self.failing = set()  # (kind, VM id or host's name)
+        self.unplugged = set()  # names of hosts on which every call fails
+        self.hanging = set()  # kinds, or (kind, host's name)
         self.held = []  # a Deferred for each call that hangs
+        self.vms = {}  # a Presence by (host's name, lease id, VM id)
+        self.images = None
+        self.listener = None
         self._clock = clock
         self._inner = inner
 
     def times(self, kind, lease_id):
         return [time for time, *call, _ in self.calls if call == [kind, lease_id]]
 
-    def __getattr__(self, kind):
-        async def call(guest):
-            self.calls.append((self._clock.seconds(), kind, guest.lease_id, guest.vm_id))
-            if (kind, guest.vm_id) in self.failing:
-                raise DriverError("no luck")
-            if kind in self.hanging:
-                self.held.append(Deferred())
-                await self.held[-1]
-            if self._inner:
-                await getattr(self._inner, kind)(guest)
+    def host_times(self, kind, name):
+        return [time for time, *call in self.host_calls if call == [kind, name]]
 
-        return call
+    def amend(self, request):
+        return request
+
+    def watch(self, listener):
+        self.listener = listener
+
+    def address(self, vm):
+        return ""
+
+    async def start(self, guest):
+        await self._on_vm("start", guest, Presence.RUNNING)
+
+    async def suspend(self, guest):
+        await self._on_vm("suspend", guest, Presence.SAVED)
+
+    async def migrate(self, guest):
+        await self._on_vm("migrate", guest, Presence.SAVED)
+
+    async def resume(self, guest):
+        await self._on_vm("resume", guest, Presence.RUNNING)
+
+    async def stop(self, guest):
+        await self._on_vm("stop", guest, None)
+
+    async def transfer(self, image, size, hosts):
+        for host in hosts:
+            await self._on_host("transfer", host)
+        if self._inner:
+            await self._inner.transfer(image, size, hosts)
+
+    async def evict(self, image, host):
+        await self._on_host("evict", host)
+
+    async def probe(self, host):
+        await self._on_host("probe", host)
+
+    async def survey(self, host, expected):
+        found = {
+            (lease, vm): presence for (name, lease, vm), presence in self.vms.items() if name == host.name
+        }
+        await self._on_host("survey", host)
+        return Survey(found, self.images)
+
+    async def discard(self, vm, host):
+        await self._on_host("discard", host)
+        self.vms.pop((host.name, *vm), None)
+
+    async def close(self):
+        pass
+
+    async def _on_vm(self, kind, guest, presence):
+        self.calls.append((self._clock.seconds(), kind, guest.lease_id, guest.vm_id))
+        await self._on_host(kind, guest.host, guest.vm_id)
+        if self._inner:
+            await getattr(self._inner, kind)(guest)
+        for host in filter(None, (guest.source, guest.host)):
+            self.vms.pop((host.name, guest.lease_id, guest.vm_id), None)
+        if presence:
+            self.vms[guest.host.name, guest.lease_id, guest.vm_id] = presence
+
+    async def _on_host(self, kind, host, vm_id=None):
+        self.host_calls.append((self._clock.seconds(), kind, host.name))
+        if host.name in self.unplugged or {(kind, vm_id), (kind, host.name)} & self.failing:
+            raise DriverError("no luck")
+        if {kind, (kind, host.name)} & self.hanging:
+            self.held.append(Deferred())
+            await self.held[-1]
+
+
+class Bench:
+    """The configured driver on a reactor of its own. `bench.start(guest)` waits; `begin` gives a Future."""
+
+    def __init__(self, config_path):
+        config = load_config(config_path)
+        self.folder = config_path.parent
+        self.hosts = dict(zip("abc", config.hosts, strict=False))
+        self._reactor = PollReactor()
+        self.driver = make_driver(self._reactor, config.driver, config.overheads, "0" * 32, self.folder)
+        self._thread = threading.Thread(target=self._reactor.run, args=[False], daemon=True)
+        self._thread.start()
+
+    def guest(self, host="a", lease_id=1, vm_id=1, **fields):
+        fields = {"start": "best_effort", "duration": "1h", "mem": 16, **fields}
+        request = self.driver.amend(parse_request(fields, 0, ZoneInfo("UTC")))
+        return Guest(lease_id, vm_id, request.roles[0], self.hosts[host], request)
+
+    def begin(self, call, *arguments):
+        future = Future()
+
+        def run():
+            answer = Deferred.fromCoroutine(getattr(self.driver, call)(*arguments))
+            answer.addCallbacks(future.set_result, lambda failure: future.set_exception(failure.value))
+
+        self._reactor.callFromThread(run)
+        return future
+
+    def __getattr__(self, call):
+        return lambda *arguments: self.begin(call, *arguments).result(PATIENCE)
+
+    def end(self):
+        self.close()
+        self._reactor.callFromThread(self._reactor.stop)
+        self._thread.join(PATIENCE)
+
+
+def copy_example(folder):
+    for name in ("haizea.yaml", "machine"):
+        shutil.copy(EXAMPLE / name, folder)
+    return folder / "haizea.yaml"

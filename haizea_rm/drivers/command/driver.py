@@ -95,7 +95,11 @@ class CommandDriver:
     async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey:
         folders = self._host_folder(host).glob("*-*")
         keys = [(int(lease), int(vm)) for lease, vm in (folder.name.split("-") for folder in folders)]
-        vms = {key: self._recorded(key, host) for key in keys}
+        records = {key: read_record(str(self._folder(host, key))) for key in keys}
+        vms = {key: _presence(record) for key, record in records.items()}
+        for key in map(_key, expected):
+            if key not in self._addresses and vms.get(key) is Presence.RUNNING:
+                self._note_address(key, host, records[key]["result"])
         asked = [guest for guest in expected if vms.get(_key(guest), Presence.RUNNING) is Presence.RUNNING]
         answers = await together(map(self._has_ended, asked))
         for guest, ended in zip(asked, answers, strict=True):
@@ -136,7 +140,7 @@ class CommandDriver:
                 if self._addresses.get(vm, ("", ""))[1] == host.name:
                     del self._addresses[vm]
             else:
-                self._note_address(vm, host, result)
+                self._note_address(vm, host, result, "" if action == "start" else self.address(vm))
 
     async def _run(self, action: str, environment: dict[str, str], vm_folder: str = "") -> "Result":
         settings = self.settings
@@ -158,23 +162,15 @@ class CommandDriver:
         """Only on a clear answer from a healthy host: the lease is at stake."""
         with suppress(DriverError):
             result = await self._run("status", about_guest(guest))
-            self._note_address(_key(guest), guest.host, result)
+            if self._addresses.get(vm := _key(guest), ("", ""))[1] == guest.host.name:
+                self._note_address(vm, guest.host, result, self.address(vm))
             if result["code"] in NOT_RUNNING and not result["errors"]:
                 await self.probe(guest.host)
                 return True
         return False
 
-    def _recorded(self, vm: VmKey, host: Host) -> Presence:
-        record = read_record(str(self._folder(host, vm)))
-        if not (result := record.get("result")) or result["code"] != 0:
-            return Presence.REMAINS
-        if vm not in self._addresses:
-            self._note_address(vm, host, result)
-        return _AFTER.get(record["environment"]["HAIZEA_ACTION"], Presence.REMAINS)
-
-    def _note_address(self, vm: VmKey, host: Host, result: "Result") -> None:
-        if found := _ADDRESS.findall(result["output"]):
-            self._addresses[vm] = found[-1], host.name
+    def _note_address(self, vm: VmKey, host: Host, result: "Result", default: str = "") -> None:
+        self._addresses[vm] = [default, *_ADDRESS.findall(result["output"])][-1], host.name
 
     def _host_folder(self, host: Host) -> Path:
         return self._records / f"on-{quote(host.name, safe='')}"
@@ -185,6 +181,12 @@ class CommandDriver:
 
 def _key(guest: Guest) -> VmKey:
     return guest.lease_id, guest.vm_id
+
+
+def _presence(record: dict[str, Any]) -> Presence:
+    if not (result := record.get("result")) or result["code"] != 0:
+        return Presence.REMAINS
+    return _AFTER.get(record["environment"]["HAIZEA_ACTION"], Presence.REMAINS)
 
 
 def _require_success(result: "Result") -> None:
