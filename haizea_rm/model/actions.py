@@ -24,6 +24,7 @@ class Action(NamedTuple):
     vms: tuple[Vm, ...]
     request: Request
     last: bool = False  # for a stop: the lease is over, and will not be tried again
+    hurry: bool = False  # for a stop: the VMs are not at work, and no time is planned for a shutdown
 
 
 class Transfer(NamedTuple):

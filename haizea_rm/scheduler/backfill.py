@@ -9,7 +9,7 @@ from haizea_rm.model.states import UNDER_WAY
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.repository import Delivery
-from haizea_rm.scheduler.room import Room
+from haizea_rm.scheduler.room import Room, Seats
 from haizea_rm.scheduler.seating import claim, seat, unseated
 from haizea_rm.scheduler.slot_table import Hold, make_hold
 from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES, stretch
@@ -41,18 +41,19 @@ class QueueWalk:
         plans = min(ledger.policy.planned_slots, MAX_PLANS)
         # Others may overtake a lease that has no plan only if the policy is to plan for a few.
         may_overtake = 0 < ledger.policy.planned_slots <= MAX_PLANS
-        room = draft.room_at(now)
+        with_images = self._repository.enabled  # then a lease may be given hosts that are not free yet
+        seats = Seats(draft.room_at(now))
         closed, starts = False, 0
         for waiter in ledger.line:
-            lease = waiter.lease
+            lease, (shape, count) = waiter.lease, waiter.need[0]
             if lease.slot and lease.state in UNDER_WAY:
                 self._stretch(waiter, END_OF_TIME)
             elif closed:
                 continue
             elif lease.action or lease.leaving:
                 closed = not ledger.policy.planned_slots
-            elif self._start(waiter, room):
-                room = draft.room_at(now)
+            elif (count <= seats[shape] or with_images) and self._start(waiter, seats.room):
+                seats = Seats(draft.room_at(now))
                 starts += 1
                 if starts == _MAX_STARTS:
                     self.unfinished = True
@@ -71,7 +72,7 @@ class QueueWalk:
         # Hosts that are idle now are left for whatever can use them until the plan begins.
         busy = ~draft.room_at(draft.now).open
         for waiter in self._unplanned:
-            shortest = (waiter.at_home if waiter.home else waiter.anywhere).shortest
+            shortest = (waiter.at_home if waiter.may_stay else waiter.anywhere).shortest
             since = draft.now + 1
             if self._needs_image(waiter):
                 since = self._repository.free_at(draft.now) + self._repository.seconds_for_one_host(
@@ -130,7 +131,7 @@ class QueueWalk:
             self.gained |= stretch(draft, self._timing, hold, waiter.need, limit)
 
     def _place(self, draft: Draft, waiter: Waiter, begin: int, prefer: HostSet, *, planned: bool) -> bool:
-        if waiter.home:
+        if waiter.may_stay:
             if self._place_at_home(draft, waiter, begin):
                 return True
             if waiter.may_move and self._home_is_sooner(draft, waiter, begin):
@@ -145,7 +146,7 @@ class QueueWalk:
             seated = seat(draft, wanted, waiter.need, BEST_EFFORT_MOVES, preferences)
             if seated is None:
                 return None
-            slot = self._timing.stay(lease, seated.slot.placement, begin, end)
+            slot = self._timing.stay(lease, waiter.saved_at, seated.slot.placement, begin, end)
             draft.put(hold := make_hold(draft.site, lease, slot, movable=planned, planned=planned))
             return hold
 
@@ -153,7 +154,7 @@ class QueueWalk:
 
     def _place_at_home(self, draft: Draft, waiter: Waiter, begin: int) -> bool:
         def at_home_until(end: int) -> Hold | None:
-            slot = self._timing.stay(waiter.lease, waiter.home or (), begin, end)
+            slot = self._timing.stay(waiter.lease, waiter.saved_at, waiter.saved_at, begin, end)
             hold = make_hold(draft.site, waiter.lease, slot, planned=begin > draft.now)
             return hold if claim(draft, hold, begin, BEST_EFFORT_MOVES) else None
 

@@ -77,11 +77,11 @@ class Forecast:
         ]
         if short:
             return f"waiting for hosts: {'; '.join(short)}"
-        if waiter.home and self._room.lacking(ledger.site.usage(lease.request, waiter.home)):
+        if waiter.may_stay and self._room.lacking(ledger.site.usage(lease.request, waiter.saved_at)):
             return "waiting for the hosts that hold its saved VMs"
         if not lease.vms and ledger.repository.in_flight and ledger.repository.serves(lease.request):
             return "waiting for its turn to have its image sent"
-        lengths = waiter.at_home if waiter.home else waiter.anywhere
+        lengths = waiter.at_home if waiter.may_stay else waiter.anywhere
         reach = self._draft.reach(waiter.need, ledger.now, ledger.now + lengths.shortest)
         if reach < ledger.now + lengths.shortest:
             next_up = [

@@ -78,7 +78,7 @@ def requeue(ledger: Ledger, lease: Lease, cause: str) -> None:
     _vacate(ledger, lease, lease.reason)
 
 
-def unconfirmed(lease: Lease) -> Action:
+def unconfirmed(lease: Lease, *, hurry: bool = False) -> Action:
     """What the driver owes an answer to, for a lease that has something in flight."""
     kind, vms = lease.action or ActionKind.REMOVE, lease.vms
     if kind is ActionKind.MIGRATE:
@@ -87,9 +87,8 @@ def unconfirmed(lease: Lease) -> Action:
         vms += lease.leaving
     elif kind is ActionKind.REMOVE:
         vms = lease.leaving
-    return Action(
-        kind, lease.id, lease.serial, vms, lease.request, lease.finished or kind is ActionKind.REMOVE
-    )
+    last = lease.finished or kind is ActionKind.REMOVE
+    return Action(kind, lease.id, lease.serial, vms, lease.request, last, hurry)
 
 
 def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
@@ -122,9 +121,10 @@ def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
 
 
 def act(ledger: Ledger, lease: Lease, kind: ActionKind, decision: str) -> None:
+    interrupts = lease.action is not None or lease.slot is None
     lease.action = kind
     lease.serial += 1
-    ledger.outcome.actions.append(unconfirmed(lease))
+    ledger.outcome.actions.append(unconfirmed(lease, hurry=interrupts))
     ledger.record(lease, decision)
 
 

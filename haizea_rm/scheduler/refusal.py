@@ -50,6 +50,8 @@ def _obstacles(ledger: Ledger, lease: Lease, slot: Slot) -> tuple[list[int], lis
     """The promises in the way, and the story."""
     site, timing, request = ledger.site, ledger.timing, lease.request
     heading = f"The request does not fit from {ledger.show_time(slot.start)} to {ledger.show_time(slot.stop)}"
+    if slot.start < ledger.now:
+        return [], [f"{heading}: its start is in the past"]
     if slot.begin < ledger.now:
         return [], [f"{heading}: that leaves no time to boot, which takes {timing.overheads.boot} s"]
     if ledger.repository.serves(request) and find_hosts(ledger, lease, slot.start):

@@ -138,7 +138,7 @@ class Repository:
         return min((turn.delivery.deadline - turn.elapsed for turn in self._turns_ahead()), default=None)
 
     def due(self, now: int) -> list[int]:
-        """Whom to serve now: a lease, and those that share its transfer. With fixed hosts it need not wait."""
+        """Whom to serve now: a lease, and those that share its transfer. Fixed hosts need not wait."""
         start, turns = self.next_start(), self._turns_ahead()
         if start is None or (start > now and turns[0].delivery.lease_id not in self.preparing):
             return []

@@ -33,10 +33,9 @@ class Room:
 
     def may_seat(self, need: Need) -> bool:
         """Whether each role would fit if it were alone."""
-        for shape, count in need:  # noqa: SIM110 - a generator here doubles the time of a queue pass
-            if self.seats(shape) < count:
-                return False
-        return True
+        if len(need) == 1:
+            return self.seats(need[0][0]) >= need[0][1]
+        return all(self.seats(shape) >= count for shape, count in need)
 
     def less(self, usages: Iterable[Usage]) -> "Room":
         return Room(self.open, shifted(self.free, usages, sub))
@@ -48,6 +47,17 @@ class Room:
             wanted |= hosts
         overdrawn = sum([hosts for amounts, hosts in self.less(usages).free.items() if min(amounts) < 0])
         return wanted & (overdrawn | ~self.open)
+
+
+class Seats(dict[Shape, int]):
+    """`Room.seats`, remembered: most of a long queue is ruled out by one look-up each."""
+
+    def __init__(self, room: Room) -> None:
+        self.room = room
+
+    def __missing__(self, shape: Shape) -> int:
+        self[shape] = self.room.seats(shape)
+        return self[shape]
 
 
 def shifted(free: Free, usages: Iterable[Usage], operation: Callable[[int, int], int]) -> Free:

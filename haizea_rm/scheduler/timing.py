@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.placement import Placement, moved_to, placement_of
+from haizea_rm.model.placement import Placement, Share
 from haizea_rm.model.request import OnPreempt, Request
 from haizea_rm.model.settings import Overheads, Policy, Suspension
 
@@ -54,14 +54,12 @@ class Timing:
         tail = self._tail(megabytes)
         return Lengths(min(whole, lead + (lead + tail + resume) + tail), whole)
 
-    def stay(self, lease: Lease, placement: Placement, begin: int, limit: int) -> Slot:
+    def stay(self, lease: Lease, saved_at: Placement, placement: Placement, begin: int, limit: int) -> Slot:
         """A waiting lease's slot on these hosts."""
         lead = self.overheads.boot
-        if lease.vms:
-            request = lease.request
-            arriving = placement_of(vm for vm in moved_to(lease.vms, placement) if vm.source)
-            lead = self.migration(memory_on_fullest_host(request, arriving))
-            lead += ceil(memory_on_fullest_host(request, placement) / self.overheads.resume_rate)
+        if saved_at:
+            lead = self.migration(memory_on_fullest_host(lease.request, _newcomers(saved_at, placement)))
+            lead += ceil(memory_on_fullest_host(lease.request, placement) / self.overheads.resume_rate)
         return self.ending_by(lease, Slot(begin, begin + lead, limit, limit, placement), limit)
 
     def ending_by(self, lease: Lease, slot: Slot, limit: int) -> Slot:
@@ -74,6 +72,18 @@ class Timing:
 
     def _tail(self, megabytes: int) -> int:
         return max(ceil(megabytes / self.overheads.suspend_rate), self.overheads.shutdown)
+
+
+def _newcomers(before: Placement, after: Placement) -> Placement:
+    """The seats of `after` that no VM has in `before`."""
+    newcomers = []
+    for role, per_host, hosts in after:
+        for share in before:
+            if share.role == role and (kept := hosts & share.hosts):
+                newcomers.append(Share(role, per_host - share.per_host, kept))
+                hosts ^= kept
+        newcomers.append(Share(role, per_host, hosts))
+    return tuple([share for share in newcomers if share.hosts and share.per_host > 0])
 
 
 def memory_on_fullest_host(request: Request, placement: Placement) -> int:

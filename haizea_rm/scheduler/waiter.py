@@ -2,9 +2,9 @@
 
 from functools import cached_property
 
-from haizea_rm.model.hosts import HostSet, host_set
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.placement import Placement, placement_of
+from haizea_rm.model.placement import Placement, hosts_of, placement_of
+from haizea_rm.model.states import State
 from haizea_rm.scheduler.packing import fits_idle_site
 from haizea_rm.scheduler.site import Site
 from haizea_rm.scheduler.timing import Lengths, Timing, memory_on_fullest_host
@@ -16,26 +16,18 @@ class Waiter:
     def __init__(self, lease: Lease, site: Site, timing: Timing, may_move: bool) -> None:
         self.lease = lease
         self.need = site.need_of(lease)
-        self.may_move = not lease.vms or (may_move and not (site.down and self.home_hosts & site.down))
+        self.saved_at: Placement = placement_of(lease.vms) if lease.state is State.SUSPENDED_QUEUED else ()
+        self.home_hosts = hosts_of(self.saved_at)
+        self.may_move = not self.saved_at or (may_move and not self.home_hosts & site.down)
+        self.may_stay = bool(self.saved_at) and not any(
+            hosts & ~self.need[role][0].hosts for role, _, hosts in self.saved_at
+        )
         self._site = site
         self._timing = timing
 
     @cached_property
-    def home(self) -> Placement | None:
-        """Where its saved VMs are, if they can resume there."""
-        if not self.lease.vms:
-            return None
-        home = placement_of(self.lease.vms)
-        unsuitable = any(hosts & ~self.need[role][0].hosts for role, _, hosts in home)
-        return None if unsuitable else home
-
-    @cached_property
-    def home_hosts(self) -> HostSet:
-        return host_set(vm.host for vm in self.lease.vms)
-
-    @cached_property
     def at_home(self) -> Lengths:
-        return self._timing.lengths(self.lease, memory_on_fullest_host(self.lease.request, self.home or ()))
+        return self._timing.lengths(self.lease, memory_on_fullest_host(self.lease.request, self.saved_at))
 
     @cached_property
     def anywhere(self) -> Lengths:
@@ -49,7 +41,7 @@ class Waiter:
     @cached_property
     def possible(self) -> bool:
         """Whether the hosts that are up could take it if they were idle."""
-        return fits_idle_site(self._site, self.need) if self.may_move else self.home is not None
+        return fits_idle_site(self._site, self.need) if self.may_move else self.may_stay
 
     @property
     def _most_memory(self) -> int:

@@ -70,9 +70,9 @@ def test_a_refusal_says_why_who_when_and_how_many():
     pool.submit(reservation("11:00"))
     assert pool.check(reservation("10:30", vms=2)) == Verdict(
         False,
-        "The request does not fit from 10:30:00 to 11:30:00: it needs 2 VMs (1 core, 1024 MB) and there is room "
-        "for 1 (4 hosts: 1 short of memory, 2 booked or busy, 1 with room). In the way: lease 1. "
-        "The earliest start that fits is 11:00:00. At the time asked, 1 VM would fit.",
+        "The request does not fit from 10:30:00 to 11:30:00: it needs 2 VMs (1 core, 1024 MB) and "
+        "there is room for 1 (4 hosts: 1 short of memory, 2 booked or busy, 1 with room). "
+        "In the way: lease 1. The earliest start that fits is 11:00:00. At the time asked, 1 VM would fit.",
         (1,),
         (Alternative(at("11:00"), 2), Alternative(at("10:30"), 1)),
     )

@@ -73,7 +73,8 @@ def test_a_waiting_lease_says_what_it_waits_for():
     pool.submit(immediate(HOUR, 2))
     wide, small = pool.submit(best_effort(HOUR, 2)), pool.submit(best_effort())
     assert pool.reason(wide) == (
-        "waiting for hosts: it needs 2 VMs (1 core, 1024 MB) and there is room for 1 (3 hosts: 2 busy, 1 with room)"
+        "waiting for hosts: it needs 2 VMs (1 core, 1024 MB) and there is room for 1 "
+        "(3 hosts: 2 busy, 1 with room)"
     )
     assert pool.reason(small) == "waiting behind lease 2 in the queue"
 
@@ -82,5 +83,6 @@ def test_a_lease_that_needs_an_unbroken_gap_names_what_ends_this_one():
     pool = Pool(1)
     pool.submit(reservation("09:30"))
     assert pool.reason(pool.submit(best_effort(preemptible=False))) == (
-        "waiting for a longer gap: the free hosts are needed by lease 1 at 09:30:00; planned to start at 10:30:00"
+        "waiting for a longer gap: the free hosts are needed by lease 1 at 09:30:00; "
+        "planned to start at 10:30:00"
     )

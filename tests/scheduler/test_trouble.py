@@ -147,3 +147,12 @@ def test_setting_the_clock_back_repeats_nothing():
     pool.run_until("12:00")
     assert [action.kind for _, action in pool.actions] == ["start", "stop"]
     assert pool.times(booking, "Done") == ["11:00:00"]
+
+
+def test_cancelling_in_the_middle_of_a_save_does_not_make_the_promise_late():
+    pool = Pool(1, shutdown=15)
+    batch, booking = pool.submit(best_effort(4 * HOUR)), pool.submit(reservation("10:00"))
+    pool.run_until("09:59:55")
+    pool.cancel(batch)
+    pool.run_until("10:01")
+    assert pool.times(booking, "Active") == ["10:00:00"]

@@ -180,5 +180,5 @@ class Pool:
             case ActionKind.MIGRATE:
                 return ceil(max(memory.values()) / overheads.network_rate)
             case ActionKind.STOP:
-                return overheads.shutdown
+                return 0 if action.hurry else overheads.shutdown
         return 0
