@@ -1,7 +1,7 @@
 """Health checks: now and then for every host, and for a reservation's hosts before it starts."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -135,11 +135,8 @@ class HealthChecks:
         if not host.unhealthy:
             self._verdicts.pop(host.id, None)
             return
-        if "" not in self._verdicts.values():
-            # Hosts that failed together return together, or a rival could take the first from a promise.
-            for other in self._patients:
-                if self._engine.hosts[other].unhealthy:
-                    self._check_in(0, other)
+        if not self._verdicts:
+            self._check_the_like(lambda other, _: other.unhealthy)
         self._judge(host.id, "")
 
     def _failed(self, host: Host, patient: _Patient, failure: str, settings: Health) -> float:
@@ -156,8 +153,16 @@ class HealthChecks:
                 return 0
             if not tries and (patient.failures < settings.failures or excused):
                 return settings.every
+            if not self._verdicts:
+                self._check_the_like(lambda other, each: not other.unhealthy and each.failures > 0)
         self._judge(host.id, f"health check failed: {failure}")
         return min(1 + (now - patient.failing_since) / 10, settings.every)  # a short fault is soon forgotten
+
+    def _check_the_like(self, is_like: Callable[[Host, _Patient], bool]) -> None:
+        """Hosts that share a fault go and return together, or rivals could take part of a promise's hosts."""
+        for host_id, patient in self._patients.items():
+            if is_like(self._engine.hosts[host_id], patient):
+                self._check_in(0, host_id)
 
     def _judge(self, host_id: int, reason: str) -> None:
         self._verdicts[host_id] = reason

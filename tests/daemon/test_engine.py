@@ -1,25 +1,14 @@
 import logging
-import resource
 import xmlrpc.client
-from contextlib import contextmanager
 
 import pytest
 
 from haizea_rm.daemon.engine import LONGEST_SLEEP
 from haizea_rm.model.events import ActionDone, QueuePass, Submit, Tick
 from haizea_rm.scheduler.core import Scheduler
+from tests.support.disk import full_disk
 from tests.support.faults import fault
 from tests.support.site import at, seconds
-
-
-@contextmanager
-def full_disk():
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.fixture
@@ -160,6 +149,7 @@ def test_a_result_that_breaks_the_scheduler_does_not_hold_up_others(site, break_
 def test_a_failed_start_fails_the_lease_and_leaves_no_vm(site):
     site.driver.failing = {("start", 2)}
     lease = site.book("now", numnodes=2)
+    site.wait(3)
     assert site.states(lease) == ["Fail"]
     assert "VM 2 on h2 did not start: no luck" in site.lease(lease)["reason"]
     assert len(site.driver.times("stop", lease)) == 2

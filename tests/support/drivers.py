@@ -32,7 +32,7 @@ class ScriptedDriver:
         self.images = None
         self.listener = None
         self._clock = clock
-        self._inner = inner
+        self.inner = inner
 
     def times(self, kind, lease_id):
         return [time for time, *call, _ in self.calls if call == [kind, lease_id]]
@@ -67,8 +67,8 @@ class ScriptedDriver:
     async def transfer(self, image, size, hosts):
         for host in hosts:
             await self._on_host("transfer", host)
-        if self._inner:
-            await self._inner.transfer(image, size, hosts)
+        if self.inner:
+            await self.inner.transfer(image, size, hosts)
 
     async def evict(self, image, host):
         await self._on_host("evict", host)
@@ -93,8 +93,8 @@ class ScriptedDriver:
     async def _on_vm(self, kind, guest, presence):
         self.calls.append((self._clock.seconds(), kind, guest.lease_id, guest.vm_id))
         await self._on_host(kind, guest.host, guest.vm_id)
-        if self._inner:
-            await getattr(self._inner, kind)(guest)
+        if self.inner:
+            await getattr(self.inner, kind)(guest)
         for host in filter(None, (guest.source, guest.host)):
             self.vms.pop((host.name, guest.lease_id, guest.vm_id), None)
         if presence:

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 from weakref import WeakValueDictionary
 
@@ -18,14 +18,11 @@ from twisted.internet.defer import DeferredLock
 from haizea_rm.drivers.calls import together
 from haizea_rm.drivers.command.environment import about_guest, about_host
 from haizea_rm.drivers.command.programs import Programs
-from haizea_rm.drivers.command.supervisor import read_record
+from haizea_rm.drivers.command.supervisor import Record, Result, read_record
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, Presence, Survey, VmKey
 from haizea_rm.model.driver_settings import CommandSettings
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import OnPreempt, Request
-
-if TYPE_CHECKING:
-    from haizea_rm.drivers.command.supervisor import Result
 
 LONGEST_QUESTION = 15  # seconds for `health` and `status`
 NOT_RUNNING = (1, 3)  # the exits of `status` that say so: test's and grep's, and systemctl's
@@ -93,13 +90,13 @@ class CommandDriver:
             _require_success(await self._run("health", about_host(host)))
 
     async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey:
-        folders = self._host_folder(host).glob("*-*")
-        keys = [(int(lease), int(vm)) for lease, vm in (folder.name.split("-") for folder in folders)]
-        records = {key: read_record(str(self._folder(host, key))) for key in keys}
+        names = [re.fullmatch(r"(\d+)-(\d+)", folder.name) for folder in self._host_folder(host).glob("*")]
+        keys = [(int(name[1]), int(name[2])) for name in names if name]
+        records = {key: read_record(self._folder(host, key)) for key in keys}
         vms = {key: _presence(record) for key, record in records.items()}
         for key in map(_key, expected):
-            if key not in self._addresses and vms.get(key) is Presence.RUNNING:
-                self._note_address(key, host, records[key]["result"])
+            if key not in self._addresses and (record := records.get(key)) and record["result"]:
+                self._note_address(key, host, record["result"])
         asked = [guest for guest in expected if vms.get(_key(guest), Presence.RUNNING) is Presence.RUNNING]
         answers = await together(map(self._has_ended, asked))
         for guest, ended in zip(asked, answers, strict=True):
@@ -109,12 +106,13 @@ class CommandDriver:
         return Survey(vms)
 
     async def discard(self, vm: VmKey, host: Host) -> None:
-        record = read_record(str(self._folder(host, vm)))
-        environment = record.get("environment") or about_host(host, lease=vm[0], vm=vm[1])
+        record = read_record(self._folder(host, vm))
+        environment = record["environment"] if record else about_host(host, lease=vm[0], vm=vm[1])
         await self._on_vm("stop", vm, host, environment | {"HAIZEA_SOURCE": ""})
 
     async def close(self) -> None:
         """Commands in flight go on, and their results wait for the next run."""
+        self._programs.close()
 
     async def _on_guest(self, action: str, guest: Guest) -> None:
         await self._on_vm(action, _key(guest), guest.host, about_guest(guest), guest.request.user_data)
@@ -128,7 +126,7 @@ class CommandDriver:
             try:
                 self._records.mkdir(0o700, exist_ok=True)
                 folder.mkdir(parents=True, exist_ok=True)
-                if user_data and not read_record(str(folder)):
+                if user_data and not read_record(folder):
                     file.write_text(user_data, "utf-8")
             except OSError as error:
                 raise DriverError(f"cannot keep the VM's record: {error}") from None
@@ -142,7 +140,7 @@ class CommandDriver:
             else:
                 self._note_address(vm, host, result, "" if action == "start" else self.address(vm))
 
-    async def _run(self, action: str, environment: dict[str, str], vm_folder: str = "") -> "Result":
+    async def _run(self, action: str, environment: dict[str, str], vm_folder: str = "") -> Result:
         settings = self.settings
         if not getattr(settings, action):
             raise DriverError(f"the configuration has no {action} command")
@@ -169,7 +167,7 @@ class CommandDriver:
                 return True
         return False
 
-    def _note_address(self, vm: VmKey, host: Host, result: "Result", default: str = "") -> None:
+    def _note_address(self, vm: VmKey, host: Host, result: Result, default: str = "") -> None:
         self._addresses[vm] = [default, *_ADDRESS.findall(result["output"])][-1], host.name
 
     def _host_folder(self, host: Host) -> Path:
@@ -183,13 +181,13 @@ def _key(guest: Guest) -> VmKey:
     return guest.lease_id, guest.vm_id
 
 
-def _presence(record: dict[str, Any]) -> Presence:
-    if not (result := record.get("result")) or result["code"] != 0:
+def _presence(record: Record | None) -> Presence:
+    if not record or not record["result"] or record["result"]["code"] != 0:
         return Presence.REMAINS
     return _AFTER.get(record["environment"]["HAIZEA_ACTION"], Presence.REMAINS)
 
 
-def _require_success(result: "Result") -> None:
+def _require_success(result: Result) -> None:
     code = result["code"]
     if code is None:
         raise DriverError(result["errors"])

@@ -1,22 +1,24 @@
-"""Runs the operator's programs from the reactor, each under a supervisor."""
+"""Has the supervisor run the operator's programs."""
 
 import json
+import logging
 import os
 import shutil
 import sys
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from itertools import count
+from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredSemaphore
 from twisted.internet.protocol import ProcessProtocol
 
 from haizea_rm.drivers.command import supervisor
+from haizea_rm.drivers.command.supervisor import Job, Result
 from haizea_rm.drivers.interface import DriverError
 from haizea_rm.model.driver_settings import CommandSettings
 from haizea_rm.model.errors import InputError
 
-if TYPE_CHECKING:
-    from haizea_rm.drivers.command.supervisor import Job, Result
+log = logging.getLogger(__name__)
 
 MOST_AT_ONCE = 256
 MOST_PER_HOST = 16  # far fewer, so that a hung host leaves room for the others
@@ -43,36 +45,59 @@ class Programs:
         self._reactor = reactor
         self._all = DeferredSemaphore(MOST_AT_ONCE)
         self._by_host: dict[str, DeferredSemaphore] = defaultdict(lambda: DeferredSemaphore(MOST_PER_HOST))
+        self._supervisor: _Supervisor | None = None
+        self._closed = False
 
-    async def run(self, job: "Job") -> "Result":
+    async def run(self, job: Job) -> Result:
         async with self._by_host[job["environment"]["HAIZEA_HOST"]], self._all:
-            exchange = _Exchange(json.dumps(job).encode())
-            command = [sys.executable, "-I", "-S", supervisor.__file__]
+            return await self._living_supervisor().ask(job)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._supervisor:
+            self._supervisor.dismiss()
+
+    def _living_supervisor(self) -> "_Supervisor":
+        if self._closed:
+            raise DriverError("the daemon is stopping")
+        if not self._supervisor or self._supervisor.ended:
+            command, protocol = [sys.executable, "-I", "-S", supervisor.__file__], _Supervisor()
             environment = {key: value for key, value in os.environ.items() if not key.startswith(_WITHHELD)}
             try:
-                self._reactor.spawnProcess(exchange, command[0], command, environment)
+                self._reactor.spawnProcess(protocol, command[0], command, environment)
             except OSError as error:
                 raise DriverError(f"cannot start a process: {error.strerror}") from None
-            answer = await exchange.answered
-        try:
-            result: Result = json.loads(answer)
-        except ValueError:
-            raise DriverError(f"the supervisor of {job['command'][0]} ended without a result") from None
-        return result
+            self._supervisor = protocol
+        return self._supervisor
 
 
-class _Exchange(ProcessProtocol):
-    def __init__(self, question: bytes) -> None:
-        self.answered: Deferred[bytes] = Deferred()
-        self._question = question
-        self._answer = b""
+class _Supervisor(ProcessProtocol):
+    transport: Any
 
-    def makeConnection(self, transport: Any) -> None:  # noqa: N802
-        transport.write(self._question)
-        transport.closeStdin()
+    def __init__(self) -> None:
+        self.ended = False
+        self._numbers = count()
+        self._awaited: dict[int, Deferred[Result]] = {}
+        self._unfinished_line = b""
+
+    def ask(self, job: Job) -> Deferred[Result]:
+        number = next(self._numbers)
+        self._awaited[number] = Deferred()
+        self.transport.write(f"{json.dumps([number, job])}\n".encode())
+        return self._awaited[number]
+
+    def dismiss(self) -> None:
+        self.transport.closeStdin()
 
     def outReceived(self, data: bytes) -> None:  # noqa: N802
-        self._answer += data
+        *lines, self._unfinished_line = (self._unfinished_line + data).split(b"\n")
+        for number, result in map(json.loads, lines):
+            self._awaited.pop(number).callback(result)
+
+    def errReceived(self, data: bytes) -> None:  # noqa: N802
+        log.error("the commands' supervisor says: %s", data.decode(errors="replace"))
 
     def outConnectionLost(self) -> None:  # noqa: N802
-        self.answered.callback(self._answer)
+        self.ended = True
+        for answer in self._awaited.values():
+            answer.errback(DriverError("the command's supervisor ended without a result"))

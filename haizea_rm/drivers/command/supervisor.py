@@ -1,159 +1,189 @@
-"""Runs one of the operator's programs: a job comes as JSON on standard input, and its result goes out.
+"""Runs the operator's programs. Numbered jobs come on standard input, and results go out, as lines of JSON.
 
-It is a process of its own so that it outlives a daemon that is killed. The program is then still
-held to its time limit, its result is still recorded, and the next daemon's command for that VM waits
-for it. To start quickly it imports little, and nothing from the package.
+It is a process of its own so that it outlives a daemon that is killed. A program is then still held
+to its time limit, its result is still recorded, and the next daemon's command for that VM waits for
+it. It imports nothing from the package, and ends when its input and its programs have.
 """
 
 import fcntl
 import json
 import os
+import resource
 import select
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict
 
-RECORD = "record.json"  # in a VM's folder: the last job's environment and, once it has ended, its result
 KEPT = 500  # bytes, from each end of an output
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, TypedDict
-
-    class Job(TypedDict):
-        command: list[str]
-        environment: dict[str, str]  # on top of this process's
-        directory: str
-        timeout: float
-        vm_folder: str  # empty if the command changes no VM
-        status: list[str]  # if given, it is asked before a repetition, which it forbids by succeeding
-
-    class Result(TypedDict):
-        code: int | None  # None if it did not exit by itself
-        output: str
-        errors: str
+OPEN_FILES = 8192  # each program takes a few
 
 
-class Pipe:
-    """Keeps both ends of what a program writes."""
+class Job(TypedDict):
+    command: list[str]
+    environment: dict[str, str]  # on top of this process's
+    directory: str
+    timeout: float
+    vm_folder: str  # empty if the command changes no VM
+    status: list[str]  # if given, it is asked before a repetition, which it forbids by succeeding
+
+
+class Result(TypedDict):
+    code: int | None  # None if it did not exit by itself
+    output: str
+    errors: str
+
+
+class Record(TypedDict):
+    """Of a VM's last job."""
+
+    environment: dict[str, str]
+    result: Result | None  # until it has ended
+
+
+def read_record(vm_folder: Path) -> Record | None:
+    try:
+        record: Record = json.loads((vm_folder / "record.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    return record
+
+
+def _write_record(vm_folder: Path, record: Record) -> None:
+    with open(vm_folder / "record.new", "w") as file:
+        json.dump(record, file)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(file.name, vm_folder / "record.json")
+
+
+class _Outputs:
+    """A program's standard output and error, of which both ends are kept."""
 
     def __init__(self) -> None:
-        self.reader, self.writer = os.pipe()
-        self.open = True
-        self._kept = b""
+        readers, self.writers = zip(os.pipe(), os.pipe(), strict=True)
+        self.open = len(readers)
+        self._kept = dict.fromkeys(readers, b"")
+        self._poll = select.poll()
+        for reader in readers:
+            self._poll.register(reader, select.POLLIN)
 
-    def fileno(self) -> int:
-        return self.reader
+    def read(self, seconds: float) -> None:
+        for reader, _ in self._poll.poll(1000 * seconds):
+            data = os.read(reader, 1 << 20)  # all that a pipe holds
+            kept = self._kept[reader] + data
+            self._kept[reader] = kept[:KEPT] + b"\n...\n" + kept[-KEPT:] if len(kept) > 2 * KEPT else kept
+            if not data:
+                self._poll.unregister(reader)
+                os.close(reader)
+                self.open -= 1
 
-    def read(self) -> None:
-        data = os.read(self.reader, 1 << 20)  # all that a pipe holds
-        self.open = bool(data)
-        self._kept += data
-        if len(self._kept) > 2 * KEPT:
-            self._kept = self._kept[:KEPT] + b"\n...\n" + self._kept[-KEPT:]
+    def texts(self) -> list[str]:
+        return [kept.decode(errors="replace").strip() for kept in self._kept.values()]
 
-    def text(self) -> str:
-        return self._kept.decode(errors="replace").strip()
+    def drain(self) -> None:
+        """Else a child in the background would die of its next write."""
+        while self.open:
+            self.read(60)
 
 
-def read_ready(pipes: list[Pipe], seconds: float | None) -> None:
-    for ready in select.select([pipe for pipe in pipes if pipe.open], [], [], seconds)[0]:
-        ready.read()
-
-
-def run(job: "Job", pipes: list[Pipe]) -> "Result":
-    output, errors = Pipe(), Pipe()
-    pipes += output, errors
+def _run(job: Job) -> Result:
+    outputs = _Outputs()
     try:
-        process = subprocess.Popen(
+        return _watch(_launch(job, outputs), outputs, job["timeout"])
+    except OSError as error:
+        return _failure(f"cannot run {job['command'][0]}: {error.strerror}")
+    finally:
+        threading.Thread(target=outputs.drain).start()
+
+
+def _launch(job: Job, outputs: _Outputs) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
             job["command"],
             cwd=job["directory"],
             env=os.environ | job["environment"],
             stdin=subprocess.DEVNULL,
-            stdout=output.writer,
-            stderr=errors.writer,
+            stdout=outputs.writers[0],
+            stderr=outputs.writers[1],
             start_new_session=True,
         )
-    except OSError as error:
-        return {"code": None, "output": "", "errors": f"cannot run {job['command'][0]}: {error.strerror}"}
     finally:
-        os.close(output.writer)
-        os.close(errors.writer)
-    deadline = time.monotonic() + job["timeout"]
-    while process.poll() is None and (left := deadline - time.monotonic()) > 0:
-        # Its exit is what counts: a child in the background may hold the pipes open.
-        read_ready(pipes, min(left, 0.05 if output.open or errors.open else 0.002))
-    read_ready(pipes, 0)
-    if process.returncode is None:
-        os.killpg(process.pid, signal.SIGKILL)
-        late = f"timed out after {job['timeout']:g} s"
-        return {"code": None, "output": "", "errors": f"{late}: {errors.text()}" if errors.text() else late}
-    return {"code": process.returncode, "output": output.text(), "errors": errors.text()}
+        for writer in outputs.writers:
+            os.close(writer)
 
 
-def read_record(vm_folder: str) -> "dict[str, Any]":
+def _watch(process: subprocess.Popen[bytes], outputs: _Outputs, timeout: float) -> Result:
+    """Its exit is what counts: a child in the background may hold the pipes open."""
+    deadline = time.monotonic() + timeout
+    while outputs.open and process.poll() is None and time.monotonic() < deadline:
+        outputs.read(0.05)
+    outputs.read(0)
+    output, errors = outputs.texts()
     try:
-        with open(os.path.join(vm_folder, RECORD)) as file:
-            return dict(json.load(file))
-    except FileNotFoundError:
-        return {}
+        return Result(code=process.wait(deadline - time.monotonic()), output=output, errors=errors)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        threading.Thread(target=process.wait).start()
+        return _failure(f"timed out after {timeout:g} s{errors and f': {errors}'}")
 
 
-def write_record(job: "Job", result: "Result | None") -> None:
-    path = os.path.join(job["vm_folder"], RECORD)
-    with open(f"{path}.new", "w") as file:
-        json.dump({"environment": job["environment"], "result": result}, file)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(file.name, path)
-
-
-def run_once(job: "Job", pipes: list[Pipe]) -> "Result":
+def _run_once(job: Job, vm_folder: Path) -> Result:
     """Unless it is the VM's last job over again, and that did its work."""
-    record, environment = read_record(job["vm_folder"]), job["environment"]
+    record, environment = read_record(vm_folder), job["environment"]
     if record and record["environment"]["HAIZEA_ACTION"] == environment["HAIZEA_ACTION"]:
-        earlier: Result | None = record["result"]
-        if earlier and earlier["code"] == 0:
-            return earlier
-        asking = job.copy()
-        asking.update({"command": job["status"], "environment": environment | {"HAIZEA_ACTION": "status"}})
-        if job["status"] and (status := run(asking, pipes))["code"] == 0:
-            write_record(job, earlier or status)  # a failure stands, even if the VM runs
-            return earlier or status
-    write_record(job, None)
-    result = run(job, pipes)
-    write_record(job, result)
+        if record["result"] and record["result"]["code"] == 0:
+            return record["result"]
+        asking = job | {"command": job["status"], "environment": environment | {"HAIZEA_ACTION": "status"}}
+        if job["status"] and (status := _run(asking))["code"] == 0:
+            result = record["result"] or status  # a failure stands, even if the VM runs
+            _write_record(vm_folder, Record(environment=environment, result=result))
+            return result
+    _write_record(vm_folder, Record(environment=environment, result=None))
+    result = _run(job)
+    _write_record(vm_folder, Record(environment=environment, result=result))
     return result
 
 
-def supervise(job: "Job", pipes: list[Pipe]) -> "Result":
+def _supervise(job: Job) -> Result:
     if not job["vm_folder"]:
-        return run(job, pipes)
+        return _run(job)
     lock = os.open(job["vm_folder"], os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return run_once(job, pipes)
+        return _run_once(job, Path(job["vm_folder"]))
     finally:
         os.close(lock)
 
 
-def main() -> None:
-    os.setsid()  # Ctrl-C is for the daemon alone
-    pipes: list[Pipe] = []
+def _answer(number: int, job: Job, turn: threading.Lock) -> None:
     try:
-        result = supervise(json.load(sys.stdin), pipes)
-    except OSError as error:
-        result = {"code": None, "output": "", "errors": f"cannot keep the VM's record: {error}"}
-    try:  # noqa: SIM105 - contextlib is slow to import
-        os.write(1, json.dumps(result).encode())
-    except BrokenPipeError:
-        pass  # the daemon is gone
-    os.close(1)
-    os.close(2)
-    while any(pipe.open for pipe in pipes):  # else a child in the background would die of its next write
-        read_ready(pipes, None)
+        result = _supervise(job)
+    except Exception as error:  # the daemon must get an answer
+        result = _failure(f"cannot supervise {job['command'][0]}: {error}")
+    with turn, suppress(BrokenPipeError):  # the daemon is gone
+        print(json.dumps([number, result]), flush=True)
+
+
+def _failure(cause: str) -> Result:
+    return Result(code=None, output="", errors=cause)
+
+
+def _main() -> None:
+    os.setsid()  # Ctrl-C is for the daemon alone
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+    turn = threading.Lock()
+    for line in sys.stdin:
+        if line.endswith("\n"):  # else the daemon died in the middle of it
+            threading.Thread(target=_answer, args=(*json.loads(line), turn)).start()
+    while threading.active_count() > 1:  # Python starts no more threads once this one has ended
+        time.sleep(0.5)
 
 
 if __name__ == "__main__":
-    main()
+    _main()
