@@ -173,7 +173,13 @@ class LibvirtDriver:
         job = Job(self._reactor, where, limit, self._settings.slowest_rate, vm, removes)
         for link in links:
             link.jobs.append(job)
-        return job.start(work, earlier)
+
+        def distrust_if_late(outcome: Any) -> Any:
+            for link in links if job.expired else ():
+                link.give_up_connection()
+            return outcome
+
+        return job.start(work, earlier).addBoth(distrust_if_late)
 
     def _seek_addresses(self, link: Link, delay: float = FIRST_LOOKUP, afresh: bool = False) -> None:
         async def look_up() -> None:

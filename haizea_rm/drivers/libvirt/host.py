@@ -2,8 +2,6 @@
 
 from contextlib import suppress
 
-import libvirt
-
 from haizea_rm.drivers.interface import DriverError, Presence, Survey, VmKey
 from haizea_rm.drivers.libvirt.addresses import address_of
 from haizea_rm.drivers.libvirt.job import Job
@@ -37,7 +35,7 @@ def evict(link: Link, job: Job, name: str) -> None:
 
 def survey(link: Link, job: Job) -> Survey:
     # Domains are listed before and after the files, so that one being saved or restored is not missed.
-    running = _domains(link, job)
+    running = link.vms(link.connection(job))
     pool = Pool(link, job)
     files = pool.files()
     found: dict[VmKey, Presence] = {}
@@ -46,7 +44,7 @@ def survey(link: Link, job: Job) -> Survey:
         own = {file for file in files if link.names.vm_of_file(file) == key}
         if own != {vm.file(Part.DISK), vm.file(Part.KEPT)}:
             found[key] = Presence.SAVED if vm.file(Part.DISK) in own and vm.saved_xml() else Presence.REMAINS
-    running |= _domains(link, job)
+    running |= link.vms(pool.connection)
     return Survey(found | dict.fromkeys(running, Presence.RUNNING), _cached_images(link, pool))
 
 
@@ -60,22 +58,17 @@ def look_up_addresses(link: Link, job: Job, vms: list[VmKey]) -> None:
                 link.addresses[vm] = address
 
 
-def _domains(link: Link, job: Job) -> set[VmKey]:
-    active = link.connection(job).listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE)
-    return set(filter(None, map(link.vm_of, active)))
-
-
-def _cached_images(link: Link, pool: Pool) -> set[str]:
+def _cached_images(link: Link, pool: Pool) -> dict[str, int]:
     """Copies of replaced or removed images do not count, and are deleted if nothing rests on them."""
     repository, names = link.settings.repository, link.names
     try:
         offered = image_names(repository)
     except DriverError:
-        return set()  # its absence is no reason to fail the survey, or to empty the cache
+        return {}  # its absence is no reason to fail the survey, or to empty the cache
     current = {}
     for name in set(offered).intersection(map(names.image_of_base, pool.files())):
         with suppress(DriverError):
             image = find_image(repository, name)
-            current[names.base(name, image.version, image.disk_format)] = name
+            current[names.base(name, image.version, image.disk_format)] = name, image.size
     pool.evict(lambda base: base not in current)
-    return {name for base, name in current.items() if pool.has_whole(base)}
+    return dict(cached for base, cached in current.items() if pool.has_whole(base))

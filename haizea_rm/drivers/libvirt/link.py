@@ -1,8 +1,13 @@
-"""The connection to one host: it opens on first use, mends itself, and hears what becomes of VMs."""
+"""The connection to one host: it opens on first use, mends itself, and hears what becomes of VMs.
+
+It sends no keepalives. When they time out while several calls wait, libvirt 9.0 crashes the process
+(CVE-2024-4418). Instead, once a job times out, its connection is left to the waiting calls and replaced.
+"""
 
 import functools
 import logging
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,11 +23,10 @@ from haizea_rm.model.hosts import Host
 
 log = logging.getLogger(__name__)
 
-KEEPALIVE_COUNT = 3  # unanswered pings before a connection is given up
-LONGEST_KEEPALIVE = 5  # seconds between them
+LONGEST_ATTEMPT = 300  # seconds before another try to connect joins one that hangs
 FIRST_RETRY = 0.5  # seconds before connecting again; the wait doubles after each failure
 LONGEST_RETRY = 15
-# At five calls in progress libvirtd stops reading from a client, pings included (max_client_requests).
+# At five calls in progress libvirtd stops reading from a client (max_client_requests).
 LONG_CALLS = 3
 
 _WARNINGS = {
@@ -54,6 +58,7 @@ class _Attempt:
     """One try to connect. It has a thread to itself, as nothing limits the time that it takes."""
 
     def __init__(self) -> None:
+        self.began = time.monotonic()
         self.done = threading.Event()
         self.connection: libvirt.virConnect | None = None
         self.subscription: int | None = None
@@ -110,12 +115,19 @@ class Link:
             raise DriverError(f"cannot connect to {self.host.name}: {attempt.failure or 'it hung up'}")
         return connection
 
-    def vm_of(self, domain: libvirt.virDomain) -> VmKey | None:
-        return self.names.vm_of_domain(domain.name(), domain.UUIDString())
+    def vms(
+        self, connection: libvirt.virConnect, state: int = libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE
+    ) -> set[VmKey]:
+        return set(filter(None, map(self._vm_of, connection.listAllDomains(state))))
 
     def forget(self, vm: VmKey) -> str | None:
         self.addresses.pop(vm, None)
         return self.watched.pop(vm, None)
+
+    def give_up_connection(self) -> None:
+        attempt = self._attempt
+        if attempt and (attempt.done.is_set() or time.monotonic() > attempt.began + LONGEST_ATTEMPT):
+            self._fail(attempt, "it does not answer")
 
     def close(self) -> None:
         for job in self.jobs:
@@ -143,27 +155,34 @@ class Link:
     def _open(self, attempt: _Attempt, again: bool) -> None:
         try:
             connection = attempt.connection = libvirt.open(self.place.uri)
-            interval = max(1, min(LONGEST_KEEPALIVE, int(self.settings.timeout) // (KEEPALIVE_COUNT + 1)))
-            connection.setKeepAlive(interval, KEEPALIVE_COUNT)
             connection.registerCloseCallback(lambda *_: self._fail(attempt, "the connection was lost"), None)
             attempt.subscription = connection.domainEventRegisterAny(
                 None, libvirt.VIR_DOMAIN_EVENT_ID_LIFECYCLE, self._on_event, None
             )
-            running = map(self.vm_of, connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_RUNNING))
-            self.watched = dict.fromkeys(filter(None, running), "")
-            self.addresses = {vm: known for vm in self.watched if (known := self.addresses.get(vm))}
+            self._catch_up(connection)
         except libvirt.libvirtError as error:
             self._fail(attempt, str(error))
         else:
             self._delay = FIRST_RETRY
-            if again:
+            if again and not attempt.failure:
                 self._tell(lambda listener: listener.reconnected(self.host))
         finally:
             attempt.done.set()
 
+    def _catch_up(self, connection: libvirt.virConnect) -> None:
+        """Watches the VMs that are there. Not one that is being stopped, or that may yet fail to start."""
+        earlier = set(self.watched)
+        present = self.vms(connection)
+        busy = {job.vm for job in self.jobs if job.removes and not job.finished.is_set()}
+        for vm in earlier - present:
+            self.forget(vm)
+        for vm in self.vms(connection, libvirt.VIR_CONNECT_LIST_DOMAINS_RUNNING) - busy:
+            self.watched.setdefault(vm, "")
+
     def _fail(self, attempt: _Attempt, why: str) -> None:
-        attempt.failure = why
-        self._reactor.callFromThread(self._retry_later, why)
+        if not attempt.failure:
+            attempt.failure = why
+            self._reactor.callFromThread(self._retry_later, why)
 
     def _retry_later(self, why: str) -> None:
         wanted = not self._closed and self.host.name in self.settings.hosts
@@ -174,7 +193,7 @@ class Link:
             self._delay = min(2 * self._delay, LONGEST_RETRY)
 
     def _on_event(self, _: object, domain: libvirt.virDomain, event: int, detail: int, __: object) -> None:
-        vm = self.vm_of(domain)
+        vm = self._vm_of(domain)
         if vm is None or vm not in self.watched:
             return
         if (event, detail) in _WARNINGS:
@@ -182,6 +201,9 @@ class Link:
         elif event == libvirt.VIR_DOMAIN_EVENT_STOPPED and detail in _CRASHES:
             crash = self.forget(vm) or _CRASHES[detail]
             self._tell(lambda listener: listener.vm_ended(vm, self.host, crash))
+
+    def _vm_of(self, domain: libvirt.virDomain) -> VmKey | None:
+        return self.names.vm_of_domain(domain.name(), domain.UUIDString())
 
     def _tell(self, news: Callable[[Listener], None]) -> None:
         def deliver() -> None:

@@ -1,0 +1,286 @@
+"""Daemons that die in the middle of a call, and hosts that hang or restart."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager, suppress
+
+import libvirt
+import pytest
+
+from haizea_rm.drivers.interface import DriverError, Presence
+from tests.support.daemon import PATIENCE, wait_until
+from tests.support.libvirt_hosts import COUNTER
+
+VM = (1, 1)
+CHANGES = {
+    libvirt.virConnect: ["createXML", "restoreFlags"],
+    libvirt.virDomain: ["resume", "save", "migrate3", "destroy"],
+    libvirt.virStoragePool: ["createXML"],
+    libvirt.virStorageVol: ["delete"],
+    libvirt.virStream: ["send"],
+}
+
+
+def breaks_off(call, guest, last):
+    """Makes the call as a daemon that dies after the change for which `last(name, number)` holds."""
+    numbers, dead = itertools.count(1), threading.Event()
+
+    def mortal(name, change):
+        def wrapper(*arguments):
+            if dead.is_set():
+                raise DriverError("dead")
+            result = change(*arguments)
+            if last(name, next(numbers)):
+                dead.set()
+            return result
+
+        return wrapper
+
+    with pytest.MonkeyPatch.context() as patch, suppress(DriverError):
+        for owner, names in CHANGES.items():
+            for name in names:
+                patch.setattr(owner, name, mortal(name, getattr(owner, name)))
+        call(guest)
+    return dead.is_set()
+
+
+def after(step):
+    return lambda name, number: step in (name, number)
+
+
+@contextmanager
+def held(owner, name):
+    """The libvirt method does not proceed until the block ends. Yields an event: it was called."""
+    called, released, method = threading.Event(), threading.Event(), getattr(owner, name)
+
+    def wrapper(*arguments):
+        called.set()
+        released.wait(PATIENCE)
+        return method(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(owner, name, wrapper)
+        try:
+            yield called
+        finally:
+            released.set()
+
+
+@contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_start_that_breaks_off_at_any_step_is_finished_by_the_next(lab, site):
+    for step in itertools.count(1):
+        guest = site.guest(lease_id=step)
+        site.evict(COUNTER, guest.host)
+        if not breaks_off(site.start, guest, after(step)):
+            break
+        site.start(guest)
+        lab.wait_for_counting(step)
+        assert [base.stat().st_size for base in lab.a.pool.glob("*-image-*")] == [1024**2]
+        assert lab.a.vm_files() == [f"lease{step}-vm1.iso", f"lease{step}-vm1.qcow2"]
+        site.discard((step, 1), guest.host)
+    assert step > 10
+    assert site.ended == []
+
+
+def test_a_saved_vm_survives_a_move_and_a_restore_that_break_off_at_any_step(lab, site):
+    guest = site.guest()
+    site.start(guest)
+    site.suspend(guest)
+    for step in itertools.count(1):
+        guest = site.moved(guest, "b" if guest.host.name == "a" else "a")
+        if not breaks_off(site.migrate, guest, after(step)):
+            break
+        assert Presence.SAVED in (site.vms("a").get(VM), site.vms("b").get(VM))
+        site.migrate(guest)
+        assert (site.vms(guest.source.name), site.vms(guest.host.name)) == ({}, {VM: Presence.SAVED})
+    assert step > 10
+    for step in ("restoreFlags", "delete", "resume"):
+        assert breaks_off(site.resume, guest, after(step))
+        site.resume(guest)
+        lab.wait_for_counting(1)
+        site.suspend(guest)
+
+
+@pytest.mark.parametrize("step", ["send", "migrate3"])
+def test_a_live_migration_that_breaks_off_is_finished_by_the_next(lab, site, step):
+    site.start(site.guest())
+    guest = site.moved(site.guest(), "b")
+    assert breaks_off(site.move, guest, after(step))
+    site.move(guest)
+    lab.wait_for_counting(1)
+    assert (lab.a.vm_files(), lab.b.vm_files()) == ([], ["lease1-vm1.iso", "lease1-vm1.qcow2"])
+
+
+def test_stop_clears_both_hosts_of_a_half_moved_vm_and_keeps_the_whole_disk(lab, site):
+    guest = site.guest(keep_disk=True)
+    site.transfer(COUNTER, 1, list(site.hosts.values()))
+    site.start(guest)
+    site.suspend(guest)
+    guest = site.moved(guest, "b")
+    assert breaks_off(site.migrate, guest, after("send"))
+    assert site.vms("b") == {VM: Presence.REMAINS}
+    site.stop(guest._replace(last=True))
+    assert (lab.a.vm_files(), lab.b.vm_files()) == (["lease1-vm1.kept", "lease1-vm1.qcow2"], [])
+
+
+def test_a_save_that_outlives_its_caller_is_waited_for(lab, site):
+    guest = site.guest()
+    site.start(guest)
+    lab.wait_for_counting(1)
+    (domain,) = lab.a.domains()
+    (disk,) = lab.a.pool.glob("*.qcow2")
+    with stopped(lab.a.qemu_pid(domain)):
+        caller = subprocess.Popen(["virsh", "-c", lab.a.uri, "save", domain, disk.with_suffix(".sav")])
+        status = lab.a.folder / f"run/libvirt/qemu/run/{domain}.xml"
+        wait_until(lambda: "async='save'" in status.read_text(), "the save to begin")
+        caller.kill()
+        caller.wait()
+        suspension = site.begin("suspend", guest)
+        site.probe(guest.host)
+    suspension.result(PATIENCE)
+    site.resume(guest)
+    lab.wait_for_counting(1)
+    assert site.ended == []
+
+
+def test_a_half_written_save_does_not_count(lab, site):
+    guest = site.guest()
+    site.start(guest)
+    site.suspend(guest)
+    (memory,) = lab.a.pool.glob("*.sav")
+    whole = memory.read_bytes()
+    for half in (b"", whole[:50], whole.replace(b"LibvirtQemudSave", b"LibvirtQemudPart", 1)):
+        memory.write_bytes(half)
+        assert site.vms("a") == {VM: Presence.REMAINS}
+    with pytest.raises(DriverError, match="it is not saved on a"):
+        site.migrate(site.moved(guest, "b"))
+
+
+@pytest.mark.parametrize(
+    ("call", "owner", "method"),
+    [
+        ("start", libvirt.virConnect, "createXML"),
+        ("suspend", libvirt.virDomain, "save"),
+        ("move", libvirt.virDomain, "migrate3"),
+    ],
+    ids=["start", "suspend", "move"],
+)
+def test_stop_cuts_a_call_short(lab, site, call, owner, method):
+    guest = site.guest()
+    if call != "start":
+        site.start(guest)
+    guest = site.moved(guest, "b") if call == "move" else guest
+    with held(owner, method) as called:
+        overtaken = site.begin(call, guest)
+        assert called.wait(PATIENCE)
+        stop = site.begin("stop", guest)
+        with pytest.raises(DriverError, match="stopped meanwhile"):
+            overtaken.result(PATIENCE)
+    stop.result(PATIENCE)
+    assert [host.domains() + host.vm_files() for host in lab.hosts] == [[], []]
+    assert site.ended == []
+
+
+def test_a_start_that_timed_out_cannot_outlive_a_stop(lab, open_site):
+    site = open_site(lab.config(timeout=2))
+    guest = site.guest()
+    site.transfer(COUNTER, 1, [guest.host])
+    with held(libvirt.virConnect, "createXML"):
+        with pytest.raises(DriverError, match="no answer from a within 2 s"):
+            site.start(guest)
+        site.reconfigure(lab.config())
+        stop = site.begin("stop", guest)
+        site.probe(guest.host)
+        assert not stop.done()
+    stop.result(PATIENCE)
+    assert (lab.a.domains(), lab.a.vm_files(), lab.console(1)) == ([], [], "")
+
+
+def test_a_frozen_host_delays_no_other_and_is_found_again(lab, open_site):
+    site = open_site(lab.config(timeout=4))
+    site.start(site.guest())
+    with lab.a.frozen():
+        hung = [site.begin("survey", site.hosts["a"], []) for _ in range(20)]
+        site.probe(site.hosts["b"])
+        assert not any(call.done() for call in hung)
+        site.start(site.guest("b", lease_id=2))
+        assert all(isinstance(call.exception(PATIENCE), DriverError) for call in hung)
+        with pytest.raises(DriverError, match="no answer from a within 4 s"):
+            site.probe(site.hosts["a"])
+    wait_until(lambda: site.reconnections == ["a"], "the reconnection")
+    assert site.vms("a") == {VM: Presence.RUNNING}
+    lab.a.virsh("shutdown", *lab.a.domains())
+    assert wait_until(lambda: site.ended) == [(VM, "a", "")]
+
+
+def test_a_frozen_host_does_not_keep_the_process_alive(lab, tmp_path):
+    code = (
+        "import pathlib\nfrom tests.support.libvirt_driver import DrivenSite\n"
+        f"site = DrivenSite(pathlib.Path({str(tmp_path)!r}), {lab.config()!r})\n"
+        "hung = site.begin('probe', site.hosts['a'])\nsite.probe(site.hosts['b'])\nsite.end()\n"
+        "print(hung.exception())"
+    )
+    with lab.a.frozen():
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=PATIENCE)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "the connection to a was closed\n", "")
+
+
+def test_after_libvirtd_restarts_vms_and_events_carry_on(lab, site):
+    site.start(site.guest())
+    lab.a.restart()
+    wait_until(lambda: site.reconnections, "the reconnection")
+    assert site.vms("a") == {VM: Presence.RUNNING}
+    lab.wait_for_counting(1)
+    lab.a.virsh("shutdown", *lab.a.domains())
+    assert wait_until(lambda: site.ended) == [(VM, "a", "")]
+
+
+def test_connections_that_are_replaced_or_closed_are_freed(lab, site):
+    def open_files():
+        with suppress(FileNotFoundError), os.scandir("/proc/self/fd") as files:
+            return {os.readlink(file) for file in files}
+
+    site.probe(site.hosts["b"])  # starts libvirt's event loop, which stays
+    before = wait_until(open_files)
+    site.probe(site.hosts["a"])
+    lab.a.restart()
+    wait_until(lambda: site.reconnections, "the reconnection")
+    site.close()
+    wait_until(lambda: (files := open_files()) and files <= before, "the sockets to close")
+
+
+def test_a_reload_adds_mends_and_removes_hosts(lab, open_site):
+    config = lab.config()
+    config["hosts"] = [{"name": "a", "uri": lab.a.uri + "-absent"}]
+    site = open_site(config)
+    with pytest.raises(DriverError, match=r"cannot connect to a: .*No such file"):
+        site.probe(site.hosts["a"])
+    site.reconfigure(lab.config())
+    site.probe(site.hosts["a"])
+    guest = site.guest("b")
+    site.start(guest)
+    site.reconfigure(config)
+    site.stop(guest)
+    assert lab.b.domains() == []
+
+
+def test_the_health_check_names_what_is_wrong(lab, open_site):
+    site = open_site(lab.config(network="absent"))
+    with pytest.raises(DriverError, match=r"[Nn]etwork"):
+        site.probe(site.hosts["a"])
+    site = open_site(lab.config(pool=str(lab.a.pool)))
+    site.probe(site.hosts["a"])
+    with pytest.raises(DriverError, match="on b is also a's: give each host a folder of its own"):
+        site.probe(site.hosts["b"])

@@ -1,0 +1,203 @@
+"""A VM's life on real hosts. Most calls are made twice, as a restarted daemon would."""
+
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+import yaml
+
+from haizea_rm.drivers.interface import DriverError, Presence
+from tests.support.daemon import wait_until
+from tests.support.guests import LINUX_ADDRESS
+from tests.support.libvirt_hosts import COUNTER
+
+VM = (1, 1)
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f ana: #laptop"
+STRANGER = """
+<domain type="qemu"><name>{name}</name><memory unit="M">16</memory><os><type>hvm</type></os></domain>
+"""
+
+
+def twice(call, *arguments):
+    call(*arguments)
+    call(*arguments)
+
+
+def test_start_and_stop(lab, site):
+    guest = site.guest(cpu=1.5)
+    twice(site.start, guest)
+    lab.wait_for_counting(1)
+    (domain,) = lab.a.domains()
+    assert re.search(r"CPU\(s\): +2\n.*Max memory: +16384 KiB", lab.a.virsh("dominfo", domain), re.DOTALL)
+    assert site.site_id in lab.a.virsh("metadata", domain, "urn:haizea-rm:vm")
+    assert (site.vms("a"), site.vms("b")) == ({VM: Presence.RUNNING}, {})
+    twice(site.stop, guest)
+    assert lab.console(1).endswith("."), "it was not asked to shut down"
+    assert (lab.a.domains(), lab.a.vm_files(), site.vms("a"), site.ended) == ([], [], {}, [])
+
+
+def test_the_default_template_boots(lab, open_site):
+    site = open_site()
+    site.driver.reconfigure(site.config.driver._replace(template=""))
+    site.start(site.guest(mem=32))
+    (domain,) = lab.a.domains()
+
+    def powers_off():
+        lab.a.virsh("shutdown", "--mode", "acpi", domain, check=False)
+        return site.ended
+
+    assert wait_until(powers_off) == [(VM, "a", "")]
+
+
+def test_it_counts_on_after_a_save_a_move_and_a_restore(lab, site):
+    guest = site.guest()
+    site.start(guest)
+    lab.wait_for_counting(1)
+    twice(site.suspend, guest)
+    assert (lab.a.domains(), site.vms("a")) == ([], {VM: Presence.SAVED})
+    guest = site.moved(guest, "b")
+    twice(site.migrate, guest)
+    assert (site.vms("a"), site.vms("b")) == ({}, {VM: Presence.SAVED})
+    site.evict(COUNTER, site.hosts["a"])  # on one machine, a path into the old host would go unnoticed
+    twice(site.resume, guest)
+    lab.wait_for_counting(1)
+    assert lab.b.vm_files() == ["lease1-vm1.iso", "lease1-vm1.qcow2"]
+    assert site.ended == []
+
+
+def test_it_counts_on_through_live_migrations(lab, site):
+    guest = site.guest()
+    site.start(guest)
+    lab.wait_for_counting(1)
+    (domain,) = lab.a.domains()
+    write = 'qemu-io -d /machine/peripheral/virtio-disk0/virtio-backend "write -P 7 512k 4k"'
+    lab.a.virsh("qemu-monitor-command", "--hmp", domain, write)
+    for source, target in (lab.hosts, reversed(lab.hosts)):
+        guest = site.moved(guest, target.name)
+        twice(site.move, guest)
+        lab.wait_for_counting(1)
+        assert (source.domains(), source.vm_files(), target.domains()) == ([], [], [domain])
+    assert site.ended == []
+    site.suspend(guest)
+    (disk,) = lab.a.pool.glob("*.qcow2")
+    subprocess.run(["qemu-io", "-r", "-c", "read -P 7 512k 4k", disk], check=True)
+
+
+def test_a_failed_live_migration_leaves_it_running(lab, site):
+    guest = site.guest()
+    site.start(guest)
+    (domain,) = lab.a.domains()
+    (lab.folder / "stranger.xml").write_text(STRANGER.format(name=domain))
+    lab.b.virsh("create", lab.folder / "stranger.xml")
+    with pytest.raises(DriverError, match="already"):
+        site.move(site.moved(guest, "b"))
+    lab.wait_for_counting(1)
+    assert (lab.b.domains(), lab.b.vm_files(), site.vms("b"), site.ended) == ([domain], [], {}, [])
+
+
+def test_a_power_off_is_told_from_a_crash(lab, site):
+    for lease_id in range(1, 5):
+        site.start(site.guest(lease_id=lease_id))
+    lab.wait_for_counting(1)
+    first, second, third, fourth = lab.a.domains()
+    lab.a.virsh("shutdown", first)
+    os.kill(lab.a.qemu_pid(second), signal.SIGKILL)
+    os.kill(lab.a.qemu_pid(third), signal.SIGTERM)
+    lab.a.virsh("destroy", fourth)
+    wait_until(lambda: len(site.ended) == 4)
+    assert sorted(site.ended) == [
+        ((1, 1), "a", ""),
+        ((2, 1), "a", "its QEMU process died"),
+        ((3, 1), "a", "it was ended on its host"),
+        ((4, 1), "a", "it was ended on its host"),
+    ]
+    assert set(site.vms("a").values()) == {Presence.REMAINS}
+    for call in (site.suspend, site.resume):
+        with pytest.raises(DriverError, match="neither running nor saved on a"):
+            call(site.guest())
+    for vm in site.vms("a"):
+        site.discard(vm, site.hosts["a"])
+    assert lab.a.vm_files() == []
+
+
+def test_a_guest_that_ignores_the_power_button_is_destroyed(lab, site):
+    (lab.repository / "blank.raw").write_bytes(bytes(4096))
+    guest = site.guest(vmimage="blank.raw")
+    site.start(guest)
+    site.stop(guest)
+    assert (lab.a.domains(), lab.a.vm_files(), site.ended) == ([], [], [])
+
+
+def test_keep_disk(lab, site):
+    guest = site.guest(keep_disk=True)
+    site.start(guest)
+    site.suspend(guest)
+    site.stop(guest)
+    assert lab.a.vm_files() == [], "it was to be tried again"
+    site.start(guest)
+    twice(site.stop, guest._replace(last=True))
+    site.discard(VM, guest.host)
+    site.evict(COUNTER, guest.host)
+    assert (lab.a.vm_files(), site.vms("a")) == (["lease1-vm1.kept", "lease1-vm1.qcow2"], {})
+    (disk,) = lab.a.pool.glob("*.qcow2")
+    subprocess.run(["qemu-img", "compare", disk, lab.repository / COUNTER], check=True)
+
+
+@pytest.mark.parametrize("uefi", [False, True])
+def test_case_g_a_cancelled_suspended_vm_leaves_nothing_and_strangers_alone(lab, open_site, uefi):
+    site, neighbour = open_site(lab.config(uefi=uefi)), open_site()
+    neighbour.start(neighbour.guest("b", lease_id=2))
+    (lab.folder / "stranger.xml").write_text(STRANGER.format(name="lease1-vm1"))
+    lab.b.virsh("define", lab.folder / "stranger.xml")
+    (lab.b.pool / "lease1-vm1.qcow2").write_text("someone's")
+    site.transfer(COUNTER, 1, [site.hosts["b"]])
+    before = lab.b.domains(), lab.b.files()
+
+    guest = site.guest(mem=64)
+    site.start(guest)
+    site.suspend(guest)
+    guest = site.moved(guest, "b")
+    site.migrate(guest)
+    assert ("lease1-vm1.nvram" in lab.b.vm_files()) == uefi
+    site.resume(guest)
+    site.suspend(guest)
+    assert lab.a.vm_files() == []
+    site.stop(guest._replace(source=None, last=True))
+    site.end()
+
+    restarted = open_site(site_id=site.site_id)
+    assert (restarted.vms("a"), restarted.vms("b")) == ({}, {})
+    restarted.discard((2, 1), restarted.hosts["b"])
+    assert (lab.b.domains(), lab.b.files()) == before
+    assert not [path for host in lab.hosts for path in host.folder.rglob("*VARS*")]
+    lab.wait_for_counting(2)
+
+
+def test_a_linux_guest_gets_its_key_user_data_and_disk_and_its_panic_is_reported(lab, open_site):
+    site = open_site(lab.config(linux=True, host={"disk": "1G"}))
+    user_data = "#cloud-config\nruncmd:\n  - echo 'ñ & <b>'\n"
+    roles = [{"name": "head: no"}]
+    site.start(site.guest(lease_id=7, mem=256, disk=100, ssh_key=KEY, user_data=user_data, roles=roles))
+    wait_until(lambda: "READY" in lab.console(7), "Linux to boot")
+    seen = dict(re.findall(r"<(\w+-data)>\n(.*)</\1>", lab.console(7), re.DOTALL))
+    assert seen["user-data"] == user_data
+    (domain,) = lab.a.domains()
+    assert yaml.safe_load(seen["meta-data"]) == {
+        "instance-id": domain,
+        "local-hostname": "lease7-vm1",
+        "public-keys": [KEY],
+        "lease": 7,
+        "vm": 1,
+        "role": "head: no",
+    }
+    assert f"sectors: {100 * 2048}" in lab.console(7)
+    assert wait_until(lambda: site.driver.address((7, 1)), "its address") == LINUX_ADDRESS
+
+    restarted = open_site(site_id=site.site_id)
+    restarted.vms("a")
+    assert wait_until(lambda: restarted.driver.address((7, 1)), "its address") == LINUX_ADDRESS
+    lab.a.virsh("inject-nmi", domain)
+    assert wait_until(lambda: restarted.ended) == [((7, 1), "a", "its kernel panicked")]
+    assert restarted.driver.address((7, 1)) == ""
