@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGING := setup.cfg pyproject.toml $(wildcard bin/*)
 
-.PHONY: run test lint bench
+.PHONY: run test test-libvirt lint bench
 
 run: .venv/installed
 	@echo "Starting the daemon; Ctrl-C stops it. In another terminal, try:"
@@ -10,7 +10,12 @@ run: .venv/installed
 	@$(BIN)/python -m haizea_rm serve --config etc/haizea.yaml
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --dist worksteal
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal --ignore tests/libvirt
+
+# Installs Debian packages, and starts two libvirt hosts on this machine.
+test-libvirt: .venv/installed-dev
+	tests/libvirt/install
+	$(BIN)/python -m pytest tests/libvirt
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -1,6 +1,19 @@
 import pytest
 
+from tests.support.certificates import Authority
 from tests.support.daemon import Daemon
+
+
+@pytest.fixture(autouse=True)
+def _no_login(monkeypatch, tmp_path):
+    """Tests neither use nor replace the login of whoever runs them."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "user-config"))
+    monkeypatch.delenv("HAIZEA_CA_FILE", raising=False)
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path)
 
 
 @pytest.fixture
@@ -8,8 +21,8 @@ def start_daemon(tmp_path_factory):
     """Starts real daemons, each on a free port and a new state, and kills them after the test."""
     daemons = []
 
-    def start(config=None):
-        daemons.append(Daemon(tmp_path_factory.mktemp("daemon"), config))
+    def start(config=None, **options):
+        daemons.append(Daemon(tmp_path_factory.mktemp("daemon"), config, **options))
         return daemons[-1]
 
     yield start

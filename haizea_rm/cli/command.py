@@ -4,7 +4,7 @@ import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -14,6 +14,8 @@ from haizea_rm.model.errors import HaizeaError, InputError
 
 if TYPE_CHECKING:
     from haizea_rm.client.rpc import Client
+
+Declared = TypeVar("Declared", bound=Callable[..., Any])
 
 REFUSED, BAD_INPUT, UNREACHABLE, INTERRUPTED = 1, 2, 3, 130
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -28,13 +30,20 @@ def _remember(ctx: click.Context, option: click.Parameter, value: object) -> Non
 debug_option = click.option(
     "-D", "--debug", is_flag=True, expose_value=False, callback=_remember, help="Show an error's traceback."
 )
-server_option = click.option(
+_server_option = click.option(
     "-s",
     "--server",
     metavar="URL",
     expose_value=False,
     callback=_remember,
-    help="The daemon: HOST, HOST:PORT or a URL. Default: $HAIZEA_SERVER, else this machine.",
+    help="The daemon: HOST, HOST:PORT or a URL. Default: $HAIZEA_SERVER, your login's, or this machine.",
+)
+_ca_option = click.option(
+    "--ca-file",
+    metavar="FILE",
+    expose_value=False,
+    callback=_remember,
+    help="The authority that signed the daemon's certificate. Default: $HAIZEA_CA_FILE, or the system's.",
 )
 config_option = click.option(
     "-c",
@@ -46,10 +55,17 @@ config_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+def server_option(declared: Declared) -> Declared:
+    """The flags that say how to reach the daemon."""
+    return _server_option(_ca_option(declared))
+
+
 def connect() -> "Client":
+    from haizea_rm.client.login import find_login
     from haizea_rm.client.rpc import Client
 
-    return Client(click.get_current_context().meta.get("server"))
+    given = click.get_current_context().meta
+    return Client(find_login(given.get("server"), given.get("ca_file")))
 
 
 def report(error: Exception) -> int:

@@ -1,12 +1,12 @@
 """`haizea list`, `haizea queue` and `haizea hosts`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 import click
 
 from haizea_rm.cli.command import command, connect, json_option, server_option
-from haizea_rm.cli.output import Row, print_json, print_table
-from haizea_rm.cli.words import duration, moment
+from haizea_rm.cli.output import print_rows
+from haizea_rm.cli.words import duration, moment, state_of
 from haizea_rm.client.structs import HostStruct, LeaseStruct
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import FINISHED, State
@@ -16,7 +16,7 @@ _STATES = {state.label: state for state in State}
 _LEASE_COLUMNS: dict[str, Callable[[LeaseStruct], object]] = {
     "ID": lambda lease: lease["id"],
     "Type": lambda lease: lease["type"],
-    "State": lambda lease: lease["state_name"],
+    "State": state_of,
     "Starting time": lambda lease: moment(lease["starts_at"]) or "-",
     "Duration": lambda lease: duration(lease["duration_req"]),
     "Nodes": lambda lease: lease["numnodes"],
@@ -32,6 +32,7 @@ _HOST_COLUMNS: dict[str, Callable[[HostStruct], object]] = {
     "State": lambda host: host["state"],
     "Resources": lambda host: ",".join(f"{name}={count}" for name, count in host["resources"].items()),
     "Tags": lambda host: ",".join(host["tags"]),
+    "Reason": lambda host: host["reason"],
 }
 
 
@@ -60,7 +61,7 @@ def list_leases(
     if state:
         filters |= {"state": _STATES[state].value, "finished": finished or _STATES[state] in FINISHED}
     leases = connect().get_leases(**{key: value for key, value in filters.items() if value is not None})
-    _print_rows(_LEASE_COLUMNS, list(leases), as_json, "No leases.")
+    print_rows(_LEASE_COLUMNS, list(leases), as_json, "No leases.")
 
 
 @command("queue", "haizea queue")
@@ -68,7 +69,7 @@ def list_leases(
 @json_option
 def queue(as_json: bool) -> None:
     """List waiting work in order, and what it waits for."""
-    _print_rows(_QUEUE_COLUMNS, connect().get_queue(), as_json, "Queue is empty.")
+    print_rows(_QUEUE_COLUMNS, connect().get_queue(), as_json, "Queue is empty.")
 
 
 @command("hosts", "haizea hosts")
@@ -76,15 +77,4 @@ def queue(as_json: bool) -> None:
 @json_option
 def hosts(as_json: bool) -> None:
     """List the hosts and their capacity."""
-    _print_rows(_HOST_COLUMNS, connect().get_hosts(), as_json, "No hosts.")
-
-
-def _print_rows(
-    columns: Mapping[str, Callable[[Row], object]], rows: Sequence[Row], as_json: bool, if_empty: str
-) -> None:
-    if as_json:
-        print_json(rows)
-    elif rows:
-        print_table(columns, rows)
-    else:
-        click.echo(if_empty)
+    print_rows(_HOST_COLUMNS, connect().get_hosts(), as_json, "No hosts.")

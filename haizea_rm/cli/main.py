@@ -4,17 +4,36 @@ import click
 
 from haizea_rm import __version__
 from haizea_rm.cli.cancel import cancel
+from haizea_rm.cli.check import check
 from haizea_rm.cli.command import SETTINGS, debug_option, examples, server_option
 from haizea_rm.cli.completion import completion
+from haizea_rm.cli.host import host
 from haizea_rm.cli.listings import hosts, list_leases, queue
+from haizea_rm.cli.login import login, logout
 from haizea_rm.cli.request import request
 from haizea_rm.cli.serve import serve
 from haizea_rm.cli.show import show
 from haizea_rm.cli.simulate import simulate
+from haizea_rm.cli.user import user
 
 
 @click.group(
-    commands=[cancel, completion, hosts, list_leases, queue, request, serve, show, simulate],
+    commands=[
+        cancel,
+        check,
+        completion,
+        host,
+        hosts,
+        list_leases,
+        login,
+        logout,
+        queue,
+        request,
+        serve,
+        show,
+        simulate,
+        user,
+    ],
     context_settings=SETTINGS,
     epilog=examples("haizea serve", 'haizea request -t "tomorrow 14:00" -d 2h -n 4', "haizea list"),
 )

@@ -44,3 +44,14 @@ def print_table(columns: Mapping[str, Callable[[Row], object]], rows: Sequence[R
             padded.append([cell + " " * (width - cell_len(cell)) for cell in cells])
     header, *lines = ("  ".join(cells).rstrip() for cells in zip(*padded, strict=True))
     click.echo("\n".join([click.style(header, bold=True), *lines]))
+
+
+def print_rows(
+    columns: Mapping[str, Callable[[Row], object]], rows: Sequence[Row], as_json: bool, if_empty: str
+) -> None:
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(columns, rows)
+    else:
+        click.echo(if_empty)

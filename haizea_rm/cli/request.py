@@ -1,9 +1,16 @@
 """`haizea request`. Values go to the daemon as they were typed: it knows the site's zone, and checks them."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
 import click
 
 from haizea_rm.cli.command import command, connect, json_option, server_option
-from haizea_rm.cli.output import print_json
+from haizea_rm.cli.output import print_json, warn
+from haizea_rm.formats.files import MB, in_file, read_text
+from haizea_rm.formats.guest_data import parse_ssh_keys, parse_user_data
+from haizea_rm.model.errors import HaizeaError, InputError
 from haizea_rm.model.request import OnPreempt
 
 
@@ -24,6 +31,14 @@ def _amounts(values: tuple[str, ...]) -> dict[str, str]:
     return amounts
 
 
+def _content(path: Path, parse: Callable[[object], str]) -> str:
+    """Checked here, so that a private key given by mistake never leaves this machine."""
+    try:
+        return parse(read_text(path.expanduser(), MB))
+    except InputError as error:
+        raise in_file(path, error) from None
+
+
 @command(
     "request",
     'haizea request -t "tomorrow 14:00" -d 2h -n 4 -m 2G --name lab',
@@ -42,6 +57,21 @@ def _amounts(values: tuple[str, ...]) -> dict[str, str]:
 @click.option("-m", "--mem", metavar="SIZE", help="Memory of each VM: MB, or 512M, 4G. Default: 1024.")
 @click.option("-i", "--vmimage", metavar="IMAGE", help="The disk image.")
 @click.option("-z", "--vmimagesize", metavar="SIZE", help="The disk image's size.")
+@click.option("--disk", metavar="SIZE", help="Disk of each VM. Default: the image's size.")
+@click.option(
+    "--keep-disk", is_flag=True, default=None, help="Leave the VMs' disks on their hosts at the end."
+)
+@click.option(
+    "--ssh-key",
+    "key_files",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    metavar="FILE",
+    help="Public keys that may log in to the VMs. May be repeated.",
+)
+@click.option(
+    "--user-data", type=click.Path(path_type=Path), metavar="FILE", help="For cloud-init in the VMs."
+)
 @click.option(
     "-r",
     "--resource",
@@ -74,15 +104,20 @@ def _amounts(values: tuple[str, ...]) -> dict[str, str]:
 @click.option("--request-id", metavar="KEY", help="A retry with the same key books nothing new.")
 @server_option
 @json_option
-def request(as_json: bool, **fields: object) -> None:
+def request(as_json: bool, key_files: tuple[Path, ...], user_data: Path | None, **fields: object) -> None:
     """Ask for a lease.
 
     A start time makes a reservation, and `now` an immediate lease: both are promised or refused at
     once. With `best_effort` the lease waits in the queue.
     """
+    fields["ssh_key"] = "\n".join(_content(path, parse_ssh_keys) for path in key_files) or None
+    fields["user_data"] = user_data and _content(user_data, parse_user_data)
     client = connect()
     lease_id = client.create_lease({key: value for key, value in fields.items() if value is not None})
     if as_json:
         print_json(client.get_lease(lease_id))
     else:
         click.echo(f"Lease submitted correctly.\nLease ID: {lease_id}")
+        with suppress(HaizeaError):  # it is booked, and the exit status must say so
+            if note := client.get_lease(lease_id)["note"]:
+                warn(f"Note: {note}")

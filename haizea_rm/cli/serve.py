@@ -10,7 +10,7 @@ from haizea_rm.cli.command import command, config_option
 def serve(config: Path | None) -> None:
     """Run the daemon in the foreground.
 
-    SIGTERM or Ctrl-C stops it and leaves VMs running.
+    SIGTERM or Ctrl-C stops it and leaves VMs running. SIGHUP reloads the configuration.
     """
     from haizea_rm.daemon.serve import serve as run_daemon
 

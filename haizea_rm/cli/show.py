@@ -6,8 +6,8 @@ import click
 
 from haizea_rm.cli.command import command, connect, json_option, server_option
 from haizea_rm.cli.output import print_fields, print_json
-from haizea_rm.cli.words import duration, moment, vm_size
-from haizea_rm.client.structs import LeaseStruct, StageStruct, VmStruct
+from haizea_rm.cli.words import duration, history, moment, state_of, vm_size
+from haizea_rm.client.structs import LeaseDetails, StageStruct, VmStruct
 
 MOST_VMS_LISTED = 8
 
@@ -29,7 +29,7 @@ def show(lease_id: int, as_json: bool) -> None:
         print_fields(_describe(lease))
 
 
-def _describe(lease: LeaseStruct) -> dict[str, object]:
+def _describe(lease: LeaseDetails) -> dict[str, object]:
     worked = f", {duration(lease['duration_acc'])} done" if lease["duration_acc"] else ""
     image_size = f" ({lease['diskimage_size']} MB)" if lease["diskimage_size"] else ""
     is_group = len({vm["role"] for vm in lease["vms"]}) > 1  # then `resources` is only the first role's
@@ -38,8 +38,9 @@ def _describe(lease: LeaseStruct) -> dict[str, object]:
         "Name": lease["name"],
         "Owner": lease["owner"],
         "Type": _TYPES.get(lease["type"], lease["type"]) + (", preemptible" if lease["preemptible"] else ""),
-        "State": lease["state_name"],
+        "State": state_of(lease),
         "Reason": lease["reason"],
+        "Note": lease["note"],
         "Submitted": f"{lease['submit_time']} site time",
         "Started" if lease["start_actual"] else "Starts": moment(lease["starts_at"]),
         "Ended" if lease["end"] else "Ends": moment(lease["ends_at"]),
@@ -47,15 +48,20 @@ def _describe(lease: LeaseStruct) -> dict[str, object]:
         "Nodes": lease["numnodes"],
         "Each VM": "" if is_group else vm_size(lease["resources"]),
         "Image": lease["diskimage_id"] and lease["diskimage_id"] + image_size,
+        "Disks": "kept at the end" if lease["keep_disk"] else "",
         "VMs": _placement(lease["vms"]),
         "Timeline": list(map(_stage, lease["rr"])) if len(lease["rr"]) > 1 else "",
+        "History": history(lease["history"]),
     }
 
 
 def _placement(vms: list[VmStruct]) -> list[str]:
-    """A line for each VM or, when they are many, for each role."""
-    if len(vms) <= MOST_VMS_LISTED:
-        return [_on_hosts(vm["id"], vm["role"], vm["host"]) for vm in vms]
+    """A line for each VM or, when they are many and have no addresses, for each role."""
+    if len(vms) <= MOST_VMS_LISTED or any(vm["address"] for vm in vms):
+        return [
+            _on_hosts(vm["id"], vm["role"], vm["host"]) + (vm["address"] and f" at {vm['address']}")
+            for vm in vms
+        ]
 
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
     from ClusterShell.RangeSet import RangeSet

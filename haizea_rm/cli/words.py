@@ -2,11 +2,20 @@
 
 import re
 
+from haizea_rm.client.structs import ChangeStruct, LeaseStruct
 from haizea_rm.model.resources import CORE, Resources
 
 
 def moment(rfc3339: str | None) -> str:
     return (rfc3339 or "").replace("T", " ")
+
+
+def state_of(lease: LeaseStruct) -> str:
+    return lease["state_name"] + (", at risk" if lease["at_risk"] else "")
+
+
+def history(changes: list[ChangeStruct]) -> list[str]:
+    return [f"{moment(change['at'])}  {change['by'] or 'someone'} {change['what']}" for change in changes]
 
 
 def duration(seconds: float) -> str:

@@ -1,34 +1,45 @@
 """The daemon's calls, typed."""
 
-import os
 import re
 import xmlrpc.client
 from collections.abc import Iterator, Mapping
-from contextlib import closing
-from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any, TypeVar, cast
 from xml.parsers.expat import ExpatError
 
-from haizea_rm.client.address import parse_address
-from haizea_rm.client.errors import UnreachableError
-from haizea_rm.client.structs import HostStruct, LeaseStruct
+from haizea_rm.client.errors import ForbiddenError, UnreachableError
+from haizea_rm.client.login import Login, find_login
+from haizea_rm.client.structs import (
+    CallerStruct,
+    EffectStruct,
+    HostDetails,
+    HostStruct,
+    LeaseDetails,
+    LeaseStruct,
+)
+from haizea_rm.client.transport import Transport, not_haizea
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError, UnavailableError
 
-Struct = TypeVar("Struct", LeaseStruct, HostStruct)
+Struct = TypeVar("Struct", bound=Mapping[str, object])
 Result = TypeVar("Result")
 
 PAGE_SIZE = 1000
-_ERRORS = {error.code: error for error in (InputError, NotFoundError, ConflictError, UnavailableError)}
+_ERRORS = {
+    error.code: error
+    for error in (InputError, ForbiddenError, NotFoundError, ConflictError, UnavailableError)
+}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Client:
     """Each method raises a HaizeaError: the one for the daemon's fault, or UnreachableError."""
 
-    def __init__(self, server: str | None = None, timeout: float = 30) -> None:
-        self._address = parse_address(server or os.environ.get("HAIZEA_SERVER") or "127.0.0.1")
-        self._timeout = timeout
+    def __init__(self, server: Login | str | None = None, timeout: float = 30) -> None:
+        login = server if isinstance(server, Login) else find_login(server)
+        self._address = login.address
+        self._transport = Transport(login, timeout)
+
+    def whoami(self) -> CallerStruct:
+        return self._struct(CallerStruct, self._call(dict, "whoami"))
 
     def create_lease(self, request: Mapping[str, object]) -> int:
         return self._call(int, "create_lease", dict(request))
@@ -36,8 +47,8 @@ class Client:
     def cancel_lease(self, lease_id: int) -> None:
         self._call(int, "cancel_lease", lease_id)
 
-    def get_lease(self, lease_id: int) -> LeaseStruct:
-        return self._struct(LeaseStruct, self._call(dict, "get_lease", lease_id))
+    def get_lease(self, lease_id: int) -> LeaseDetails:
+        return self._struct(LeaseDetails, self._call(dict, "get_lease", lease_id))
 
     def get_leases(self, **filters: object) -> Iterator[LeaseStruct]:
         """The leases that match `state`, `type`, `owner` and `finished`, by id, fetched a page at a time."""
@@ -54,6 +65,12 @@ class Client:
     def get_hosts(self) -> list[HostStruct]:
         return self._list(HostStruct, "get_hosts")
 
+    def get_host(self, name: str) -> HostDetails:
+        return self._struct(HostDetails, self._call(dict, "get_host", name))
+
+    def set_host_state(self, name: str, state: str, reason: str = "") -> EffectStruct:
+        return self._struct(EffectStruct, self._call(dict, "set_host_state", name, state, reason))
+
     def _list(self, kind: type[Struct], method: str, *params: object) -> list[Struct]:
         return [self._struct(kind, item) for item in self._call(list, method, *params)]
 
@@ -63,7 +80,7 @@ class Client:
         return cast(Struct, value)
 
     def _call(self, kind: type[Result], method: str, *params: object) -> Result:
-        answer = self._post(_encode(method, params))
+        answer = self._transport.post(_encode(method, params))
         try:
             (result,), _ = xmlrpc.client.loads(answer, use_builtin_types=True)
         except xmlrpc.client.Fault as fault:
@@ -76,33 +93,8 @@ class Client:
             raise self._not_haizea(f"{method} gave the wrong kind of answer")
         return result
 
-    def _post(self, body: bytes) -> bytes:
-        # Not ServerProxy: it has no time limit, and sends a call again after a reset, which could book twice.
-        scheme, host, port, path = self._address
-        connect = HTTPSConnection if scheme == "https" else HTTPConnection
-        with closing(connect(host, port, timeout=self._timeout)) as connection:
-            try:
-                connection.connect()
-            except OSError as error:
-                raise UnreachableError(
-                    f"cannot reach a daemon at {self._address}: {error.strerror or error}. "
-                    "Start one with `haizea serve`, or name another with -s or HAIZEA_SERVER."
-                ) from error
-            try:
-                connection.request("POST", path, body, {"Content-Type": "text/xml"})
-                response = connection.getresponse()
-                answer = response.read()
-            except (OSError, HTTPException) as error:
-                raise UnreachableError(
-                    f"no answer from a daemon at {self._address}: {str(error).strip()}. "
-                    "The call was sent, and may have taken effect."
-                ) from error
-        if response.status != HTTPStatus.OK:
-            raise self._not_haizea(f"HTTP {response.status} {response.reason}")
-        return answer
-
     def _not_haizea(self, cause: str) -> UnreachableError:
-        return UnreachableError(f"{self._address} did not answer as a Haizea daemon does: {cause}")
+        return not_haizea(self._address, cause)
 
 
 def _encode(method: str, params: tuple[Any, ...]) -> bytes:

@@ -8,6 +8,7 @@ class VmStruct(TypedDict):
     id: int
     role: str
     host: str
+    address: str
 
 
 class StageStruct(TypedDict):
@@ -27,6 +28,8 @@ class LeaseStruct(TypedDict):
     state: int
     state_name: str
     reason: str
+    at_risk: bool
+    note: str
     submit_time: datetime
     start_actual: datetime | None
     end: datetime | None
@@ -39,6 +42,7 @@ class LeaseStruct(TypedDict):
     preemptible: bool
     diskimage_id: str
     diskimage_size: int
+    keep_disk: bool
     vms: list[VmStruct]
     rr: list[StageStruct]
 
@@ -47,7 +51,32 @@ class HostStruct(TypedDict):
     id: int
     name: str
     state: str
+    reason: str
     cpu: float
     mem: int
     resources: dict[str, int]
     tags: list[str]
+
+
+class ChangeStruct(TypedDict):
+    at: str
+    by: str
+    what: str
+
+
+class LeaseDetails(LeaseStruct):
+    history: list[ChangeStruct]
+
+
+class HostDetails(HostStruct):
+    history: list[ChangeStruct]
+
+
+class EffectStruct(TypedDict):
+    moved: list[int]
+    at_risk: list[int]
+
+
+class CallerStruct(TypedDict):
+    name: str
+    admin: bool

@@ -5,6 +5,7 @@ from typing import Annotated
 from haizea_rm.formats.schema import FieldError, Flag, Section, Text, parsed_by, validate
 from haizea_rm.formats.values import parse_count, parse_word, shown
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.hosts import HostState
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import FINISHED, State
 from haizea_rm.store.store import Search
@@ -50,3 +51,21 @@ def parse_search(value: object) -> Search:
     given = validate(_Filter, parse_struct("filter", value))
     history = given.finished or given.state in FINISHED
     return Search(given.state, given.type, given.owner, history, given.after_id, given.limit)
+
+
+class _HostName(Section):
+    name: Text
+
+
+def parse_name(value: object) -> str:
+    return validate(_HostName, {"name": value}).name
+
+
+class _HostChange(Section):
+    state: Annotated[HostState, parsed_by(parse_word, words=HostState)]
+    reason: Text = ""
+
+
+def parse_host_change(state: object, reason: object) -> tuple[HostState, str]:
+    given = validate(_HostChange, {"state": state, "reason": reason})
+    return given.state, given.reason

@@ -13,6 +13,7 @@ from twisted.internet.task import Cooperator, deferLater
 from haizea_rm.daemon import wire
 from haizea_rm.daemon.operations import Operations
 from haizea_rm.model.errors import HaizeaError, InputError, UnavailableError
+from haizea_rm.store.users import User
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,9 @@ SIGNATURES = {
     "get_leases": ["array", "array struct"],
     "get_queue": ["array"],
     "get_hosts": ["array"],
+    "get_host": ["struct string"],
+    "set_host_state": ["struct string string", "struct string string string"],
+    "whoami": ["struct"],
     "notify_event": ["int int int int"],
     "system.listMethods": ["array"],
     "system.methodHelp": ["string string"],
@@ -50,19 +54,19 @@ class Dispatcher:
         }
         self._methods = {name: system.get(name) or getattr(operations, name) for name in SIGNATURES}
 
-    async def answer(self, body: bytes) -> bytes:
+    async def answer(self, caller: User, body: bytes) -> bytes:
         try:
-            return wire.response(await self._call(*wire.decode_call(body)))
+            return wire.response(await self._call(caller, *wire.decode_call(body)))
         except Exception as error:
             return wire.fault_response(_for_client(error))
 
-    async def _call(self, method: object, arguments: Sequence[object]) -> object:
+    async def _call(self, caller: User, method: object, arguments: Sequence[object]) -> object:
         name = _known(method)
         if len(arguments) not in _ARGUMENT_COUNTS[name]:
             counts = " or ".join(map(str, _ARGUMENT_COUNTS[name]))
-            usage = self._method_help(name).partition("\n")[0]
+            usage = self._method_help(caller, name).partition("\n")[0]
             raise InputError(f"{name} takes {counts} argument(s), not {len(arguments)}: {usage}")
-        result = self._methods[name](*arguments)
+        result = self._methods[name](caller, *arguments)
         if isinstance(result, Iterator):
             return await self._listing(result)
         return await result if inspect.iscoroutine(result) else result
@@ -73,28 +77,28 @@ class Dispatcher:
         await self._in_slices.coiterate(map(encoded.append, map(wire.encode, items)))
         return encoded
 
-    def _list_methods(self) -> list[str]:
+    def _list_methods(self, caller: User) -> list[str]:
         """system.listMethods()
 
         The name of every method.
         """
         return sorted(SIGNATURES)
 
-    def _method_help(self, method: object) -> str:
+    def _method_help(self, caller: User, method: object) -> str:
         """system.methodHelp(name)
 
         How a method is called, and what it does.
         """
         return inspect.getdoc(self._methods[_known(method)]) or ""
 
-    def _method_signature(self, method: object) -> list[list[str]]:
+    def _method_signature(self, caller: User, method: object) -> list[list[str]]:
         """system.methodSignature(name)
 
         For each form of a method, the type of its result and then of each argument.
         """
         return [form.split() for form in SIGNATURES[_known(method)]]
 
-    async def _multicall(self, calls: object) -> list[wire.Encoded]:
+    async def _multicall(self, caller: User, calls: object) -> list[wire.Encoded]:
         """system.multicall([{methodName, params}, ...])
 
         Makes each call in turn. Each answer is an array that holds the result, or a fault struct.
@@ -108,7 +112,7 @@ class Dispatcher:
                     raise InputError(
                         "system.multicall: the answer is too large already; this call was not made"
                     )
-                answers.append(wire.encode([await self._call(*_unpack(call))]))
+                answers.append(wire.encode([await self._call(caller, *_unpack(call))]))
             except Exception as error:
                 answers.append(wire.encode_fault(_for_client(error)))
             size += len(answers[-1].xml)

@@ -1,16 +1,18 @@
 """Leases, hosts and verdicts as clients see them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
+from haizea_rm.drivers.interface import VmKey
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease, PhaseKind, Slot
 from haizea_rm.model.placement import Vm, moved_to, vms_of
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import State
 from haizea_rm.model.verdict import Verdict
+from haizea_rm.store.store import Change
 
 Struct: TypeAlias = dict[str, object]
 
@@ -40,9 +42,10 @@ class _Stage(NamedTuple):
 
 
 class Views:
-    def __init__(self, zone: tzinfo, hosts: Mapping[int, Host]) -> None:
+    def __init__(self, zone: tzinfo, hosts: Mapping[int, Host], address: Callable[[VmKey], str]) -> None:
         self._zone = zone
         self._hosts = hosts
+        self._address = address
 
     def lease(self, lease: Lease, slot: Slot | None, reason: str, suspendable: bool) -> Struct:
         """`slot` is the lease's own or its planned one."""
@@ -63,6 +66,8 @@ class Views:
             "state": lease.state.value,
             "state_name": lease.state.label,
             "reason": reason,
+            "at_risk": lease.at_risk and not lease.finished,
+            "note": request.note,
             "starts_at": self._rfc3339(start),
             "ends_at": self._rfc3339(end),
             "submit_time": self._local(lease.submitted),
@@ -78,8 +83,14 @@ class Views:
             "numnodes": request.numnodes,
             "resources": _resources_text(request.roles[0].size),
             "preemptible": request.preemptible,
+            "keep_disk": request.keep_disk,
             "vms": [
-                {"id": vm.id, "role": request.roles[vm.role].name, "host": self._hosts[vm.host].name}
+                {
+                    "id": vm.id,
+                    "role": request.roles[vm.role].name,
+                    "host": self._hosts[vm.host].name,
+                    "address": self._address((lease.id, vm.id)) if lease.state is State.ACTIVE else "",
+                }
                 for vm in vms
             ],
             "rr": rrs,
@@ -92,11 +103,17 @@ class Views:
             "name": host.name,
             "hostname": host.name,  # the original's key
             "state": host.state.value,
+            "reason": host.reason,
             "cpu": host.capacity.cores,
             "mem": host.capacity.mem,
             "resources": dict(host.capacity.extra),
             "tags": sorted(host.tags),
         }
+
+    def history(self, changes: Iterable[Change]) -> list[Struct]:
+        return [
+            {"at": self._rfc3339(change.time), "by": change.who, "what": change.what} for change in changes
+        ]
 
     def verdict(self, verdict: Verdict) -> Struct:
         return {

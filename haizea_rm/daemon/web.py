@@ -1,24 +1,30 @@
-"""HTTP: the addresses served, the limits on a request, and the checks that keep web pages out."""
+"""HTTP: the addresses served, the limits, signing in, and the checks that keep web pages out."""
 
 import ipaddress
 import json
 import re
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from http import HTTPStatus
 from io import BytesIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
+from twisted.python.failure import Failure
 from twisted.web import http
 
 from haizea_rm.daemon import wire
-from haizea_rm.model.errors import InputError
+from haizea_rm.model.errors import InputError, UnavailableError
+from haizea_rm.store.users import User
 
 MAX_BODY = 2**20  # bytes
 IDLE_TIMEOUT = 60  # seconds
+MAX_CONNECTIONS = 500  # leaves half of a usual 1024 file descriptors for the store and the hosts
 
 _XML = "text/xml; charset=utf-8"
+_CHALLENGE = ("WWW-Authenticate", 'Basic realm="haizea", charset="UTF-8"')
 _AUTHORITY = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:\[\]]+?)\.?)(?::\d*)?")
 
 
@@ -52,6 +58,7 @@ class Request(http.Request):
     async def _respond(self) -> None:
         ended = self.notifyFinish().addErrback(lambda _: None)
         if not self.startedWriting:
+            self.channel.factory.note_use(self.channel)
             reply = await self.channel.factory.reply(self, self._body.getvalue())
             if ended.called:  # the client has gone
                 return
@@ -84,6 +91,15 @@ class Request(http.Request):
 
 class _Channel(http.HTTPChannel):
     requestFactory = Request  # type: ignore[assignment]  # noqa: N815
+    factory: "Site"
+
+    def connectionMade(self) -> None:  # noqa: N802
+        super().connectionMade()  # type: ignore[no-untyped-call]
+        self.factory.note_use(self)
+
+    def connectionLost(self, reason: Failure) -> None:  # type: ignore[override]  # noqa: N802
+        self.factory.channels.pop(self, None)
+        super().connectionLost(reason)  # type: ignore[no-untyped-call]
 
 
 class Site(http.HTTPFactory):
@@ -91,16 +107,25 @@ class Site(http.HTTPFactory):
 
     def __init__(
         self,
-        answer: Callable[[bytes], Awaitable[bytes]],
+        answer: Callable[[User, bytes], Awaitable[bytes]],
+        sign_in: Callable[[bytes | None, str], User | None],
         problem: Callable[[], str],
-        names: Collection[str],
         clock: IReactorTime,
     ) -> None:
-        """`names` are what clients may call this machine, besides any IP address."""
+        """`sign_in` gets the Authorization header and the client's address."""
         super().__init__(timeout=IDLE_TIMEOUT, reactor=clock)
         self._answer = answer
+        self._sign_in = sign_in
         self._problem = problem
-        self._names = {name.lower() for name in names}
+        self.names: Collection[str] = ()  # what clients may call this machine, besides any IP address
+        self.channels: dict[_Channel, Any] = {}  # the open ones' transports, the longest unused first
+
+    def note_use(self, channel: _Channel) -> None:
+        """At the limit the stalest connection goes, so that idle ones cannot lock everyone out."""
+        self.channels.pop(channel, None)
+        self.channels[channel] = channel.transport
+        if len(self.channels) > MAX_CONNECTIONS:
+            self.channels.pop(next(iter(self.channels))).abortConnection()
 
     def log(self, request: http.Request) -> None:
         """The log is for decisions, not for requests."""
@@ -108,7 +133,9 @@ class Site(http.HTTPFactory):
     async def reply(self, request: Request, body: bytes) -> Reply:
         host, origin = request.header("Host"), request.header("Origin")
         if host is not None and not self._is_ours(host):
-            return _refusal(HTTPStatus.FORBIDDEN, "unknown Host: use an IP address, or the name in `listen`")
+            return _refusal(
+                HTTPStatus.FORBIDDEN, "unknown Host: add this name to the daemon's `server_names`"
+            )
         if origin is not None and origin.partition("://")[2] != host:
             return _refusal(HTTPStatus.FORBIDDEN, "a web page from another Origin may not call this daemon")
         if request.path in (b"/", b"/RPC2"):
@@ -124,28 +151,41 @@ class Site(http.HTTPFactory):
         try:
             ipaddress.ip_address(match["v6"] or match["name"])
         except ValueError:
-            return match["name"] in self._names
+            return any(fnmatchcase(match["name"] or "", name.lower()) for name in self.names)
         return True
 
     async def _rpc(self, request: Request, body: bytes) -> Reply:
+        try:
+            caller = self._caller(request)
+        except UnavailableError as error:
+            return Reply(HTTPStatus.OK, wire.fault_response(error), _XML)
+        if caller is None:
+            return _refusal(HTTPStatus.UNAUTHORIZED, "sign in with your name and token", _CHALLENGE)
         if request.method != b"POST":
-            return _refusal(HTTPStatus.METHOD_NOT_ALLOWED, "XML-RPC calls are POSTed here", allow="POST")
+            return _refusal(HTTPStatus.METHOD_NOT_ALLOWED, "XML-RPC calls are POSTed here", ("Allow", "POST"))
         # A browser sends XML to another origin only after asking, and we never agree.
         if (request.header("Content-Type") or "").partition(";")[0].strip() not in (
             "text/xml",
             "application/xml",
         ):
             return _refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Content-Type must be text/xml")
-        return Reply(HTTPStatus.OK, await self._answer(body), _XML)
+        return Reply(HTTPStatus.OK, await self._answer(caller, body), _XML)
+
+    def _caller(self, request: Request) -> User | None:
+        peer = getattr(request.getClientAddress(), "host", "")  # type: ignore[no-untyped-call]
+        return self._sign_in(request.getHeader(b"Authorization"), peer)
 
     def _health(self, request: Request) -> Reply:
         if request.method not in (b"GET", b"HEAD"):
-            return _refusal(HTTPStatus.METHOD_NOT_ALLOWED, "use GET", allow="GET, HEAD")
+            return _refusal(HTTPStatus.METHOD_NOT_ALLOWED, "use GET", ("Allow", "GET, HEAD"))
         problem = self._problem()
-        report = {"status": "failing", "problem": problem} if problem else {"status": "ok"}
+        report = {"status": "failing" if problem else "ok"}
+        with suppress(UnavailableError):
+            if problem and self._caller(request):
+                report["problem"] = problem
         status = HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK
         return Reply(status, f"{json.dumps(report)}\n".encode(), "application/json")
 
 
-def _refusal(status: HTTPStatus, text: str, allow: str = "") -> Reply:
-    return Reply(status, f"{text}\n".encode(), headers=(("Allow", allow),) if allow else ())
+def _refusal(status: HTTPStatus, text: str, *headers: tuple[str, str]) -> Reply:
+    return Reply(status, f"{text}\n".encode(), headers=headers)

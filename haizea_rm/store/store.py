@@ -27,7 +27,7 @@ _FIND_REQUEST = select(_leases.c.id).where(
 )
 _INSERT_CHANGE = _changes.insert()
 _GET_CHANGES = (
-    select(_changes.c["kind", "subject", "time", "who", "what"])
+    select(*_changes.c["kind", "subject", "time", "who", "what"])
     .filter_by(kind=bindparam("kind"), subject=bindparam("subject"))
     .order_by(_changes.c.id)
 )

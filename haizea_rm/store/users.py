@@ -29,6 +29,9 @@ class Users:
         self._known: dict[str, tuple[User, str]] = {}
         self._version: int | None = None
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._current()
+
     def add(self, name: str, *, admin: bool) -> str:
         """Returns the user's token, which cannot be had again."""
         if not _NAME.fullmatch(name := fold_name(name)):
@@ -36,7 +39,7 @@ class Users:
                 f"{name[:70]!r} cannot be a user's name: use up to 64 letters, digits and . - _ "
                 "and do not begin with . or -"
             )
-        if name in self._current():
+        if name in self:
             raise ConflictError(f"there is a user {name} already; for a new token, remove and add them again")
         token = secrets.token_hex(TOKEN_BYTES)
         with transaction(self._connection, "written") as connection:

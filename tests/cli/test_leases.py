@@ -17,7 +17,8 @@ def test_every_flag_of_a_request_reaches_the_lease(site, haizea):
     line = f"request {LATER} {size} --tag a100,ib --name lab --request-id first"
     assert haizea(line).stdout == "Lease submitted correctly.\nLease ID: 1\n"
     assert json.loads(haizea(f"{line} --json").stdout)["id"] == 1
-    assert [line for line in haizea("show 1").stdout.splitlines() if not line.startswith("Submitted")] == [
+    lines = haizea("show 1").stdout.splitlines()
+    assert [line for line in lines if not line.startswith(("Submitted", "History"))] == [
         "Lease:     1",
         "Name:      lab",
         "Type:      advance reservation",
@@ -93,7 +94,7 @@ def test_thousands_of_vms_take_a_line_for_each_role(site, haizea):
     daemon = site(hosts=[{"name": "head", "cpu": 8}, {"name": "n[0001-2000]", "cpu": 1, "tags": ["n"]}])
     roles = [{"name": "server", "cpu": 8}, {"name": "client", "count": 2000, "tags": ["n"]}]
     daemon.rpc.create_lease({"start": "+1h", "duration": "1h", "roles": roles})
-    assert haizea("show 1").stdout.splitlines()[-2:] == [
+    assert haizea("show 1").stdout.splitlines()[-3:-1] == [
         "VMs:       1 (server) on head",
         "           2-2001 (client) on n[0001-2000]",
     ]

@@ -28,6 +28,10 @@ def test_a_bad_address_is_refused(typed):
         parse_address(typed)
 
 
-def test_a_refusal_hides_the_password():
-    with pytest.raises(InputError, match="'https://head:port'"):
-        parse_address("https://ana:secret@head:port")
+@pytest.mark.parametrize(
+    "typed", ["https://ana:{}@head:port", "ana:{}", "https://ana:x/{}@head", "ftp://ana:{}@head"]
+)
+def test_a_refusal_hides_the_token(typed):
+    with pytest.raises(InputError) as refusal:
+        parse_address(typed.format("5ec2e7" * 10))
+    assert "5ec2e7" not in str(refusal.value)

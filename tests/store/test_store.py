@@ -17,7 +17,7 @@ from haizea_rm.model.request import UNLIMITED, LeaseType, OnPreempt, Request, Ro
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import State
 from haizea_rm.store import codec, schema
-from haizea_rm.store.opening import open_state
+from haizea_rm.store.opening import inspect_state, open_state
 from haizea_rm.store.store import Change, Search, Store, StoreError
 
 SIZE = Resources(50, 512, (("fpga", 1), ("gpu", 2)))
@@ -196,6 +196,15 @@ def test_a_second_opening_is_refused_also_through_a_link(store, path):
         pass
 
 
+def test_a_file_open_to_all_is_made_private(path):
+    ours(path)
+    path.chmod(0o644)
+    with open_state(path):
+        assert {file.stat().st_mode & 0o777 for file in path.parent.iterdir() if file.suffix != ".lock"} == {
+            0o600
+        }
+
+
 def ours(path):
     with open_state(path) as connection:
         Store(connection).save([Lease(number, PLAIN, 0, State.DONE) for number in range(1, 500)])
@@ -232,6 +241,8 @@ def test_a_file_that_cannot_be_used_is_refused_and_left_untouched(path, make, me
     with pytest.raises(InputError, match=message) as refusal, open_state(path):
         pass
     assert str(path) in str(refusal.value)
+    with pytest.raises(InputError, match=message), inspect_state(path):
+        pass
     assert path.read_bytes() == before
 
 

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import ssl
 import subprocess
 import sys
 import time
@@ -9,6 +10,9 @@ import xmlrpc.client
 from pathlib import Path
 
 import yaml
+
+from haizea_rm.store.opening import open_state
+from haizea_rm.store.users import Users
 
 PATIENCE = 30  # seconds; only a failing test waits that long
 
@@ -23,12 +27,17 @@ def wait_until(condition, what="the condition"):
 
 
 class Daemon:
-    """Keeps its configuration, state and log in `folder`, and its port across restarts."""
+    """Keeps its configuration, state and log in `folder`, and its port across restarts.
 
-    def __init__(self, folder: Path, config: dict | None = None):
+    With `auth: tokens`, `rpc` is signed in as the operator `op`. With TLS, `ca_file` names the authority.
+    """
+
+    def __init__(self, folder: Path, config: dict | None = None, ca_file=None):
         self.folder = folder
         self.config = {"listen": "127.0.0.1:0", "timezone": "UTC", **(config or {})}
         self.config_path = folder / "haizea.yaml"
+        self.ca_file = ca_file
+        self.tokens = {}  # by user
         self.process = None
         self.rpc = None
         self._log_path = folder / "daemon.log"
@@ -48,14 +57,35 @@ class Daemon:
 
         def announcement():
             assert self.process.poll() is None, f"the daemon did not start:\n{self.log}"
-            return re.search(r"listening on (http://(\S+))\n", self.log[earlier:])
+            return re.search(r"listening on (https?://(\S+))\n", self.log[earlier:])
 
         try:
             self.url, self.config["listen"] = wait_until(announcement, "the daemon to listen").groups()
         except BaseException:
             self.kill()
             raise
-        self.rpc = xmlrpc.client.ServerProxy(self.url, allow_none=True)
+        self.rpc = self.proxy(
+            self.url_of("op", admin=True) if self.config.get("auth") == "tokens" else self.url
+        )
+
+    def proxy(self, url):
+        context = self.ca_file and ssl.create_default_context(cafile=self.ca_file)
+        return xmlrpc.client.ServerProxy(url, allow_none=True, context=context)
+
+    def url_of(self, name, admin=False):
+        """With the token of that user, who is added if need be."""
+        if name not in self.tokens:
+            with open_state(self.folder / self.config.get("state", "haizea.db"), alone=False) as connection:
+                self.tokens[name] = Users(connection).add(name, admin=admin)
+        return self.url.replace("://", f"://{name}:{self.tokens[name]}@")
+
+    def reload(self, **changes):
+        """Sends SIGHUP, and returns the log's verdict. `changes` replace keys of the configuration."""
+        self.config.update(changes)
+        self.config_path.write_text(yaml.safe_dump(self.config))
+        earlier = len(self.log)
+        self.process.send_signal(signal.SIGHUP)
+        return wait_until(lambda: re.search(r".*reloaded.*\n", self.log[earlier:]), "the reload")[0]
 
     def kill(self, how=signal.SIGKILL):
         """Returns the exit status."""

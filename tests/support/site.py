@@ -8,9 +8,10 @@ import yaml
 from twisted.internet.defer import Deferred
 from twisted.internet.task import Clock
 
+from haizea_rm.daemon.access import ANYONE
 from haizea_rm.daemon.operations import Operations
+from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.rpc import Dispatcher
-from haizea_rm.daemon.serve import build_engine
 from haizea_rm.drivers.simulated import SimulatedDriver
 from haizea_rm.formats.config import load_config
 from haizea_rm.store.opening import open_state
@@ -37,6 +38,7 @@ class Site:
         self.config = {"timezone": "UTC", "hosts": TWO_HOSTS, **config}
         self.state = folder / "haizea.db"
         self.step = 0  # how far the wall clock has been set forward
+        self.caller = ANYONE
         self.rpc = xmlrpc.client.ServerProxy("http://fake", transport=self, allow_none=True)
         self._path = folder / "haizea.yaml"
         self._stack = ExitStack()
@@ -53,9 +55,10 @@ class Site:
         self.clock.advance(now)
         self.driver = ScriptedDriver(self.clock, SimulatedDriver(self.clock, config.overheads))
         store = Store(self._stack.enter_context(open_state(config.state)))
-        self.engine = build_engine(config, store, self.driver, self.clock, self.wall)
-        self.engine.start(config.hosts)
-        self.dispatcher = Dispatcher(Operations(self.engine, config.timezone), self.clock)
+        self.pool = Pool(config, store, self.clock, self.wall, self.driver)
+        self.engine = self.pool.engine
+        self.pool.start()
+        self.dispatcher = Dispatcher(Operations(self.pool, config.timezone), self.clock)
         self.clock.advance(0)
 
     def close(self):
@@ -72,7 +75,7 @@ class Site:
 
     def send(self, body):
         """A Deferred answer, with no turn of the clock."""
-        return Deferred.fromCoroutine(self.dispatcher.answer(body))
+        return Deferred.fromCoroutine(self.dispatcher.answer(self.caller, body))
 
     def wait(self, duration):
         end = self.clock.seconds() + duration

@@ -1,0 +1,81 @@
+"""`haizea host`."""
+
+import click
+
+from haizea_rm.cli.command import Command, command, connect, examples, json_option, server_option
+from haizea_rm.cli.output import print_fields, print_json
+from haizea_rm.cli.words import history
+from haizea_rm.model.errors import NotFoundError
+from haizea_rm.model.hosts import HostState
+
+
+def _state_command(name: str, state: HostState, summary: str) -> Command:
+    @click.argument("patterns", metavar="NAME...", nargs=-1, required=True)
+    @click.option("--reason", default="", help="Why, for whoever lists the hosts.")
+    @server_option
+    @json_option
+    def set_state(patterns: tuple[str, ...], reason: str, as_json: bool) -> None:
+        _set_state(patterns, state, reason, as_json)
+
+    set_state.__doc__ = summary
+    return command(name, f"haizea host {name} node1 'node[3-4]' --reason 'new disks'")(set_state)
+
+
+def _set_state(patterns: tuple[str, ...], state: HostState, reason: str, as_json: bool) -> None:
+    from haizea_rm.formats.hostnames import parse_host_names
+
+    names = list(dict.fromkeys(name for pattern in patterns for name in parse_host_names(pattern)))
+    client = connect()
+    if len(names) > 1:  # a mistyped name must not leave the work half done
+        known = {each["name"].lower() for each in client.get_hosts()}
+        if unknown := next((name for name in names if name.lower() not in known), None):
+            raise NotFoundError(f"there is no host {unknown!r}; nothing has changed")
+    moved: set[int] = set()
+    at_risk: set[int] = set()
+    for name in names:
+        effect = client.set_host_state(name, state.value, reason)
+        at_risk = at_risk.difference(effect["moved"]).union(effect["at_risk"])
+        moved = moved.union(effect["moved"]) - at_risk
+        if not as_json:
+            click.echo(f"Host {name} is {state}.")
+    if as_json:
+        print_json({"moved": sorted(moved), "at_risk": sorted(at_risk)})
+    else:
+        print_fields({"Leases moved": _listed(moved), "Leases at risk": _listed(at_risk)})
+
+
+def _listed(ids: set[int]) -> str:
+    return ", ".join(map(str, sorted(ids))) or "none"
+
+
+@command("show", "haizea host show node1")
+@click.argument("name")
+@server_option
+@json_option
+def show(name: str, as_json: bool) -> None:
+    """Give a host's state, and who changed it."""
+    found = connect().get_host(name)
+    if as_json:
+        print_json(found)
+    else:
+        print_fields(
+            {
+                "Host": found["name"],
+                "State": found["state"],
+                "Reason": found["reason"],
+                "History": history(found["history"]),
+            }
+        )
+
+
+@click.group(
+    commands=[
+        _state_command("drain", HostState.DRAINING, "Move promises off hosts, and let running VMs finish."),
+        _state_command("down", HostState.DOWN, "Give hosts up, with the VMs that run there."),
+        _state_command("up", HostState.UP, "Put hosts back into use."),
+        show,
+    ],
+    epilog=examples("haizea host drain 'node[1-2]' --reason 'new disks'", "haizea host up node1 node2"),
+)
+def host() -> None:
+    """Take hosts out of use, and put them back."""

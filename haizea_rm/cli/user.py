@@ -1,0 +1,79 @@
+"""`haizea user`. It works on the store itself, so it needs no running daemon and no token."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from haizea_rm.cli.command import command, examples, json_option
+from haizea_rm.cli.output import print_rows, warn
+
+if TYPE_CHECKING:
+    from haizea_rm.store.users import Users
+
+# Required: the default configuration has no sign-in, and a store in whatever the current folder is.
+_config_option = click.option(
+    "-c",
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    required=True,
+    help="The site's configuration.",
+)
+
+
+@contextmanager
+def _users(config_path: Path) -> Iterator["Users"]:
+    from haizea_rm.formats.config import load_config
+    from haizea_rm.store.opening import open_state
+    from haizea_rm.store.users import Users
+
+    config = load_config(config_path)
+    if config.auth != "tokens":
+        warn(f"Warning: nobody has to sign in until {config_path} says `auth: tokens`.")
+    with open_state(config.state, alone=False) as connection:
+        yield Users(connection)
+
+
+@command("add", "haizea user add ana --config site.yaml > ana.token")
+@click.argument("name")
+@click.option("--admin", is_flag=True, help="Make an operator, who may change any lease or host.")
+@_config_option
+def add(name: str, admin: bool, config: Path) -> None:
+    """Add a user, and print their token. It is never shown again."""
+    with _users(config) as users:
+        click.echo(users.add(name, admin=admin))
+
+
+@command("list", "haizea user list --config site.yaml")
+@_config_option
+@json_option
+def list_users(config: Path, as_json: bool) -> None:
+    """List the users."""
+    with _users(config) as users:
+        rows = [each._asdict() for each in users.all()]
+    print_rows(
+        {"Name": lambda row: row["name"], "Role": lambda row: "operator" if row["admin"] else "user"},
+        rows,
+        as_json,
+        "No users.",
+    )
+
+
+@command("remove", "haizea user remove ana --config site.yaml")
+@click.argument("name")
+@_config_option
+def remove(name: str, config: Path) -> None:
+    """Remove a user. Their token stops working at once; their leases stay."""
+    with _users(config) as users:
+        users.remove(name)
+    click.echo(f"User {name.strip()} is removed.")
+
+
+@click.group(
+    commands=[add, list_users, remove], epilog=examples("haizea user add ana --admin --config site.yaml")
+)
+def user() -> None:
+    """Add, list and remove those who may sign in."""

@@ -1,0 +1,91 @@
+"""One HTTP exchange with a daemon.
+
+Not ServerProxy's: that has no time limit, and sends a call again after a reset, which could book twice.
+"""
+
+import base64
+import ssl
+from contextlib import closing
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+
+from haizea_rm.client.address import Address, is_loopback
+from haizea_rm.client.errors import SignInError, UnreachableError
+from haizea_rm.client.login import Login
+from haizea_rm.model.errors import InputError
+
+
+class Transport:
+    def __init__(self, login: Login, timeout: float) -> None:
+        self._login = login
+        self._timeout = timeout
+        self._tls = _verifying(login.ca_file) if login.address.scheme == "https" else None
+        self._headers = {"Content-Type": "text/xml"}
+        if login.token:
+            credentials = f"{login.name}:{login.token}".encode(errors="replace")
+            self._headers["Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
+
+    def post(self, body: bytes) -> bytes:
+        address = self._login.address
+        with closing(self._connect()) as connection:
+            if self._login.token and not self._tls and not is_loopback(connection.sock.getpeername()[0]):
+                raise InputError(f"server: a token is not sent to {address} in the clear; use https://")
+            try:
+                connection.request("POST", address.path, body, self._headers)
+                response = connection.getresponse()
+                answer = response.read()
+            except (OSError, HTTPException) as error:
+                cut_off = not self._tls and isinstance(error, ConnectionError)
+                hint = " If the daemon uses TLS, its address begins with https://" if cut_off else ""
+                raise UnreachableError(
+                    f"no answer from a daemon at {address}: {str(error).strip()}. "
+                    f"The call was sent, and may have taken effect.{hint}"
+                ) from error
+        if response.status == HTTPStatus.UNAUTHORIZED:
+            problem = "does not accept this name and token" if self._login.token else "needs you to sign in"
+            raise SignInError(f"{address} {problem}: run `haizea login NAME -s {address}`")
+        if response.status == HTTPStatus.FORBIDDEN:
+            raise UnreachableError(
+                f"{address} refused the call: {answer[:200].decode(errors='replace').strip()}"
+            )
+        if response.status != HTTPStatus.OK:
+            raise not_haizea(address, f"HTTP {response.status} {response.reason}")
+        return answer
+
+    def _connect(self) -> HTTPConnection:
+        address = self._login.address
+        connection = (
+            HTTPSConnection(address.host, address.port, timeout=self._timeout, context=self._tls)
+            if self._tls
+            else HTTPConnection(address.host, address.port, timeout=self._timeout)
+        )
+        try:
+            connection.connect()
+        except OSError as error:
+            raise UnreachableError(f"cannot reach a daemon at {address}: {_advice(error)}") from error
+        return connection
+
+
+def not_haizea(address: Address, cause: str) -> UnreachableError:
+    return UnreachableError(f"{address} did not answer as a Haizea daemon does: {cause}")
+
+
+def _advice(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"its certificate is not trusted: {error.verify_message.rstrip('.')}. Use the name that it is made "
+            "out to and, for a private authority, --ca-file or HAIZEA_CA_FILE."
+        )
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed ({error.reason}). If the daemon has no TLS, its address begins with http://"
+    cause = error.strerror or error
+    return f"{cause}. Start one with `haizea serve`, or name another with -s or HAIZEA_SERVER."
+
+
+def _verifying(ca_file: str) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file or None)
+    except ssl.SSLError:
+        raise InputError(f"the CA file {ca_file} holds no certificate in PEM format") from None
+    except OSError as error:
+        raise InputError(f"the CA file {ca_file} cannot be read: {error.strerror}") from None

@@ -1,0 +1,78 @@
+"""Who is calling, and what they may do. Whoever has signed in may book, and see every lease and host."""
+
+import base64
+import logging
+
+from twisted.internet.interfaces import IReactorTime
+
+from haizea_rm.model.errors import HaizeaError
+from haizea_rm.model.lease import Lease
+from haizea_rm.store.users import User, Users, fold_name
+
+log = logging.getLogger(__name__)
+
+ANYONE = User("", admin=True)  # the caller where nobody signs in
+QUIET_PERIOD = 60  # seconds after a line about failed sign-ins, in which more are only counted
+
+
+class ForbiddenError(HaizeaError):
+    code = 403
+
+
+def controls(caller: User, lease: Lease) -> bool:
+    """Whether they may change the lease, and read what it hands to its guests."""
+    return caller.admin or caller.name == lease.request.owner
+
+
+def require_control(caller: User, lease: Lease) -> None:
+    if not controls(caller, lease):
+        owner = lease.request.owner
+        who = f"its owner, {owner}, or an operator" if owner else "an operator"
+        raise ForbiddenError(f"lease {lease.id} is not {caller.name}'s: only {who} may change it")
+
+
+def require_operator(caller: User, deed: str) -> None:
+    if not caller.admin:
+        raise ForbiddenError(f"only an operator may {deed}, and {caller.name} is not one")
+
+
+class Gate:
+    def __init__(self, users: Users, clock: IReactorTime) -> None:
+        self._users = users
+        self._clock = clock
+        self._quiet = False
+        self._unreported = 0
+        self._last_failure = ""
+
+    def sign_in(self, authorization: bytes | None, peer: str) -> User | None:
+        """The user that an HTTP Basic header proves."""
+        if authorization is None:  # many clients send one only when asked
+            return None
+        name, token = _credentials(authorization)
+        user = self._users.authenticate(name, token)
+        if user is None:
+            self._note_failure(fold_name(name), peer)
+        return user
+
+    def _note_failure(self, name: str, peer: str) -> None:
+        # An unknown name is never logged: it may be a token in the wrong place.
+        self._last_failure = f"from {peer} as {name if name in self._users else 'an unknown user'}"
+        self._unreported += 1
+        if not self._quiet:
+            self._report()
+
+    def _report(self) -> None:
+        self._quiet = bool(self._unreported)
+        if self._unreported:
+            log.warning("%d failed sign-in(s), the last %s", self._unreported, self._last_failure)
+            self._unreported = 0
+            self._clock.callLater(QUIET_PERIOD, self._report)  # type: ignore[arg-type]
+
+
+def _credentials(authorization: bytes) -> tuple[str, str]:
+    scheme, _, encoded = authorization.partition(b" ")
+    try:
+        name, _, token = base64.b64decode(encoded).decode().partition(":")
+    except ValueError:
+        return "", ""
+    return (name, token.strip()) if scheme.lower() == b"basic" else ("", "")

@@ -1,0 +1,145 @@
+"""Tries what the daemon will need, without starting it or changing its store."""
+
+from collections.abc import Coroutine, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+from twisted.internet.defer import Deferred, DeferredSemaphore, gatherResults
+from twisted.python.failure import Failure
+
+from haizea_rm.daemon.safety import require_safe
+from haizea_rm.daemon.serve import steady_reactor
+from haizea_rm.daemon.tls import load_identity
+from haizea_rm.drivers.choice import make_driver
+from haizea_rm.drivers.interface import Driver, DriverError
+from haizea_rm.formats.config import Config, load_config
+from haizea_rm.model.driver_settings import CommandSettings, LibvirtSettings, SimulatedSettings
+from haizea_rm.model.errors import HaizeaError
+from haizea_rm.model.hosts import Host
+from haizea_rm.store.opening import inspect_state
+from haizea_rm.store.store import Store
+from haizea_rm.store.users import Users
+
+PROBES_AT_ONCE = 64
+
+
+class Result(StrEnum):
+    OK = "ok"
+    PROBLEM = "problem"  # the daemon would start, but something would not work
+    FATAL = "fatal"  # it would not start
+
+
+class Finding(NamedTuple):
+    subject: str
+    result: Result
+    detail: str
+
+
+def check(config_path: Path | None) -> list[Finding]:
+    """Runs the reactor, so it can be called once in a process."""
+    try:
+        config = load_config(config_path)
+        summary = f"{len(config.hosts)} {config.driver.type} hosts, times in {config.timezone}"
+    except HaizeaError as error:
+        return [Finding("configuration", Result.FATAL, str(error))]
+    findings = [Finding("configuration", Result.OK, summary)]
+    checks = {"safety": _safety, "tls": _tls, "store": _store, "driver": _driver}
+    for subject, run in checks.items():
+        try:
+            findings.extend(run(config))
+        except HaizeaError as error:
+            findings.append(Finding(subject, Result.FATAL, str(error)))
+    return findings
+
+
+def _safety(config: Config) -> Iterator[Finding]:
+    require_safe(config)
+    yield Finding("safety", Result.OK, f"listens on {config.listen.host}, with auth: {config.auth}")
+
+
+def _tls(config: Config) -> Iterator[Finding]:
+    if identity := load_identity(config):
+        good = f"valid until {identity.valid_until:%F}, for {', '.join(identity.names) or 'no host name'}"
+        yield Finding("tls", Result.PROBLEM if identity.flaw else Result.OK, identity.flaw or good)
+
+
+def _store(config: Config) -> Iterator[Finding]:
+    with inspect_state(config.state) as connection:
+        if connection is None:
+            yield Finding("store", Result.OK, f"{config.state} will be made ready when the daemon starts")
+            users = []
+        else:
+            yield Finding(
+                "store", Result.OK, f"{config.state} has {len(Store(connection).load())} live lease(s)"
+            )
+            users = Users(connection).all()
+    if config.auth == "tokens":
+        if operators := [user.name for user in users if user.admin]:
+            yield Finding("users", Result.OK, f"{len(users)}; operators: {', '.join(operators)}")
+        else:
+            yield Finding(
+                "users", Result.PROBLEM, "no operator: run `haizea user add NAME --admin --config FILE`"
+            )
+
+
+def _driver(config: Config) -> Iterator[Finding]:
+    settings, reactor = config.driver, steady_reactor()
+    driver = make_driver(reactor, settings, config.overheads, uuid4().hex)  # no VM is this made-up site's
+    if isinstance(settings, LibvirtSettings):
+        yield from _images(settings.repository)
+    if isinstance(settings, CommandSettings) and not settings.health:
+        yield Finding("hosts", Result.OK, "not tried: the driver has no health command")
+    elif not isinstance(settings, SimulatedSettings):
+        yield from _run(reactor, _probe_all(driver, config.hosts))
+
+
+def _images(repository: str) -> Iterator[Finding]:
+    from haizea_rm.drivers.libvirt.repository import find_image, image_names  # an extra
+
+    try:
+        names = image_names(repository)
+    except DriverError as error:
+        yield Finding("images", Result.PROBLEM, str(error))
+        return
+    if not names:
+        yield Finding("images", Result.PROBLEM, f"there are none: put raw or qcow2 files in {repository}")
+    for name in names:
+        try:
+            image = find_image(repository, name)
+            yield Finding(f"image {name}", Result.OK, f"{image.disk_format}, {image.size} MB")
+        except DriverError as error:
+            yield Finding(f"image {name}", Result.PROBLEM, str(error))
+
+
+def _run(reactor: Any, work: Coroutine[Any, Any, list[Finding]]) -> list[Finding]:
+    results: list[list[Finding] | Failure] = []
+    reactor.callLater(
+        0, lambda: Deferred.fromCoroutine(work).addBoth(results.append).addBoth(lambda _: reactor.stop())
+    )
+    reactor.run()
+    if not results:  # the reactor caught the signal
+        raise KeyboardInterrupt
+    if isinstance(result := results[0], Failure):
+        result.raiseException()
+    return result
+
+
+async def _probe_all(driver: Driver, hosts: tuple[Host, ...]) -> list[Finding]:
+    turns = DeferredSemaphore(PROBES_AT_ONCE)
+
+    async def probe(host: Host) -> Finding:
+        try:
+            async with turns:
+                await driver.probe(host)  # within the driver's time limit
+        except DriverError as error:
+            return Finding(f"host {host.name}", Result.PROBLEM, str(error))
+        return Finding(f"host {host.name}", Result.OK, "answers")
+
+    try:
+        return await gatherResults(
+            [Deferred.fromCoroutine(probe(host)) for host in hosts], consumeErrors=True
+        )
+    finally:
+        await driver.close()
