@@ -1,5 +1,7 @@
 """`haizea host`."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from haizea_rm.cli.command import Command, command, connect, examples, json_option, server_option
@@ -7,6 +9,10 @@ from haizea_rm.cli.output import print_fields, print_json
 from haizea_rm.cli.words import history
 from haizea_rm.model.errors import NotFoundError
 from haizea_rm.model.hosts import HostState
+from haizea_rm.model.states import State
+
+if TYPE_CHECKING:
+    from haizea_rm.client.rpc import Client
 
 
 def _state_command(name: str, state: HostState, summary: str) -> Command:
@@ -30,6 +36,7 @@ def _set_state(patterns: tuple[str, ...], state: HostState, reason: str, as_json
         known = {each["name"].lower() for each in client.get_hosts()}
         if unknown := next((name for name in names if name.lower() not in known), None):
             raise NotFoundError(f"there is no host {unknown!r}; nothing has changed")
+    lost = _running_on(client, names) if state is HostState.DOWN else set()
     moved: set[int] = set()
     at_risk: set[int] = set()
     for name in names:
@@ -39,9 +46,21 @@ def _set_state(patterns: tuple[str, ...], state: HostState, reason: str, as_json
         if not as_json:
             click.echo(f"Host {name} is {state}.")
     if as_json:
-        print_json({"moved": sorted(moved), "at_risk": sorted(at_risk)})
+        print_json({"moved": sorted(moved), "at_risk": sorted(at_risk), "lost": sorted(lost)})
     else:
-        print_fields({"Leases moved": _listed(moved), "Leases at risk": _listed(at_risk)})
+        print_fields(
+            {
+                "Leases moved": _listed(moved),
+                "Leases at risk": _listed(at_risk),
+                "Leases cut off": _listed(lost) if lost else "",
+            }
+        )
+
+
+def _running_on(client: "Client", names: list[str]) -> set[int]:
+    hosts = {name.lower() for name in names}
+    running = client.get_leases(state=State.ACTIVE.value)
+    return {lease["id"] for lease in running if any(vm["host"].lower() in hosts for vm in lease["vms"])}
 
 
 def _listed(ids: set[int]) -> str:

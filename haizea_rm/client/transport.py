@@ -73,8 +73,8 @@ def not_haizea(address: Address, cause: str) -> UnreachableError:
 def _advice(error: OSError) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return (
-            f"its certificate is not trusted: {error.verify_message.rstrip('.')}. Use the name that it is made "
-            "out to and, for a private authority, --ca-file or HAIZEA_CA_FILE."
+            f"its certificate is not trusted: {error.verify_message.rstrip('.')}. Use the name that it is "
+            "made out to and, for a private authority, --ca-file or HAIZEA_CA_FILE."
         )
     if isinstance(error, ssl.SSLError):
         return f"TLS failed ({error.reason}). If the daemon has no TLS, its address begins with http://"

@@ -31,11 +31,13 @@ def test_hosts_are_drained_and_put_back(haizea, site):
         "Leases at risk: none",
     ]
     assert haizea("hosts").stdout.count("new disks") == 2
-    assert json.loads(haizea("host down h3 --json").stdout) == {"moved": [], "at_risk": [1]}
+    assert json.loads(haizea("host down h3 --json").stdout) == {"moved": [], "at_risk": [1], "lost": []}
     assert "Scheduled, at risk" in haizea("list").stdout
     haizea("host up h1")
     assert "at risk" not in haizea("show 1").stdout
     assert "set draining: new disks" in haizea("host show h1").stdout
+    haizea("request -t now -d 10m")
+    assert "Leases cut off: 2" in haizea("host down h1").stdout
 
 
 def test_a_request_carries_files_to_its_guests(haizea, site, tmp_path):
