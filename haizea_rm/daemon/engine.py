@@ -115,8 +115,6 @@ class Engine:
         finally:
             self._alarm.wake_in(0)
 
-    start = configure
-
     def change_hosts(self, changed: Iterable[Host], by: str = "") -> Outcome:
         """Like `apply`, for new states of some of the site's hosts."""
         try:

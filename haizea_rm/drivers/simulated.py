@@ -19,7 +19,7 @@ class SimulatedDriver:
     def __init__(self, clock: IReactorTime, overheads: Overheads) -> None:
         self._clock = clock
         self.overheads = overheads
-        self._pauses: dict[VmKey, Deferred[None]] = {}
+        self._pauses: dict[tuple[int, int, int], Deferred[None]] = {}
 
     def amend(self, request: Request) -> Request:
         return request
@@ -46,7 +46,7 @@ class SimulatedDriver:
         await self._pretend(guest, "moved", guest.role.size.mem / self.overheads.network_rate)
 
     async def stop(self, guest: Guest) -> None:
-        if pause := self._pauses.get((guest.lease_id, guest.vm_id)):
+        if pause := self._pauses.get(_place(guest)):
             pause.cancel()
         if self.overheads.shutdown:
             await deferLater(self._clock, self.overheads.shutdown)
@@ -72,7 +72,7 @@ class SimulatedDriver:
         """It holds nothing."""
 
     async def _pretend(self, guest: Guest, done: str, seconds: float) -> None:
-        key = guest.lease_id, guest.vm_id
+        key = _place(guest)
         if seconds:
             self._pauses[key] = deferLater(self._clock, seconds)
             try:
@@ -82,3 +82,8 @@ class SimulatedDriver:
             finally:
                 del self._pauses[key]
         log.info("%s %s", guest, done)
+
+
+def _place(guest: Guest) -> tuple[int, int, int]:
+    """A VM may start anew while a host that is down is still at work on it."""
+    return guest.lease_id, guest.vm_id, guest.host.id

@@ -245,3 +245,14 @@ def test_hosts_keep_their_ids_and_leases_when_the_configuration_changes(site):
     site.restart()
     assert [site.lease(lease)["vms"][0]["host"] for lease in (gone, staying)] == ["h1", "h2"]
     assert site.states(staying) == ["Active"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_image_arrives_just_in_time(make_site, restart):
+    site = make_site(images={"transfers": True}, overheads={"network_rate": 1})
+    lease = site.book("10:00", numnodes=2, vmimage="a.img", vmimagesize=600)
+    if restart:
+        site.restart("09:30")
+    site.run_until("10:00")
+    assert [site.driver.host_times("transfer", name) for name in ("h1", "h2")] == [[seconds("09:50")]] * 2
+    assert site.states(lease) == ["Active"]

@@ -96,7 +96,7 @@ class CommandDriver:
         vms = {key: _presence(record) for key, record in records.items()}
         for key in map(_key, expected):
             if key not in self._addresses and (record := records.get(key)) and record["result"]:
-                self._note_address(key, host, record["result"])
+                self._note_address(key, host, record["result"], record["environment"]["HAIZEA_ADDRESS"])
         asked = [guest for guest in expected if vms.get(_key(guest), Presence.RUNNING) is Presence.RUNNING]
         answers = await together(map(self._has_ended, asked))
         for guest, ended in zip(asked, answers, strict=True):
@@ -121,24 +121,33 @@ class CommandDriver:
         self, action: str, vm: VmKey, host: Host, environment: dict[str, str], user_data: str = ""
     ) -> None:
         folder = self._folder(host, vm)
-        async with self._turns.setdefault(folder, DeferredLock()):
-            file = folder / "user-data"  # it can be larger than a variable may
-            try:
-                self._records.mkdir(0o700, exist_ok=True)
-                folder.mkdir(parents=True, exist_ok=True)
-                if user_data and not read_record(folder):
-                    file.write_text(user_data, "utf-8")
-            except OSError as error:
-                raise DriverError(f"cannot keep the VM's record: {error}") from None
-            environment = environment | {"HAIZEA_USER_DATA_FILE": str(file) if user_data else ""}
+        turn = self._turns.setdefault(folder, DeferredLock())
+        async with turn:
+            address = "" if action == "start" else self.address(vm)
+            file = self._prepare(folder, user_data)
+            environment = environment | {"HAIZEA_ADDRESS": address, "HAIZEA_USER_DATA_FILE": file}
             result = await self._run(action, environment, str(folder))
             _require_success(result)
             if action == "stop":
                 shutil.rmtree(folder, ignore_errors=True)
                 if self._addresses.get(vm, ("", ""))[1] == host.name:
                     del self._addresses[vm]
+            elif turn.waiting:  # only a stop overlaps another call
+                raise DriverError("it was stopped meanwhile")
             else:
-                self._note_address(vm, host, result, "" if action == "start" else self.address(vm))
+                self._note_address(vm, host, result, address)
+
+    def _prepare(self, folder: Path, user_data: str) -> str:
+        """The path of the user data, if any: it can be larger than a variable may."""
+        file = folder / "user-data"
+        try:
+            self._records.mkdir(0o700, exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
+            if user_data and not read_record(folder):
+                file.write_text(user_data, "utf-8")
+        except OSError as error:
+            raise DriverError(f"cannot keep the VM's record: {error}") from None
+        return str(file) if user_data else ""
 
     async def _run(self, action: str, environment: dict[str, str], vm_folder: str = "") -> Result:
         settings = self.settings
@@ -159,15 +168,16 @@ class CommandDriver:
     async def _has_ended(self, guest: Guest) -> bool:
         """Only on a clear answer from a healthy host: the lease is at stake."""
         with suppress(DriverError):
-            result = await self._run("status", about_guest(guest))
-            if self._addresses.get(vm := _key(guest), ("", ""))[1] == guest.host.name:
+            vm = _key(guest)
+            result = await self._run("status", about_guest(guest) | {"HAIZEA_ADDRESS": self.address(vm)})
+            if self._addresses.get(vm, ("", ""))[1] == guest.host.name:
                 self._note_address(vm, guest.host, result, self.address(vm))
             if result["code"] in NOT_RUNNING and not result["errors"]:
                 await self.probe(guest.host)
                 return True
         return False
 
-    def _note_address(self, vm: VmKey, host: Host, result: Result, default: str = "") -> None:
+    def _note_address(self, vm: VmKey, host: Host, result: Result, default: str) -> None:
         self._addresses[vm] = [default, *_ADDRESS.findall(result["output"])][-1], host.name
 
     def _host_folder(self, host: Host) -> Path:
