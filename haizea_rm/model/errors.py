@@ -13,6 +13,12 @@ class InputError(HaizeaError):
     code = 400
 
 
+class ForbiddenError(HaizeaError):
+    """Someone else's lease, an operator's call, or over quota."""
+
+    code = 403
+
+
 class NotFoundError(HaizeaError):
     code = 404
 

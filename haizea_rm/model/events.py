@@ -7,6 +7,7 @@ from typing import TypeAlias
 from haizea_rm.model.actions import Action, Eviction, Transfer
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.notices import Notice
 from haizea_rm.model.request import Request
 
 
@@ -14,6 +15,26 @@ from haizea_rm.model.request import Request
 class Submit:
     lease_id: int  # above every id given before: ids are the order of arrival
     request: Request
+    earliest: bool = False  # book a reservation at the first start that fits, from the one asked
+
+
+@dataclass(slots=True)
+class SubmitSeries:
+    """All of them or none."""
+
+    lease_id: int  # of the first; the others get the ids after it
+    requests: tuple[Request, ...]  # reservations or deadline leases, in the order of their starts
+
+
+@dataclass(slots=True)
+class Update:
+    lease_id: int
+    request: Request  # as it should be: its start, duration, deadline, counts of VMs and name may differ
+
+
+@dataclass(slots=True)
+class Confirm:
+    lease_id: int
 
 
 @dataclass(slots=True)
@@ -70,7 +91,8 @@ class QueuePass:
 
 
 Report: TypeAlias = ActionDone | ActionFailed | TransferEnded | ImagesFound
-Event: TypeAlias = Submit | Cancel | VmEnded | Report | HostsChanged | Tick | QueuePass
+Order: TypeAlias = Submit | SubmitSeries | Update | Confirm | Cancel | VmEnded
+Event: TypeAlias = Order | Report | HostsChanged | Tick | QueuePass
 
 
 @dataclass(slots=True)
@@ -81,4 +103,5 @@ class Outcome:
     actions: list[Action] = field(default_factory=list)
     evictions: list[Eviction] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)  # after the evictions, which make room for them
+    notices: list[tuple[int, Notice]] = field(default_factory=list)  # by lease id; stored with `changed`
     decisions: list[tuple[int, str]] = field(default_factory=list)  # lease id, and a line for the log

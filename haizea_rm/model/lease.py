@@ -64,11 +64,9 @@ class Lease:
     staged: bool = False  # it is Preparing, and its images have reached its hosts
     failures: int = 0  # of its actions and transfers
     avoid: HostSet = 0  # where they failed
-
-    @property
-    def at_risk(self) -> bool:
-        """Whether it is a promise for which there are no hosts."""
-        return self.slot is not None and not self.slot.placement
+    at_risk: bool = False  # a promise that is short of hosts; it keeps those that it has
+    lapses: int | None = None  # when it is cancelled, unless it is confirmed first
+    warned: int = 0  # the end of which its owner has been warned
 
     @property
     def finished(self) -> bool:

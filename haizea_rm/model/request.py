@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.resources import Resources
 
 UNLIMITED = 36500 * 86400  # the duration `unlimited`, and the longest there is
@@ -13,6 +14,8 @@ class LeaseType(StrEnum):
     RESERVATION = "AR"
     IMMEDIATE = "IM"
     BEST_EFFORT = "BE"
+    DEADLINE = "DL"
+    MAINTENANCE = "MT"  # holds whole hosts, and runs nothing
 
 
 class OnPreempt(StrEnum):
@@ -30,13 +33,14 @@ class Role(NamedTuple):
     tags: frozenset[str] = frozenset()
     image: str = ""
     image_size: int = 0  # MB, where a driver knows better than the request
+    essential: bool = False  # if one of its VMs fails, the lease does
 
 
 class Request(NamedTuple):
     type: LeaseType
     duration: int
     roles: tuple[Role, ...]
-    start: int | None = None  # only a reservation has one
+    start: int | None = None  # of a reservation or maintenance; a deadline lease's earliest
     preemptible: bool = False  # only best-effort work can be
     on_preempt: OnPreempt = OnPreempt.SUSPEND
     image: str = ""
@@ -48,7 +52,18 @@ class Request(NamedTuple):
     user_data: str = ""  # for cloud-init; only its owner may read it
     keep_disk: bool = False
     note: str = ""  # what the driver changed in it, and why
+    deadline: int | None = None
+    hold: int = 0  # seconds after which it lapses unless it is confirmed
+    series: int = 0  # the id of the first lease of its series
+    hosts: HostSet = 0  # under maintenance
+    max_nodes: int | None = None  # its owner's quota of VMs at any one time, as it was at booking
 
     @property
     def numnodes(self) -> int:
         return sum([role.count for role in self.roles])
+
+
+def maintenance(hosts: HostSet, start: int, duration: int, name: str = "", owner: str = "") -> Request:
+    """Each host counts as one node."""
+    role = Role("", hosts.bit_count(), Resources(0, 0))
+    return Request(LeaseType.MAINTENANCE, duration, (role,), start, name=name, owner=owner, hosts=hosts)

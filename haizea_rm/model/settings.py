@@ -16,6 +16,7 @@ class Policy(NamedTuple):
     planned_slots: int = 1  # 0 is no backfilling, 1 is EASY
     suspension: Suspension = Suspension.ALL
     migration: bool = True
+    warning: int = 0  # seconds before its end at which a lease gets a notice; 0 for none
 
 
 class Overheads(NamedTuple):

@@ -1,4 +1,4 @@
-"""The answer to "would this fit?"."""
+"""The answers to "would this fit?" and "what would?"."""
 
 from typing import NamedTuple
 
@@ -13,3 +13,11 @@ class Verdict(NamedTuple):
     reason: str = ""  # for a refusal, the whole story: the other fields repeat it as data
     blockers: tuple[int, ...] = ()
     alternatives: tuple[Alternative, ...] = ()
+
+
+class Availability(NamedTuple):
+    """So many VMs can be promised for this time."""
+
+    start: int
+    end: int
+    numnodes: int

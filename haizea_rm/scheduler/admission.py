@@ -36,6 +36,7 @@ def earliest_start(ledger: Ledger, lease: Lease, not_before: int) -> int | None:
     """The first start from then on at which the lease could be booked as a reservation."""
     repository, boot = ledger.repository, ledger.timing.overheads.boot
     since = max(not_before - boot, ledger.now)
+    ledger.budget.renew()
     for _ in range(_MAX_TURNS):
         draft = _earliest_hosts(ledger, lease, since)
         if draft is None or not (hold := draft.hold_of(lease.id)):
@@ -52,6 +53,7 @@ def rehouse(ledger: Ledger, lease: Lease, slot: Slot) -> Draft | None:
     """Other hosts for a promise that has lost its own: on time, or once work in the way is saved."""
     timing, need = ledger.timing, ledger.site.need_of(lease)
     first = max(slot.begin, ledger.now)
+    ledger.budget.renew()
     preferred = hosts_of(slot.placement) | ledger.repository.holders(lease.request)
     for begin in sorted({first, max([first, *(victim.clear for victim in _victims_from(ledger, first))])}):
         start = max(slot.start, begin + timing.overheads.boot)
@@ -89,6 +91,7 @@ def _admit_at_once(ledger: Ledger, lease: Lease) -> Draft | None:
     if repository.serves(lease.request):
         latest = repository.earliest(repository.worst_case(lease, latest), now)
     start = earliest_start(ledger, lease, now)
+    ledger.budget.renew()
     return _admit_at(ledger, lease, start) if start is not None and start - boot <= latest else None
 
 
@@ -115,7 +118,8 @@ def _earliest_hosts(ledger: Ledger, lease: Lease, since: int) -> Draft | None:
         if draft := find_hosts(ledger, lease, counted + boot):
             # Counting sees promises where they are now: repacked, they may leave room sooner.
             moments = [time for time, _ in islice(cleared.timeline(since), _CLOSE_LOOKS) if time < counted]
-            return next(filter(None, (find_hosts(ledger, lease, time + boot) for time in moments)), draft)
+            looks = (find_hosts(ledger, lease, time + boot) for time in moments if not ledger.budget.spent)
+            return next(filter(None, looks), draft)
     return None
 
 

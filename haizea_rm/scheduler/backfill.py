@@ -17,7 +17,7 @@ from haizea_rm.scheduler.timing import Lengths
 from haizea_rm.scheduler.waiter import Waiter
 
 MAX_PLANS = 500  # conservative backfilling looks no further down the queue than this
-_MAX_STARTS = 64  # in one walk, so that calls and timers get their turn before the next
+_MAX_GAINS = 64  # in one walk, so that calls and timers get their turn before the next
 
 
 class QueueWalk:
@@ -25,25 +25,30 @@ class QueueWalk:
 
     def __init__(self, ledger: Ledger) -> None:
         self.draft = ledger.draft(overdue_by=0)
-        self.gained = False  # whether any lease starts, or goes on for longer
-        self.unfinished = False
+        self.gains = 0  # leases that start, or go on for longer
         self._ledger = ledger
         self._timing = ledger.timing
         self._repository = ledger.repository
         self._deliveries: list[Delivery] = []
         self._unplanned: list[Waiter] = []
 
+    @property
+    def unfinished(self) -> bool:
+        return self.gains >= _MAX_GAINS
+
     def walk(self) -> None:
         ledger, draft, now = self._ledger, self.draft, self.draft.now
         for waiter in ledger.line:
             if (slot := waiter.lease.slot) and slot.granted > slot.end and waiter.lease.state in UNDER_WAY:
                 self._stretch(waiter, slot.granted)
+                if self.unfinished:
+                    return
         plans = min(ledger.policy.planned_slots, MAX_PLANS)
         # Others may overtake a lease that has no plan only if the policy is to plan for a few.
         may_overtake = 0 < ledger.policy.planned_slots <= MAX_PLANS
         with_images = self._repository.enabled  # then a lease may be given hosts that are not free yet
         seats = Seats(draft.room_at(now))
-        closed, starts = False, 0
+        closed = False
         for waiter in ledger.line:
             lease, (shape, count) = waiter.lease, waiter.need[0]
             if lease.slot and lease.state in UNDER_WAY:
@@ -54,9 +59,7 @@ class QueueWalk:
                 closed = not ledger.policy.planned_slots
             elif (count <= seats[shape] or with_images) and self._start(waiter, seats.room):
                 seats = Seats(draft.room_at(now))
-                starts += 1
-                if starts == _MAX_STARTS:
-                    self.unfinished = True
+                if self.unfinished:
                     return
             elif plans:
                 if waiter.possible:
@@ -89,7 +92,7 @@ class QueueWalk:
         elif started := room.may_seat(waiter.need):
             self.make_plans()
             started = self._place(self.draft, waiter, self.draft.now, 0, planned=False)
-        self.gained |= started
+        self.gains += started
         return started
 
     def _needs_image(self, waiter: Waiter) -> bool:
@@ -128,7 +131,7 @@ class QueueWalk:
         hold = draft.hold_of(waiter.lease.id)
         if hold and hold.slot.cut and hold.end > draft.now and draft.room_at(hold.end).may_seat(waiter.need):
             self.make_plans()
-            self.gained |= stretch(draft, self._timing, hold, waiter.need, limit)
+            self.gains += stretch(draft, self._timing, hold, waiter.need, limit)
 
     def _place(self, draft: Draft, waiter: Waiter, begin: int, prefer: HostSet, *, planned: bool) -> bool:
         if waiter.may_stay:

@@ -139,6 +139,7 @@ class Scheduler:
 
     def _at(self, now: int) -> Ledger:
         ledger = self.ledger
+        ledger.budget.renew()
         step_back, ledger.now = ledger.now - now, now
         if step_back > 0:
             for hold in list(ledger.table.holds.values()):
@@ -221,7 +222,7 @@ class Scheduler:
             self._tick()
         walk = QueueWalk(ledger)
         walk.walk()
-        if walk.gained:
+        if walk.gains:
             lifecycle.apply(ledger, walk.draft)
         ledger.stirred, ledger.freed = walk.unfinished, False
 

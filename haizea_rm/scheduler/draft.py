@@ -6,6 +6,7 @@ from operator import add, itemgetter, sub
 
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.request import END_OF_TIME
+from haizea_rm.scheduler.budget import Budget
 from haizea_rm.scheduler.room import Room, room_beside, shifted
 from haizea_rm.scheduler.site import Need, Shape, Site
 from haizea_rm.scheduler.slot_table import Hold, SlotTable
@@ -16,11 +17,18 @@ _PATIENCE = 64  # openings tried one by one, before a search takes ever longer s
 
 class Draft:
     def __init__(
-        self, site: Site, table: SlotTable, now: int, barred: HostSet = 0, barred_until: int = 0
+        self,
+        site: Site,
+        table: SlotTable,
+        now: int,
+        budget: Budget,
+        barred: HostSet = 0,
+        barred_until: int = 0,
     ) -> None:
         """No hold that begins by `barred_until` may use the hosts in `barred`."""
         self.site = site
         self.now = now
+        self.budget = budget
         self.changes: dict[int, Hold | None] = {}  # by lease id; None where its hold is lifted
         self._table = table
         self._barred = barred
@@ -29,7 +37,7 @@ class Draft:
         self._outlooks: dict[tuple[Shape, int], _Outlook] = {}
 
     def fork(self) -> "Draft":
-        fork = Draft(self.site, self._table, self.now, self._barred, self._barred_until)
+        fork = Draft(self.site, self._table, self.now, self.budget, self._barred, self._barred_until)
         fork.changes = self.changes.copy()
         return fork
 
@@ -57,7 +65,10 @@ class Draft:
 
     def room(self, holds: list[Hold], begin: int) -> Room:
         """What these holds leave to one that begins then."""
-        return room_beside(self.site, holds, self._barred if begin <= self._barred_until else 0)
+        room = room_beside(self.site, holds, self._barred if begin <= self._barred_until else 0)
+        if room.free is not self.site.capacities:
+            self.budget.spend(len(holds))
+        return room
 
     def room_at(self, time: int) -> Room:
         if time not in self._instants:

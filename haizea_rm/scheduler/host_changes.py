@@ -65,7 +65,7 @@ def _displace(ledger: Ledger, hold: Hold, cause: str) -> None:
         return
     if lease.state is State.PREPARING:
         lease.become(State.SCHEDULED, ledger.now)
-    lease.slot = hold.slot._replace(placement=())
+    lease.slot, lease.at_risk = hold.slot._replace(placement=()), True
     impossible = wording.why_impossible(ledger.site, lease.request)
     lease.reason = f"{cause}, and {impossible or 'no other hosts were free'}"
     ledger.record(lease)

@@ -8,6 +8,7 @@ from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.settings import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
+from haizea_rm.scheduler.budget import Budget
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.preemption import can_give_way
 from haizea_rm.scheduler.repository import Repository
@@ -40,6 +41,7 @@ class Ledger:
         self.site = Site(hosts)
         self.table = SlotTable()
         self.timers = Timers()
+        self.budget = Budget()
         self.line: list[Waiter] = []  # in the order of arrival
         self.preemptible: dict[int, Lease] = {}  # those that hold hosts, and could give them up
         self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
@@ -88,7 +90,7 @@ class Ledger:
         barred: HostSet = 0
         for hold in self.overdue(overdue_by):
             barred |= hold.hosts
-        return Draft(self.site, self.table, self.now, barred, barred_until or self.now)
+        return Draft(self.site, self.table, self.now, self.budget, barred, barred_until or self.now)
 
     def _index(self, lease: Lease) -> None:
         lease_id, slot, state = lease.id, lease.slot, lease.state

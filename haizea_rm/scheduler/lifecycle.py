@@ -64,7 +64,7 @@ def advance(ledger: Ledger, lease: Lease) -> None:
 def finish(ledger: Ledger, lease: Lease, state: State, reason: str = "") -> None:
     _close_run(ledger, lease)
     lease.become(state, ledger.now)
-    lease.ended = ledger.now
+    lease.ended, lease.at_risk, lease.lapses = ledger.now, False, None
     lease.reason = reason or lease.reason
     _vacate(ledger, lease, f"{state.label.lower()}{f': {reason}' if reason else ''}")
 
@@ -148,6 +148,7 @@ def _take(ledger: Ledger, hold: Hold) -> None:
     elif hold.movable:
         if lease.state is State.PREPARING:
             lease.become(State.SCHEDULED, now)
+        lease.at_risk = False
         if lease.request.start is None or slot.start <= lease.request.start + GRACE:
             lease.reason = ""  # else it stays, to explain the late start
         ledger.record(lease, "moved to other hosts")

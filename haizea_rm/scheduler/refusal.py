@@ -108,6 +108,7 @@ def _obstacles(ledger: Ledger, lease: Lease, slot: Slot) -> tuple[list[int], lis
 def _most_that_fit(ledger: Ledger, lease: Lease) -> list[Role]:
     """The request's roles, each trimmed to the most VMs that fit beside those before it."""
     fitting: list[Role] = []
+    ledger.budget.renew()
     for role in lease.request.roles:
 
         def too_many(count: int, role: Role = role) -> bool:

@@ -19,6 +19,8 @@ def seat_promise(draft: Draft, hold: Hold, need: Need) -> bool:
     """Seat it by all means short of preemption. The draft changes only on success."""
     if seat(draft, hold, need, ANY_NUMBER, [hold.hosts] if hold.hosts else ()):
         return True
+    if draft.budget.spent:
+        return False
     neighbours = draft.overlapping(hold.begin, hold.end)
     wanted = 0
     for shape, _ in need:
@@ -76,6 +78,8 @@ def _in_some_order(cleared: Draft, seekers: list[tuple[Hold, Need]]) -> Draft | 
     for attempt in range(_MAX_ORDERS):
         trial = cleared.fork()
         for position, (hold, need) in enumerate(order):
+            if trial.budget.spent:
+                return None
             # At first all try to keep their hosts, so that few promises change.
             if not seat(trial, hold, need, _MAX_MOVES, () if attempt else [hold.hosts]):
                 if position == 0:

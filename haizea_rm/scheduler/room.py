@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from operator import add, itemgetter, sub
+from functools import lru_cache
+from operator import itemgetter, sub
 from typing import TypeAlias
 
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.scheduler.site import Amounts, Need, Shape, Site, Usage, how_many
-from haizea_rm.scheduler.slot_table import Hold
+from haizea_rm.scheduler.slot_table import Hold, unpacked
 
 Free: TypeAlias = dict[Amounts, HostSet]
 
@@ -62,15 +63,16 @@ class Seats(dict[Shape, int]):
 
 def shifted(free: Free, usages: Iterable[Usage], operation: Callable[[int, int], int]) -> Free:
     """A copy with the usages taken or given back."""
+    free = free.copy()
     for users, amounts in usages:
-        after: Free = defaultdict(int)
-        for left, hosts in free.items():
-            if touched := hosts & users:
-                after[tuple(map(operation, left, amounts))] |= touched
-                hosts ^= touched
-            if hosts:
-                after[left] |= hosts
-        free = after
+        touched = [(left, hosts & users) for left, hosts in free.items() if hosts & users]
+        for left, hosts in touched:
+            free[left] ^= hosts
+            if not free[left]:
+                del free[left]
+        for left, hosts in touched:
+            after = tuple(map(operation, left, amounts))
+            free[after] = free.get(after, 0) | hosts
     return free
 
 
@@ -82,32 +84,48 @@ def room_beside(site: Site, holds: Iterable[Hold], barred: HostSet = 0) -> Room:
         if hold.shared:
             sharing.append(hold)
     open_hosts = site.everything & ~barred
-    return Room(open_hosts, _least_free(site.capacities, sharing) if sharing else site.capacities)
+    return Room(open_hosts, _least_free(site, sharing) if sharing else site.capacities)
 
 
-def _least_free(capacities: Free, holds: list[Hold]) -> Free:
+def _least_free(site: Site, holds: list[Hold]) -> Free:
+    """Host by host: in a busy window nearly every host has a history of its own."""
     last_begin = max([hold.begin for hold in holds])
-    steps = [(hold.end, add, hold) for hold in holds if hold.end <= last_begin]
-    if not steps:
-        return shifted(capacities, [usage for hold in holds for usage in hold.shared], sub)
-    steps += [(hold.begin, sub, hold) for hold in holds]
+    steps = [(hold.end, -1, hold) for hold in holds if hold.end <= last_begin]
+    steps += [(hold.begin, 1, hold) for hold in holds]
     steps.sort(key=itemgetter(0))  # stable, so ends come before beginnings
+    used: dict[int, int] = defaultdict(int)
+    peaks: dict[int, list[int]] = defaultdict(list)
+    rising: set[int] = set()
+    for _, sign, hold in steps:
+        for hosts, load in hold.loads():
+            if sign > 0:
+                rising.update(hosts)
+            else:
+                for host in rising.intersection(hosts):
+                    peaks[host].append(used[host])
+                rising.difference_update(hosts)
+            load *= sign
+            for host in hosts:
+                used[host] += load
+    for host in rising:
+        peaks[host].append(used[host])
 
-    classes = {
-        (capacity, capacity): hosts for capacity, hosts in capacities.items()
-    }  # free now, and at the worst
-    for _, operation, hold in steps:
-        for users, amounts in hold.shared:
-            touched = [(key, hosts & users) for key, hosts in classes.items() if hosts & users]
-            for key, hosts in touched:
-                classes[key] ^= hosts
-                if not classes[key]:
-                    del classes[key]
-            for (left, least), hosts in touched:
-                left = tuple(map(operation, left, amounts))
-                key = left, tuple(map(min, left, least))
-                classes[key] = classes.get(key, 0) | hosts
+    alike: dict[tuple[int, ...], HostSet] = defaultdict(int)
+    for host, loads in peaks.items():
+        alike[tuple(loads)] |= 1 << host
+    touched = sum(alike.values())
     free: Free = defaultdict(int)
-    for (_, least), hosts in classes.items():
-        free[least] |= hosts
-    return free
+    for capacity, members in site.capacities.items():
+        if idle := members & ~touched:
+            free[capacity] |= idle
+        for history, hosts_alike in alike.items():
+            if both := hosts_alike & members:
+                free[_left_beside(capacity, history)] |= both
+    return dict(free)
+
+
+@lru_cache(maxsize=1 << 16)
+def _left_beside(capacity: Amounts, loads: tuple[int, ...]) -> Amounts:
+    return tuple(
+        [have - max([unpacked(load, index) for load in loads]) for index, have in enumerate(capacity)]
+    )

@@ -34,7 +34,7 @@ def seat(draft: Draft, hold: Hold, need: Need, moves: int, prefer: Sequence[Host
         seated = placed(draft, hold, placement)
         draft.put(seated)
         return seated
-    if draft.reach(need, since, hold.end) < hold.end:
+    if draft.budget.spent or draft.reach(need, since, hold.end) < hold.end:
         return None
     trial = draft.fork()
     pushed = _push_in(trial, hold, need, neighbours, room, prefer)
@@ -101,8 +101,10 @@ def _ripple(draft: Draft, pushed: list[Hold], moves: int) -> bool:
             draft.lift(hold.lease.id)
             heappush(homeless, (hold.begin, hold.lease.id, hold))
         moves -= len(pushed)
-        if moves < 0 or not homeless:
-            return moves >= 0
+        if not homeless:
+            return True
+        if moves < 0 or draft.budget.spent:
+            return False
         _, _, hold = heappop(homeless)
         since = max(hold.begin, draft.now)
         need = draft.site.need_of(hold.lease)

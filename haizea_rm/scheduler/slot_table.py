@@ -4,9 +4,11 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.hosts import HostSet, host_ids
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.scheduler.site import Site, Usage
+
+_AMOUNT_BITS = 48
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +24,23 @@ class Hold:
     shared: tuple[Usage, ...]  # what it takes of the others
     movable: bool  # it has not begun, so other hosts would do as well
     planned: bool  # a waiting lease's plan, which exists only in a draft
+    _loads: list[tuple[list[int], int]] | None = None
+
+    def loads(self) -> list[tuple[list[int], int]]:
+        """`shared` as host ids, and amounts packed into one number so that they add up in one step."""
+        if self._loads is None:
+            self._loads = [
+                (
+                    host_ids(hosts),
+                    sum([amount << _AMOUNT_BITS * index for index, amount in enumerate(amounts)]),
+                )
+                for hosts, amounts in self.shared
+            ]
+        return self._loads
+
+
+def unpacked(load: int, index: int) -> int:
+    return load >> _AMOUNT_BITS * index & (1 << _AMOUNT_BITS) - 1
 
 
 def make_hold(site: Site, lease: Lease, slot: Slot, *, movable: bool = False, planned: bool = False) -> Hold:

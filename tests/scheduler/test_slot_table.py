@@ -7,6 +7,7 @@ import pytest
 from haizea_rm.model.hosts import first_hosts, host_ids, host_ranges, host_set
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Share, vms_of
+from haizea_rm.scheduler.budget import Budget
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.site import Site
 from haizea_rm.scheduler.slot_table import SlotTable, make_hold
@@ -49,7 +50,7 @@ class Model:
 @pytest.mark.parametrize("seed", range(5))
 def test_queries_agree_with_brute_force(seed, unit):
     random, site, table, model = Random(seed), Site(HOSTS), SlotTable(), Model(unit)
-    draft = Draft(site, table, 0)
+    draft = Draft(site, table, 0, Budget())
 
     def window():
         begin = random.randrange(STEPS)
