@@ -35,6 +35,9 @@ def encode_lease(lease: Lease) -> str:
         staged=lease.staged,
         failures=lease.failures,
         avoid=_encode_hosts(lease.avoid),
+        at_risk=lease.at_risk,
+        lapses=lease.lapses,
+        warned=lease.warned,
         past=[
             {"kind": phase.kind, "start": phase.start, "end": phase.end, "vms": _encode_vms(phase.vms)}
             for phase in lease.past
@@ -73,6 +76,9 @@ def decode_lease(text: str) -> Lease:
         staged=data.get("staged", False),
         failures=data.get("failures", 0),
         avoid=_decode_hosts(data.get("avoid", ())),
+        at_risk=data.get("at_risk", False),
+        lapses=data.get("lapses"),
+        warned=data.get("warned", 0),
         past=tuple(
             Phase(PhaseKind(phase["kind"]), phase["start"], phase["end"], _decode_vms(phase["vms"]))
             for phase in data.get("past", ())
@@ -103,7 +109,7 @@ def _filled(**values: object) -> Json:
 
 
 def _encode_request(request: Request) -> Json:
-    return {"start": request.start} | _filled(
+    return {"start": request.start, "max_nodes": request.max_nodes} | _filled(
         type=request.type,
         duration=request.duration,
         roles=[_encode_role(role) for role in request.roles],
@@ -118,6 +124,10 @@ def _encode_request(request: Request) -> Json:
         user_data=request.user_data,
         keep_disk=request.keep_disk,
         note=request.note,
+        deadline=request.deadline,
+        hold=request.hold,
+        series=request.series,
+        hosts=_encode_hosts(request.hosts),
     )
 
 
@@ -138,12 +148,22 @@ def _decode_request(data: Json) -> Request:
         user_data=data.get("user_data", ""),
         keep_disk=data.get("keep_disk", False),
         note=data.get("note", ""),
+        deadline=data.get("deadline"),
+        hold=data.get("hold", 0),
+        series=data.get("series", 0),
+        hosts=_decode_hosts(data.get("hosts", ())),
+        max_nodes=data.get("max_nodes"),
     )
 
 
 def _encode_role(role: Role) -> Json:
     return _encode_resources(role.size) | _filled(
-        name=role.name, count=role.count, tags=sorted(role.tags), image=role.image, image_size=role.image_size
+        name=role.name,
+        count=role.count,
+        tags=sorted(role.tags),
+        image=role.image,
+        image_size=role.image_size,
+        essential=role.essential,
     )
 
 
@@ -155,6 +175,7 @@ def _decode_role(data: Json) -> Role:
         tags=frozenset(data.get("tags", ())),
         image=data.get("image", ""),
         image_size=data.get("image_size", 0),
+        essential=data.get("essential", False),
     )
 
 
