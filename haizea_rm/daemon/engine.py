@@ -22,13 +22,12 @@ from haizea_rm.model.errors import HaizeaError, UnavailableError
 from haizea_rm.model.events import (
     ActionDone,
     ActionFailed,
-    Cancel,
     Event,
     HostsChanged,
+    Order,
     Outcome,
     QueuePass,
     Report,
-    Submit,
     Tick,
     VmEnded,
 )
@@ -122,10 +121,10 @@ class Engine:
         finally:
             self._plan_wake()
 
-    def apply(self, event: Submit | Cancel | VmEnded, by: str = "") -> None:
-        """On return the change is on disk; its actions and the queue pass come after the reply."""
+    def apply(self, *events: Order, now: int | None = None, by: str = "") -> None:
+        """On return all of it is on disk, or none; its actions and the queue pass come after the reply."""
         try:
-            self._decide([event], by=by)
+            self._decide(events, self.now() if now is None else now, by=by)
         finally:
             self._plan_wake()
 
@@ -154,7 +153,7 @@ class Engine:
         if site == self.scheduler.hosts:
             return Outcome()
         hosts = tuple(sorted(site.values()))
-        outcome = self._decide([HostsChanged(hosts)], hosts, by)
+        outcome = self._decide([HostsChanged(hosts)], self.now(), hosts, by)
         self._note_hosts(hosts, by)
         return outcome
 
@@ -188,17 +187,21 @@ class Engine:
             self._note_leases(leases)
         return self._scheduler
 
-    def _decide(self, events: Sequence[Event], hosts: Iterable[Host] | None = None, by: str = "") -> Outcome:
+    def _decide(
+        self, events: Sequence[Event], now: int, hosts: Iterable[Host] | None = None, by: str = ""
+    ) -> Outcome:
         self._check_store()
-        scheduler, now, total = self.scheduler, self.now(), Outcome()
+        scheduler, total = self.scheduler, Outcome()
         for event in events:
             try:
                 outcome = scheduler.handle(event, now)
             except Exception as error:
                 reported = any(event is result for result in self._results)
-                if isinstance(error, HaizeaError) and isinstance(event, Submit | Cancel | VmEnded):
+                if isinstance(error, HaizeaError) and isinstance(event, Order):
                     if reported:
                         continue  # its lease has moved on
+                    if total.changed:
+                        self._scheduler = None  # which forgets the orders before this one
                     raise
                 if reported and isinstance(event, Report | VmEnded):
                     self._results.remove(event)  # out of the others' way; the rebuild repeats its action
@@ -208,6 +211,7 @@ class Engine:
             total.actions += outcome.actions
             total.evictions += outcome.evictions
             total.transfers += outcome.transfers
+            total.notices += outcome.notices
             total.decisions += outcome.decisions
         if total.changed or hosts is not None:
             self._commit(total, hosts)
@@ -288,7 +292,7 @@ class Engine:
         events: list[Event] = [*results, *due]
         if not events and not scheduler.wants_pass:
             return False
-        self._decide(events or [QueuePass()])
+        self._decide(events or [QueuePass()], self.now())
         del self._results[: len(results)]
         for result in results:
             self._settle(result)

@@ -34,7 +34,7 @@ class Pool:
             reactor, config.driver, config.overheads, store.site_id, config.state.parent
         )
         self.engine = Engine(store, _scheduler_for(config), self.driver, reactor, wall)
-        self._config = config
+        self.config = config  # the one in force
         self._health = HealthChecks(self.engine, self.driver, reactor)
         self._reconciler: Reconciler | None = None
         if not isinstance(config.driver, SimulatedSettings):  # its hosts never fail, and may be thousands
@@ -45,7 +45,7 @@ class Pool:
 
     def start(self) -> None:
         """Take up where the store left off."""
-        self.engine.configure(self._config.hosts)
+        self.engine.configure(self.config.hosts)
         self._health.excuse_busy_hosts()
         self._watch_hosts()
 
@@ -72,20 +72,20 @@ class Pool:
 
     def reload(self, config: Config) -> None:
         """Raises a HaizeaError if it changes nothing."""
-        old = self._config
+        old = self.config
         choice.check_change(old.driver, config.driver)
         replan = _rules(config) != _rules(old)
         self.engine.configure(config.hosts, _scheduler_for(config) if replan else None)
         choice.reconfigure(self.driver, config.driver, config.overheads)
-        self._config = config
+        self.config = config
         self._watch_hosts()
 
     def _watch_hosts(self) -> None:
-        driver = self._config.driver
+        driver = self.config.driver
         can_probe = (
             driver.health if isinstance(driver, CommandSettings) else isinstance(driver, LibvirtSettings)
         )
-        self._health.configure(self._config.health if can_probe else None)
+        self._health.configure(self.config.health if can_probe else None)
         if self._reconciler:
             self._reconciler.survey_all()
 
