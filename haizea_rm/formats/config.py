@@ -14,6 +14,7 @@ from pydantic import FailFast, InstanceOf
 from haizea_rm.formats.config_driver import DriverSection, ImagesSection, driver_settings, imaging
 from haizea_rm.formats.config_hosts import HostGroup, expand
 from haizea_rm.formats.hostnames import MAX_HOSTS
+from haizea_rm.formats.quota_config import Quotas
 from haizea_rm.formats.schema import FilePath, Flag, Interval, Pause, Section, parse_list, parsed_by, validate
 from haizea_rm.formats.sizes import parse_rate
 from haizea_rm.formats.values import (
@@ -73,6 +74,7 @@ class Config:
     overheads: Overheads
     imaging: Imaging
     health: Health
+    quotas: Quotas
     auth: Literal["none", "tokens"]
     tls: Tls | Literal["proxy"] | None
     server_names: tuple[str, ...]  # in lower case, an IPv6 address without brackets
@@ -182,7 +184,7 @@ class _Overheads(Section):
 
 
 class _File(Section):
-    unsupported = ("quotas", "plugins")
+    unsupported = ("plugins",)
     listen: Annotated[InstanceOf[Address], parsed_by(_parse_address)] = Address()
     state: Annotated[str, parsed_by(_parse_state)] = "haizea.db"
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
@@ -192,6 +194,7 @@ class _File(Section):
     health: _Health = _Health.model_construct()
     scheduling: _Scheduling = _Scheduling.model_construct()
     overheads: _Overheads = _Overheads.model_construct()
+    quotas: Quotas = Quotas.model_construct()
     auth: Annotated[Literal["none", "tokens"], parsed_by(parse_word, words=["none", "tokens"])] = "none"
     tls: Annotated[InstanceOf[_Tls] | Literal["proxy"] | None, parsed_by(_parse_tls)] = None
     server_names: Annotated[tuple[str, ...], parsed_by(_parse_server_names)] = ()
@@ -221,6 +224,7 @@ def _config(given: _File, folder: Path) -> Config:
         overheads=overheads,
         imaging=imaging(given.images, given.driver),
         health=Health(**given.health.model_dump()),
+        quotas=given.quotas,
         auth=given.auth,
         tls=Tls(folder / tls.certificate, folder / tls.key) if isinstance(tls, _Tls) else tls,
         server_names=given.server_names,

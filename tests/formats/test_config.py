@@ -140,7 +140,7 @@ def test_listen(load, value, address):
         ("auth: ldap", "auth: 'ldap' is not supported: expected none or tokens"),
         ("driver: {type: xen}", "driver.type: 'xen' is not supported"),
         ("state: postgresql://db/haizea", "state: a database URL is not supported"),
-        ("quotas: {}", "quotas: is not supported"),
+        ("quotas: {default: {max_node: 1}}", "quotas.default.max_node: unknown key"),
         ("auth: none\nauth: none", "line 2: the key 'auth' is given twice"),
         ("auth: none\n---\nauth: none", "line 3: a second document"),
         ("hosts:\n\t- name: a", "line 2: is indented with a tab"),
