@@ -2,13 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
 from twisted.internet.defer import Deferred
 
 from haizea_rm.drivers.calls import Calls, failure_of, together
+from haizea_rm.drivers.group import Group
 from haizea_rm.drivers.interface import Driver, Guest
 from haizea_rm.model.actions import Action, ActionKind
 from haizea_rm.model.events import ActionDone, ActionFailed
@@ -21,13 +22,16 @@ RETRIED = (ActionKind.STOP, ActionKind.REMOVE)  # until they succeed; each new c
 FIRST_RETRY = 1  # seconds; the wait doubles after each failure
 LONGEST_RETRY = 4
 
+_WITH_GROUP = (ActionKind.START, ActionKind.RESUME)
+
 
 @dataclass(slots=True)
 class _Work:
     """A lease's start, suspension, migration or resumption in flight."""
 
+    group: Group | None = None
     calls: dict[int, list[Deferred[str]]] = field(default_factory=dict)  # by VM id: who awaits its call
-    dropped: set[int] = field(default_factory=set)  # VMs being stopped: their turn and failure do not count
+    dropped: set[int] = field(default_factory=set)  # VMs that have ended or are being stopped
     failure: str = ""
     failed_on: HostSet = 0
 
@@ -56,8 +60,14 @@ class Enactor:
     def enact(self, action: Action) -> None:
         Deferred.fromCoroutine(self._end(action) if action.kind in RETRIED else self._change(action))
 
+    def drop(self, lease_id: int, vms: Iterable[Vm]) -> None:
+        """The lease's action in flight skips their turns, and does not fail for them."""
+        if work := self._work.get(lease_id):
+            work.dropped.update(vm.id for vm in vms)
+
     async def _change(self, action: Action) -> None:
-        work = self._work[action.lease_id] = _Work()
+        group = Group(action, self._calls.hosts) if action.kind in _WITH_GROUP else None
+        work = self._work[action.lease_id] = _Work(group)
         turns: dict[int, list[Vm]] = defaultdict(list)
         for vm in action.vms:
             # VMs boot side by side, but share their host's disk and network to save, move and restore.
@@ -77,7 +87,7 @@ class Enactor:
                 work.failed_on |= 1 << vm.host
 
     async def _attempt(self, action: Action, vm: Vm, work: _Work) -> str:
-        guest, failure = self._guest(action, vm), ""
+        guest, failure = self._guest(action, vm, work.group), ""
         if self.clearance and action.kind is not ActionKind.SUSPEND:
             failure = await self._calls.attempt(partial(self.clearance, guest.host), _places(vm))
         if not failure and vm.id not in work.dropped:
@@ -92,7 +102,7 @@ class Enactor:
 
     async def _end(self, action: Action) -> None:
         work = self._work.get(action.lease_id) or _Work()
-        work.dropped.update(vm.id for vm in action.vms)
+        self.drop(action.lease_id, action.vms)
         for vm in action.vms:
             for host_id in filter(self._calls.is_down, _places(vm)):
                 Deferred.fromCoroutine(self._stop_unawaited(self._guest(action, Vm(vm.id, vm.role, host_id))))
@@ -122,10 +132,12 @@ class Enactor:
             await self._calls.pause(delay, places)
             delay = min(2 * delay, LONGEST_RETRY)
 
-    def _guest(self, action: Action, vm: Vm) -> Guest:
+    def _guest(self, action: Action, vm: Vm, group: Group | None = None) -> Guest:
         hosts, request = self._calls.hosts, action.request
         role, source = request.roles[vm.role], hosts.get(vm.source)
-        return Guest(action.lease_id, vm.id, role, hosts[vm.host], request, source, action.last)
+        return Guest(
+            action.lease_id, vm.id, role, hosts[vm.host], request, source, action.last, action.hurry, group
+        )
 
     def _describe(self, verb: str, vm: Vm, cause: str) -> str:
         return f"VM {vm.id} on {self._calls.hosts[vm.host].name} did not {verb}: {cause}"

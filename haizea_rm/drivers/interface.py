@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
+from haizea_rm.drivers.group import Group
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import Request, Role
 
@@ -21,6 +22,8 @@ class Guest(NamedTuple):
     request: Request
     source: Host | None = None  # while it migrates, the host that it comes from
     last: bool = False  # for `stop`: the lease is over, not about to be tried again, so `keep_disk` applies
+    hurry: bool = False  # for `stop`: it is not at work, and no time is planned for a shutdown
+    group: Group | None = None  # for `start` and `resume`
 
     def __str__(self) -> str:
         return f"lease {self.lease_id}: VM {self.vm_id} on {self.host.name}"

@@ -48,7 +48,7 @@ class SimulatedDriver:
     async def stop(self, guest: Guest) -> None:
         if pause := self._pauses.get(_place(guest)):
             pause.cancel()
-        if self.overheads.shutdown:
+        if self.overheads.shutdown and not guest.hurry:
             await deferLater(self._clock, self.overheads.shutdown)
         log.info("%s stopped", guest)
 

@@ -6,8 +6,11 @@ import pytest
 import yaml
 
 from haizea_rm.drivers.command.programs import MOST_PER_HOST
+from haizea_rm.drivers.group import Group
 from haizea_rm.drivers.interface import DriverError, Presence
+from haizea_rm.model.actions import Action, ActionKind
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.placement import Vm
 from haizea_rm.model.request import OnPreempt
 from tests.support.daemon import PATIENCE, wait_until
 
@@ -70,6 +73,24 @@ def test_the_request_arrives_as_text(scripts, tmp_path, monkeypatch):
     assert Path(seen["HAIZEA_USER_DATA_FILE"]).parents[2].stat().st_mode & 0o077 == 0
     bench.stop(bench.guest("b", 7, 3))
     assert not Path(seen["HAIZEA_USER_DATA_FILE"]).exists()
+
+
+def test_a_group_shares_one_list_of_members_which_follows_a_move(scripts, tmp_path):
+    look = 'cp "$HAIZEA_MEMBERS_FILE" $HAIZEA_VM_NAME'
+    bench = scripts(start=look, suspend="", resume=look)
+    guest = bench.guest(roles=[{"name": "the head"}, {"name": "worker"}])
+    hosts = {host.id: host for host in bench.hosts.values()}
+
+    def enact(kind, *vms):
+        group = Group(Action(kind, 1, 1, vms, guest.request), hosts)
+        for vm in vms:
+            getattr(bench, kind)(guest._replace(vm_id=vm.id, host=hosts[vm.host], group=group))
+        return {(tmp_path / f"lease1-vm{vm.id}").read_text() for vm in vms}
+
+    head = "1 lease1-vm1 h1 the head\n"
+    assert enact(ActionKind.START, Vm(1, 0, 1), Vm(2, 1, 1)) == {head + "2 lease1-vm2 h1 worker\n"}
+    assert [file.stat().st_nlink for file in tmp_path.rglob("members")] == [2, 2]
+    assert enact(ActionKind.RESUME, Vm(1, 0, 1), Vm(2, 1, 2)) == {head + "2 lease1-vm2 h2 worker\n"}
 
 
 @pytest.mark.parametrize(

@@ -41,8 +41,8 @@ class Rig:
         self.hosts[host_id] = self.hosts[host_id]._replace(state=HostState.DOWN)
         self.calls.abandon_down_hosts()
 
-    def enact(self, kind, vms=VMS):
-        action = Action(ActionKind(kind), 7, 1, vms, REQUEST)
+    def enact(self, kind, vms=VMS, **fields):
+        action = Action(ActionKind(kind), 7, 1, vms, REQUEST, **fields)
         self.enactor.enact(action)
         return action
 
@@ -74,6 +74,12 @@ def test_no_overhead_takes_no_timer():
     rig = Rig(Overheads())
     actions = [rig.enact("start"), rig.enact("stop")]
     assert rig.results == [(0, ActionDone(action)) for action in actions]
+
+
+def test_a_stop_in_a_hurry_takes_no_time():
+    rig = Rig(SLOW)
+    action = rig.enact("stop", hurry=True)
+    assert rig.results == [(0, ActionDone(action))]
 
 
 def test_a_failure_ends_the_turns_and_is_reported_once_all_calls_are_back():

@@ -17,6 +17,7 @@ from twisted.internet.defer import DeferredLock
 
 from haizea_rm.drivers.calls import together
 from haizea_rm.drivers.command.environment import about_guest, about_host
+from haizea_rm.drivers.command.files import Files
 from haizea_rm.drivers.command.programs import Programs
 from haizea_rm.drivers.command.supervisor import Record, Result, read_record
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, Presence, Survey, VmKey
@@ -40,6 +41,7 @@ class CommandDriver:
     def __init__(self, reactor: Any, settings: CommandSettings, records: Path) -> None:
         self.settings = settings
         self._records = records
+        self._files = Files(records)
         self._programs = Programs(reactor)
         self._turns: WeakValueDictionary[Path, DeferredLock] = WeakValueDictionary()  # by a VM's folder
         self._addresses: dict[VmKey, tuple[str, str]] = {}  # with the name of its host
@@ -115,17 +117,16 @@ class CommandDriver:
         self._programs.close()
 
     async def _on_guest(self, action: str, guest: Guest) -> None:
-        await self._on_vm(action, _key(guest), guest.host, about_guest(guest), guest.request.user_data)
+        await self._on_vm(action, _key(guest), guest.host, about_guest(guest), guest)
 
     async def _on_vm(
-        self, action: str, vm: VmKey, host: Host, environment: dict[str, str], user_data: str = ""
+        self, action: str, vm: VmKey, host: Host, environment: dict[str, str], guest: Guest | None = None
     ) -> None:
         folder = self._folder(host, vm)
         turn = self._turns.setdefault(folder, DeferredLock())
         async with turn:
             address = "" if action == "start" else self.address(vm)
-            file = self._prepare(folder, user_data)
-            environment = environment | {"HAIZEA_ADDRESS": address, "HAIZEA_USER_DATA_FILE": file}
+            environment = environment | {"HAIZEA_ADDRESS": address} | self._files.prepare(folder, guest)
             result = await self._run(action, environment, str(folder))
             _require_success(result)
             if action == "stop":
@@ -136,18 +137,6 @@ class CommandDriver:
                 raise DriverError("it was stopped meanwhile")
             else:
                 self._note_address(vm, host, result, address)
-
-    def _prepare(self, folder: Path, user_data: str) -> str:
-        """The path of the user data, if any: it can be larger than a variable may."""
-        file = folder / "user-data"
-        try:
-            self._records.mkdir(0o700, exist_ok=True)
-            folder.mkdir(parents=True, exist_ok=True)
-            if user_data and not read_record(folder):
-                file.write_text(user_data, "utf-8")
-        except OSError as error:
-            raise DriverError(f"cannot keep the VM's record: {error}") from None
-        return str(file) if user_data else ""
 
     async def _run(self, action: str, environment: dict[str, str], vm_folder: str = "") -> Result:
         settings = self.settings

@@ -1,5 +1,6 @@
 """What a command is told. The names follow a request's keys."""
 
+from haizea_rm.drivers.group import vm_name
 from haizea_rm.drivers.interface import Guest
 from haizea_rm.model.hosts import Host
 
@@ -15,6 +16,7 @@ def about_guest(guest: Guest) -> dict[str, str]:
         guest.host,
         lease=guest.lease_id,
         vm=guest.vm_id,
+        vm_name=vm_name(guest.lease_id, guest.vm_id),
         source=guest.source.name if guest.source else "",
         type=request.type,
         name=request.name,
@@ -31,6 +33,7 @@ def about_guest(guest: Guest) -> dict[str, str]:
         vmimagesize=role.image_size or request.image_size,
         ssh_key=request.ssh_key,
         user_data_file="",
+        members_file="",
         keep_disk=_flag(guest.last and request.keep_disk),
     )
 

@@ -1,15 +1,15 @@
 """A request as libvirt hosts can carry it out."""
 
 from haizea_rm.drivers.interface import DriverError
-from haizea_rm.drivers.libvirt.repository import find_image
+from haizea_rm.drivers.libvirt.catalogue import Catalogue
 from haizea_rm.model.driver_settings import DISK, LibvirtSettings
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import OnPreempt, Request, Role
 
 
-def amend(request: Request, settings: LibvirtSettings) -> Request:
+def amend(request: Request, settings: LibvirtSettings, catalogue: Catalogue) -> Request:
     roles = tuple(
-        _sized(role, settings, f"roles[{index}]." if role.name else "")
+        _sized(role, settings, catalogue, f"roles[{index}]." if role.name else "")
         for index, role in enumerate(request.roles)
     )
     image_size = next((role.image_size for role in roles if role.image == request.image), request.image_size)
@@ -25,9 +25,9 @@ def amend(request: Request, settings: LibvirtSettings) -> Request:
     return request
 
 
-def _sized(role: Role, settings: LibvirtSettings, path: str) -> Role:
+def _sized(role: Role, settings: LibvirtSettings, catalogue: Catalogue, path: str) -> Role:
     try:
-        image = find_image(settings.repository, role.image)
+        image = catalogue.find(role.image)
     except DriverError as error:
         raise InputError(f"{path}vmimage: {error}") from None
     extra = dict(role.size.extra)

@@ -10,6 +10,7 @@ from twisted.internet.defer import Deferred, DeferredList
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, Survey, VmKey
 from haizea_rm.drivers.libvirt import booking, moving
 from haizea_rm.drivers.libvirt import host as on_host
+from haizea_rm.drivers.libvirt.catalogue import Catalogue
 from haizea_rm.drivers.libvirt.job import Job
 from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.names import Names
@@ -33,6 +34,7 @@ class LibvirtDriver:
         self._reactor = reactor
         self._settings = settings
         self._names = Names(site_id)
+        self._catalogue = Catalogue(settings.repository)
         self._listener: Listener | None = None
         self._links: dict[str, Link] = {}  # by host name
         self._lookups: dict[Link, Any] = {}  # the timer of each one's next search for addresses
@@ -40,6 +42,8 @@ class LibvirtDriver:
     def reconfigure(self, settings: LibvirtSettings) -> None:
         """A host that is no longer listed keeps its link, so that its VMs can still be stopped."""
         self._settings = settings
+        if settings.repository != self._catalogue.repository:
+            self._catalogue = Catalogue(settings.repository)
         for name, link in list(self._links.items()):
             place = settings.hosts.get(name, link.place)
             if place.uri == link.place.uri:
@@ -50,7 +54,7 @@ class LibvirtDriver:
                     self._reactor.callLater(0, self._listener.reconnected, link.host)
 
     def amend(self, request: Request) -> Request:
-        return booking.amend(request, self._settings)
+        return booking.amend(request, self._settings, self._catalogue)
 
     def watch(self, listener: Listener) -> None:
         self._listener = listener
@@ -84,7 +88,7 @@ class LibvirtDriver:
             for job in list(link.jobs):
                 if job.vm == key and not job.removes:
                     job.cut_short("it was stopped meanwhile")
-        grace = GRACE * self._settings.shutdown
+        grace = 0 if guest.hurry else GRACE * self._settings.shutdown
         keep_disk = guest.last and guest.request.keep_disk
         failure = None
         for host in reversed(hosts):  # if both have a whole disk, the target's is the newer

@@ -12,7 +12,7 @@ from haizea_rm.drivers.interface import DriverError
 from haizea_rm.drivers.libvirt.documents import pool_xml, volume_xml
 from haizea_rm.drivers.libvirt.job import Job
 from haizea_rm.drivers.libvirt.link import Link
-from haizea_rm.drivers.libvirt.names import PARTIAL
+from haizea_rm.drivers.libvirt.names import PARTIAL, claim, claimant
 from haizea_rm.drivers.libvirt.repository import CHUNK, MB
 
 PIECE = 32 * MB  # asked for at a time: libvirt buffers a download in our memory, however slowly we read
@@ -142,15 +142,25 @@ class Pool:
 
     def _claim(self) -> None:
         """In a shared folder each host would take the other's disks for leftovers."""
-        files, own, start = self.files(), self._link.host.name, self._names.claim("")
-        claimants = {file.removeprefix(start) for file in files if file.startswith(start)}
-        if other := next((name for name in claimants - {own} if name in self._link.settings.hosts), None):
-            raise DriverError(
-                f"the pool {self.folder} on {own} is also {other}'s: give each host a folder of its own, "
-                f"or, if they have that now, delete {self._names.claim(other)} there"
-            )
-        if own not in claimants:
-            self._pool.createXML(volume_xml(self._names.claim(own)))
+        name, hosts = self._link.host.name, self._link.settings.hosts
+        files, own = (
+            {volume.name() for volume in self._pool.listAllVolumes()},
+            claim(name, self._link.place.uri),
+        )
+        for file in files:
+            if (
+                (other := claimant(file)) != name
+                and other in hosts
+                and file == claim(other, hosts[other].uri)
+            ):
+                raise DriverError(
+                    f"the pool {self.folder} on {name} is also {other}'s: "
+                    "give each host a folder of its own, "
+                    f"or, if they have that now, delete {file} there"
+                )
+        if own not in files:
+            with ignoring(libvirt.VIR_ERR_STORAGE_VOL_EXIST):
+                self._pool.createXML(volume_xml(own))
 
     def _delete(self, file: str) -> None:
         with ignoring(libvirt.VIR_ERR_NO_STORAGE_VOL):

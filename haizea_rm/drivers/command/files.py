@@ -1,0 +1,41 @@
+"""What a command is told in files, as it can be larger than a variable may. They go with the VM's folder."""
+
+from contextlib import suppress
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from haizea_rm.drivers.command.supervisor import read_record
+from haizea_rm.drivers.group import Group
+from haizea_rm.drivers.interface import DriverError, Guest
+
+
+class Files:
+    def __init__(self, records: Path) -> None:
+        self._records = records
+        self._lists: WeakKeyDictionary[Group, Path] = WeakKeyDictionary()  # where each was last written
+
+    def prepare(self, folder: Path, guest: Guest | None) -> dict[str, str]:
+        """Makes the VM's folder, and returns the variables that name its files."""
+        user_data, members = folder / "user-data", folder / "members"
+        try:
+            self._records.mkdir(0o700, exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
+            if guest and guest.request.user_data and not read_record(folder):
+                user_data.write_text(guest.request.user_data, "utf-8")
+            if guest and guest.group:
+                self._list_members(guest.group, members)
+        except OSError as error:
+            raise DriverError(f"cannot keep the VM's record: {error}") from None
+        files = {"HAIZEA_USER_DATA_FILE": user_data, "HAIZEA_MEMBERS_FILE": members}
+        return {name: str(file) if file.exists() else "" for name, file in files.items()}
+
+    def _list_members(self, group: Group, file: Path) -> None:
+        """By hard links: a copy for each of 10,000 VMs would take gigabytes."""
+        new = file.with_suffix(".new")  # a command of the daemon's last run may be reading the old one
+        new.unlink(missing_ok=True)
+        with suppress(KeyError, OSError):  # none yet; or it has gone, or has all the links that it can
+            new.hardlink_to(self._lists[group])
+        if not new.exists():
+            new.write_text("".join(f"{' '.join(map(str, member))}\n" for member in group.members), "utf-8")
+            self._lists[group] = file
+        new.replace(file)
