@@ -18,6 +18,8 @@ from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.hosts import Host, HostSet, HostState, host_ids, host_set
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import hosts_of
+from haizea_rm.model.request import LeaseType
+from haizea_rm.model.states import State
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ class HealthChecks:
         self._needed: HostSet = 0  # by starts that were planned since then, at short notice
         self._unheard: HostSet = 0
         self._grace_ends = 0.0
+        self._maintenance: dict[int, Lease] = {}  # unfinished, by id
 
     def excuse_busy_hosts(self) -> None:
         """After a power cut or a reboot the network may be late, and putting a host down costs its VMs."""
@@ -83,11 +86,17 @@ class HealthChecks:
                 patient.failures = patient.urgent_tries = 0
 
     def leases_changed(self, leases: Collection[Lease]) -> None:
+        now = self._engine.now()
+        for lease in leases:
+            if lease.finished:
+                self._maintenance.pop(lease.id, None)
+            elif lease.request.type is LeaseType.MAINTENANCE:
+                self._maintenance[lease.id] = lease
+            elif (
+                self._settings and lease.slot and now < lease.slot.begin <= now + self._settings.before_start
+            ):
+                self._needed |= hosts_of(lease.slot.placement)
         if self._settings:
-            now = self._engine.now()
-            for lease in leases:
-                if lease.slot and now < lease.slot.begin <= now + self._settings.before_start:
-                    self._needed |= hosts_of(lease.slot.placement)
             self._start_alarm.wake_in(0)
 
     def _check_before_starts(self) -> None:
@@ -96,7 +105,7 @@ class HealthChecks:
         with suppress(UnavailableError):  # its rebuild sets the alarm again
             scheduler, now = self._engine.scheduler, self._engine.now()
             for lead in {self._settings.before_start, min(self._settings.before_start, LAST_CHECK)}:
-                self._needed |= scheduler.hosts_due(max(self._looked_ahead + lead, now), now + lead)
+                self._needed |= self._hosts_due(max(self._looked_ahead + lead, now), now + lead)
                 if (begin := scheduler.next_beginning(now + lead)) is not None:
                     # No longer than `every`, in case the system clock steps.
                     self._start_alarm.wake_in(min(begin - lead - self._engine.wall(), self._settings.every))
@@ -105,6 +114,14 @@ class HealthChecks:
                 patient = self._patients[host_id]
                 patient.urgent_tries = patient.urgent_tries or 2
                 self._check_in(0, host_id)
+
+    def _hosts_due(self, after: int, until: int) -> HostSet:
+        """Maintenance needs no working host."""
+        hosts = self._engine.scheduler.hosts_due(after, until)
+        for lease in self._maintenance.values():
+            if lease.slot and after < lease.slot.begin <= until:
+                hosts &= ~lease.request.hosts
+        return hosts
 
     def _check_in(self, seconds: float, host_id: int) -> None:
         patient = self._patients[host_id]
@@ -116,7 +133,7 @@ class HealthChecks:
 
     async def _check(self, host_id: int, patient: _Patient) -> None:
         host, failure = self._engine.hosts[host_id], None
-        if _ours_to_judge(host):
+        if self._is_ours_to_judge(host):
             patient.busy = True
             failure = await failure_of(partial(self._driver.probe, host))
             patient.busy = False
@@ -148,15 +165,30 @@ class HealthChecks:
         if not host.unhealthy:
             log.warning("%s failed a health check: %s", host.name, failure)
             tries, patient.urgent_tries = patient.urgent_tries, max(patient.urgent_tries - 1, 0)
-            excused = self._unheard >> host.id & 1 and now < self._grace_ends
             if tries > 1:
                 return 0
-            if not tries and (patient.failures < settings.failures or excused):
+            if not tries and (patient.failures < settings.failures or self._is_excused(host.id, now)):
                 return settings.every
             if not self._verdicts:
                 self._check_the_like(lambda other, each: not other.unhealthy and each.failures > 0)
         self._judge(host.id, f"health check failed: {failure}")
         return min(1 + (now - patient.failing_since) / 10, settings.every)  # a short fault is soon forgotten
+
+    def _is_excused(self, host_id: int, now: float) -> bool:
+        """A reboot during maintenance is no fault, and should move no later reservation."""
+        hosts = self._unheard if now < self._grace_ends else 0
+        for lease in self._maintenance.values():
+            if lease.state is State.ACTIVE:
+                hosts |= lease.request.hosts
+        return bool(hosts >> host_id & 1)
+
+    def _is_ours_to_judge(self, host: Host) -> bool:
+        """An operator's word stands, but VMs on a draining host must not wait for it once it is dead."""
+        if host.state is HostState.DRAINING:
+            with suppress(UnavailableError):
+                slots = (lease.slot for lease in self._engine.scheduler.leases.values() if lease.vms)
+                return any(slot and hosts_of(slot.placement) >> host.id & 1 for slot in slots)
+        return host.state is HostState.UP or host.unhealthy
 
     def _check_the_like(self, is_like: Callable[[Host, _Patient], bool]) -> None:
         """Hosts that share a fault go and return together, or rivals could take part of a promise's hosts."""
@@ -170,9 +202,9 @@ class HealthChecks:
 
     def _pass_verdicts(self) -> None:
         changed = [
-            host._replace(state=HostState.DOWN if why else HostState.UP, reason=why, unhealthy=bool(why))
+            _judged(host, why)
             for host_id, why in self._verdicts.items()
-            if _ours_to_judge(host := self._engine.hosts[host_id]) and host.unhealthy != bool(why)
+            if self._is_ours_to_judge(host := self._engine.hosts[host_id]) and host.unhealthy != bool(why)
         ]
         try:
             if changed:
@@ -184,9 +216,11 @@ class HealthChecks:
             self._verdict_alarm.recovered()
 
 
-def _ours_to_judge(host: Host) -> bool:
-    """An operator's word stands."""
-    return host.state is HostState.UP or host.unhealthy
+def _judged(host: Host, why: str) -> Host:
+    if host.state is HostState.DRAINING:  # no check may bring it up: only the operator who drained it
+        drained = f"it was draining: {host.reason}" if host.reason else "it was draining"
+        return host._replace(state=HostState.DOWN, reason=f"{why}; {drained}")
+    return host._replace(state=HostState.DOWN if why else HostState.UP, reason=why, unhealthy=bool(why))
 
 
 def _cancel(patient: _Patient) -> None:

@@ -93,6 +93,7 @@ class Reconciler:
             for vm in lease.vms + lease.leaving:
                 for host_id in filter(None, (vm.host, vm.source)):
                     self._account(host_id).lease_ids.add(lease.id)
+            self._engine.enactor.drop(lease.id, lease.leaving)
             if lease.action is ActionKind.STOP or not lease.vms:
                 self._rumours.pop(lease.id, None)
             elif not lease.action:

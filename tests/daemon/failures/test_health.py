@@ -47,6 +47,19 @@ def test_an_operators_word_stands(lab, state):
         assert (states(site), site.engine.hosts[1].reason) == ([state, "up"], "new disk")
 
 
+def test_a_draining_host_that_dies_gives_up_its_work_and_stays_out_of_use(lab):
+    site = lab()
+    lease = site.book("best_effort")
+    site.rpc.set_host_state("h1", "draining", "new disk")
+    site.driver.unplugged = {"h1"}
+    site.wait(100)
+    assert (site.states(lease), site.lease(lease)["vms"][0]["host"]) == (["Active"], "h2")
+    site.driver.unplugged = set()
+    site.wait(100)
+    reason = "health check failed: no luck; it was draining: new disk"
+    assert (states(site), site.engine.hosts[1].reason) == (["down", "up"], reason)
+
+
 def test_an_operator_learns_what_moved_and_what_is_at_risk(lab):
     site = lab()
     site.book("now", numnodes=2)

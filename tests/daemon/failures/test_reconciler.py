@@ -103,6 +103,19 @@ def test_an_end_is_kept_while_the_store_fails(lab, crash, state):
     assert crash in site.lease(lease)["reason"]
 
 
+def test_a_vm_that_powers_off_while_its_group_is_being_saved_costs_the_others_nothing(lab):
+    site = lab(hosts=[{"name": "h1", "cpu": 2, "memory": 2048}], overheads={"suspend_rate": 100})
+    work = site.book("best_effort", "4h", numnodes=2)
+    site.book("10:00", numnodes=2)
+    site.run_until("09:59:45")
+    assert site.states(work) == ["Suspending"]
+    site.driver.failing = {("suspend", 2)}
+    site.driver.listener.vm_ended((work, 2), site.engine.hosts[1], "")
+    site.run_until("11:05")
+    assert (site.states(work), site.driver.vms) == (["Active"], {("h1", work, 1): RUNNING})
+    assert (len(site.driver.times("start", work)), len(site.driver.times("resume", work))) == (2, 1)
+
+
 def test_stale_ends_do_no_harm(lab):
     site = lab(overheads={"boot": 30})
     lease = site.book("now")
