@@ -33,7 +33,9 @@ from haizea_rm.model.events import (
 )
 from haizea_rm.model.hosts import Host, HostState
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.notices import Notice
 from haizea_rm.scheduler.core import Scheduler
+from haizea_rm.store.letters import Letter
 from haizea_rm.store.store import Store, StoreError
 
 log = logging.getLogger(__name__)
@@ -65,6 +67,8 @@ class Engine:
         self.store = store
         self.wall = wall
         self.observers: list[Observer] = []
+        self.letters_for: Callable[[Notice, Lease, int], list[Letter]] = lambda *_: []
+        self.on_rebuilt: Callable[[], None] = lambda: None  # called once the new scheduler has caught up
         # All that the site ever had.
         self.hosts = {host.id: host for host in store.hosts(present=True)}
         self.hosts.update({host.id: _removed(host) for host in store.hosts(present=False)})
@@ -73,6 +77,7 @@ class Engine:
         self.courier = Courier(driver, self._calls, self.report)
         self._new_scheduler = new_scheduler
         self._scheduler: Scheduler | None = None
+        self._rebuilt = False
         self._alarm = Alarm(clock, self._work)
 
         self._outbox: deque[Action | Eviction | Transfer] = deque()  # on disk, and not yet sent
@@ -181,7 +186,7 @@ class Engine:
                 unconfirmed = scheduler.unconfirmed_actions()
             except Exception as error:
                 raise self._scheduler_failed("the stored leases", error) from error
-            self._scheduler = scheduler
+            self._scheduler, self._rebuilt = scheduler, True
             self._post([action for action in unconfirmed if _key(action) not in self._unanswered])
             self._note_hosts(hosts)
             self._note_leases(leases)
@@ -192,9 +197,13 @@ class Engine:
     ) -> Outcome:
         self._check_store()
         scheduler, total = self.scheduler, Outcome()
+        letters: list[Letter] = []
         for event in events:
             try:
                 outcome = scheduler.handle(event, now)
+                for lease_id, notice in outcome.notices:  # before the next event changes the lease
+                    lease = outcome.changed.get(lease_id) or scheduler.leases[lease_id]
+                    letters += self.letters_for(notice, lease, now)
             except Exception as error:
                 reported = any(event is result for result in self._results)
                 if isinstance(error, HaizeaError) and isinstance(event, Order):
@@ -211,10 +220,9 @@ class Engine:
             total.actions += outcome.actions
             total.evictions += outcome.evictions
             total.transfers += outcome.transfers
-            total.notices += outcome.notices
             total.decisions += outcome.decisions
-        if total.changed or hosts is not None:
-            self._commit(total, hosts)
+        if total.changed or letters or hosts is not None:
+            self._commit(total, hosts, letters)
         for lease_id, decision in total.decisions:
             log.info("lease %d: %s%s", lease_id, decision, _asked(by))
         self._post(total.actions)
@@ -222,10 +230,10 @@ class Engine:
         self._note_leases(total.changed.values())
         return total
 
-    def _commit(self, outcome: Outcome, hosts: Iterable[Host] | None) -> None:
+    def _commit(self, outcome: Outcome, hosts: Iterable[Host] | None, letters: list[Letter]) -> None:
         scheduler, self._scheduler = self._scheduler, None  # ahead of the disk until the write succeeds
         try:
-            self.store.save(outcome.changed.values(), hosts)
+            self.store.save(outcome.changed.values(), hosts, letters)
         except StoreError as error:
             log.error("%s; changes are refused until it can be", error)
             self._store_problem = str(error)
@@ -275,6 +283,9 @@ class Engine:
             if not all(self._step() for _ in range(STEPS_PER_TURN)):
                 self._scheduler_problem = ""
                 self._alarm.recovered()
+                if self._rebuilt:
+                    self._rebuilt = False
+                    self.on_rebuilt()
         except UnavailableError:
             self._alarm.back_off()
         finally:

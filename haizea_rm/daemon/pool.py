@@ -1,10 +1,11 @@
-"""The site's hosts and all that works on them: the driver, the engine, health checks and reconciliation."""
+"""The site's hosts and all that works on them: driver, engine, health checks, reconciliation and notices."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from haizea_rm.daemon.engine import Engine, NewScheduler
 from haizea_rm.daemon.health import HealthChecks
+from haizea_rm.daemon.notices.postman import Postman
 from haizea_rm.daemon.reconciler import Reconciler
 from haizea_rm.drivers import choice
 from haizea_rm.drivers.interface import Driver
@@ -35,16 +36,20 @@ class Pool:
         )
         self.engine = Engine(store, _scheduler_for(config), self.driver, reactor, wall)
         self.config = config  # the one in force
+        self._postman = Postman(self.engine, reactor, config.timezone)
+        self.engine.letters_for = self._postman.letters_for
         self._health = HealthChecks(self.engine, self.driver, reactor)
         self._reconciler: Reconciler | None = None
         if not isinstance(config.driver, SimulatedSettings):  # its hosts never fail, and may be thousands
             self._reconciler = Reconciler(self.engine, self.driver, reactor)
             self.engine.observers += self._health, self._reconciler
             self.engine.enactor.clearance = self._reconciler.clearance
+            self.engine.on_rebuilt = self._reconciler.survey_all  # image caches are not in the store
             self.driver.watch(self._reconciler)
 
     def start(self) -> None:
         """Take up where the store left off."""
+        self._postman.configure(self.config.notices)
         self.engine.configure(self.config.hosts)
         self._health.excuse_busy_hosts()
         self._watch_hosts()
@@ -52,6 +57,7 @@ class Pool:
     async def close(self) -> None:
         """VMs are left running."""
         self.engine.close()
+        self._postman.close()
         self._health.close()
         if self._reconciler:
             self._reconciler.close()
@@ -78,7 +84,10 @@ class Pool:
         self.engine.configure(config.hosts, _scheduler_for(config) if replan else None)
         choice.reconfigure(self.driver, config.driver, config.overheads)
         self.config = config
+        self._postman.configure(config.notices)
         self._watch_hosts()
+        if self._reconciler:
+            self._reconciler.survey_all()
 
     def _watch_hosts(self) -> None:
         driver = self.config.driver
@@ -86,8 +95,6 @@ class Pool:
             driver.health if isinstance(driver, CommandSettings) else isinstance(driver, LibvirtSettings)
         )
         self._health.configure(self.config.health if can_probe else None)
-        if self._reconciler:
-            self._reconciler.survey_all()
 
 
 def _rules(config: Config) -> tuple[object, ...]:

@@ -14,6 +14,7 @@ from pydantic import FailFast, InstanceOf
 from haizea_rm.formats.config_driver import DriverSection, ImagesSection, driver_settings, imaging
 from haizea_rm.formats.config_hosts import HostGroup, expand
 from haizea_rm.formats.hostnames import MAX_HOSTS
+from haizea_rm.formats.notice_config import Notices, NoticesSection, notices
 from haizea_rm.formats.quota_config import Quotas
 from haizea_rm.formats.schema import FilePath, Flag, Interval, Pause, Section, parse_list, parsed_by, validate
 from haizea_rm.formats.sizes import parse_rate
@@ -75,6 +76,7 @@ class Config:
     imaging: Imaging
     health: Health
     quotas: Quotas
+    notices: Notices
     auth: Literal["none", "tokens"]
     tls: Tls | Literal["proxy"] | None
     server_names: tuple[str, ...]  # in lower case, an IPv6 address without brackets
@@ -195,6 +197,7 @@ class _File(Section):
     scheduling: _Scheduling = _Scheduling.model_construct()
     overheads: _Overheads = _Overheads.model_construct()
     quotas: Quotas = Quotas.model_construct()
+    notices: NoticesSection = NoticesSection.model_construct()
     auth: Annotated[Literal["none", "tokens"], parsed_by(parse_word, words=["none", "tokens"])] = "none"
     tls: Annotated[InstanceOf[_Tls] | Literal["proxy"] | None, parsed_by(_parse_tls)] = None
     server_names: Annotated[tuple[str, ...], parsed_by(_parse_server_names)] = ()
@@ -213,18 +216,19 @@ def _config(given: _File, folder: Path) -> Config:
     defaults = _LIBVIRT_OVERHEADS if given.driver.type == "libvirt" else _OVERHEADS
     overheads = defaults._replace(**given.overheads.model_dump(exclude={"runtime"}, exclude_unset=True))
     driver = driver_settings(given.driver, given.images, hosts, given.hosts, overheads, folder)
-    tls = given.tls
+    tls, told = given.tls, notices(given.notices, folder)
     return Config(
         listen=given.listen,
         state=folder / given.state,
         hosts=tuple(host for _, host in hosts),
         hosts_given="hosts" in given.model_fields_set,
         driver=driver,
-        policy=_policy(given.scheduling, driver),
+        policy=_policy(given.scheduling, driver, told.warning),
         overheads=overheads,
         imaging=imaging(given.images, given.driver),
         health=Health(**given.health.model_dump()),
         quotas=given.quotas,
+        notices=told,
         auth=given.auth,
         tls=Tls(folder / tls.certificate, folder / tls.key) if isinstance(tls, _Tls) else tls,
         server_names=given.server_names,
@@ -232,9 +236,9 @@ def _config(given: _File, folder: Path) -> Config:
     )
 
 
-def _policy(given: _Scheduling, driver: DriverSettings) -> Policy:
+def _policy(given: _Scheduling, driver: DriverSettings, warning: int) -> Policy:
     """Asks nothing of a driver that it cannot do."""
-    policy = Policy(given.backfilling, given.suspension, given.migration)
+    policy = Policy(given.backfilling, given.suspension, given.migration, warning)
     if not isinstance(driver, CommandSettings):
         return policy
     return policy._replace(

@@ -64,3 +64,17 @@ changes = Table(
     Column("what", Text, nullable=False),
     Index("changes_by_subject", "kind", "subject"),
 )
+
+# Notices that wait to be delivered, in the order of `place`: a row for each destination and recipient.
+letters = Table(
+    "letters",
+    metadata,
+    Column("place", Integer, primary_key=True),
+    Column("destination", Text, nullable=False),
+    Column("recipient", Text, nullable=False),
+    Column("notice_id", Text, nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("letters_by_destination", "destination", "place"),
+)

@@ -12,6 +12,7 @@ from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import FINISHED, State
 from haizea_rm.store import codec, schema
+from haizea_rm.store.letters import Letter, Letters
 from haizea_rm.store.transactions import StoreError as StoreError
 from haizea_rm.store.transactions import transaction
 
@@ -25,6 +26,7 @@ _GET_LEASE = select(_leases.c.data).where(_leases.c.id == bindparam("key"))
 _FIND_REQUEST = select(_leases.c.id).where(
     _leases.c.owner == bindparam("owner"), _leases.c.request_id == bindparam("request_id")
 )
+_INSERT_LETTER = schema.letters.insert()
 _INSERT_CHANGE = _changes.insert()
 _GET_CHANGES = (
     select(*_changes.c["kind", "subject", "time", "who", "what"])
@@ -55,6 +57,7 @@ class Search(NamedTuple):
 class Store:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self.letters = Letters(connection)
         self.last_id = 0  # the highest lease id in the store, known from `load` on
         self._change: Change | None = None
 
@@ -116,7 +119,9 @@ class Store:
         finally:
             self._change = None
 
-    def save(self, leases: Collection[Lease], hosts: Iterable[Host] | None = None) -> None:
+    def save(
+        self, leases: Collection[Lease], hosts: Iterable[Host] | None = None, letters: Collection[Letter] = ()
+    ) -> None:
         """On return all of it is on disk. `hosts`, if given, are all that the site has now."""
         new = [_new_row(lease) for lease in leases if lease.id > self.last_id]
         old = [{"key": lease.id, **_changing(lease)} for lease in leases if lease.id <= self.last_id]
@@ -127,6 +132,8 @@ class Store:
                 connection.execute(_UPDATE_LEASE, old)
             if hosts is not None:
                 _replace_hosts(connection, hosts)
+            if letters:
+                connection.execute(_INSERT_LETTER, [letter._asdict() for letter in letters])
             if self._change:
                 connection.execute(_INSERT_CHANGE, self._change._asdict())
         self._change = None

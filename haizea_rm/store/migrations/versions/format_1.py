@@ -1,4 +1,4 @@
-"""Leases, hosts, users, and who changed what."""
+"""Leases, hosts, users, who changed what, and waiting notices."""
 
 from uuid import uuid4
 
@@ -56,3 +56,14 @@ def upgrade() -> None:
         sa.Column("what", sa.Text, nullable=False),
     )
     op.create_index("changes_by_subject", "changes", ["kind", "subject"])
+    op.create_table(
+        "letters",
+        sa.Column("place", sa.Integer, primary_key=True),
+        sa.Column("destination", sa.Text, nullable=False),
+        sa.Column("recipient", sa.Text, nullable=False),
+        sa.Column("notice_id", sa.Text, nullable=False),
+        sa.Column("time", sa.BigInteger, nullable=False),
+        sa.Column("subject", sa.Text, nullable=False),
+        sa.Column("body", sa.Text, nullable=False),
+    )
+    op.create_index("letters_by_destination", "letters", ["destination", "place"])

@@ -1,0 +1,1 @@
+"""Tells people what happens to leases, by webhook and by e-mail."""

@@ -1,0 +1,51 @@
+"""Posts a notice, signed as Standard Webhooks 1.0 says."""
+
+import base64
+import hmac
+import re
+from functools import partial
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+
+from haizea_rm import __version__
+from haizea_rm.daemon.notices.attempts import Setback, within
+from haizea_rm.formats.notice_config import Webhook
+from haizea_rm.store.letters import Letter
+
+# These refuse the notice itself. Others, such as 401 and 404, end when someone mends the receiver.
+_REFUSALS = (
+    HTTPStatus.BAD_REQUEST,
+    HTTPStatus.GONE,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    HTTPStatus.UNSUPPORTED_MEDIA_TYPE,
+    HTTPStatus.UNPROCESSABLE_ENTITY,
+)
+
+
+def post(hook: Webhook, letter: Letter, now: int) -> Setback | None:
+    connect = partial(HTTPSConnection, context=hook.trust) if hook.trust else HTTPConnection
+    client = connect(hook.url.netloc, timeout=hook.timeout)
+    return within(hook.timeout, client, partial(_talk, client, hook, letter, now))
+
+
+def _talk(client: HTTPConnection, hook: Webhook, letter: Letter, now: int) -> Setback | None:
+    signature = hmac.digest(hook.key, f"{letter.notice_id}.{now}.{letter.body}".encode(), "sha256")
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": f"haizea/{__version__}",
+        "webhook-id": letter.notice_id,
+        "webhook-timestamp": str(now),
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+    target = (hook.url.path or "/") + (hook.url.query and f"?{hook.url.query}")
+    try:
+        client.request("POST", target, letter.body.encode(), headers)
+        # http.client bounds the headers and follows no redirect. The body is never read.
+        with client.getresponse() as response:
+            status, wait = response.status, response.getheader("Retry-After", "")
+    except HTTPException as error:  # its text may quote the URL
+        raise ConnectionError(f"no valid HTTP answer ({type(error).__name__})") from None
+    if HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
+        return None
+    seconds = int(wait) if re.fullmatch(r"[0-9]{1,9}", wait) else 0
+    return Setback(f"HTTP status {status}", final=status in _REFUSALS, wait=seconds)

@@ -1,0 +1,58 @@
+"""Notices that wait to be delivered. `Store.save` adds them, with the change that causes them."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from haizea_rm.store.schema import letters as _letters
+from haizea_rm.store.transactions import transaction
+
+
+class Letter(NamedTuple):
+    """One notice, for one recipient."""
+
+    destination: str
+    recipient: str  # empty for a webhook
+    notice_id: str
+    time: int
+    subject: str  # what the log calls it
+    body: str  # JSON
+
+
+_OF_DESTINATION = _letters.c.destination == bindparam("destination")
+_FIRST = (
+    select(_letters)
+    .where(_OF_DESTINATION, _letters.c.recipient.not_in(bindparam("skipped", expanding=True)))
+    .order_by(_letters.c.place)
+    .limit(1)
+)
+_REMOVE = _letters.delete().filter_by(place=bindparam("place"), notice_id=bindparam("notice_id"))
+
+
+class Letters:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def first(self, destination: str, skipped: Collection[str] = ()) -> tuple[int, Letter] | None:
+        """The oldest that is not for a `skipped` recipient, after its place in line."""
+        with transaction(self._connection, "read") as connection:
+            row = connection.execute(_FIRST, {"destination": destination, "skipped": list(skipped)}).first()
+        return (row[0], Letter(*row[1:])) if row else None
+
+    def remove(self, place: int, letter: Letter) -> None:
+        """If it is gone already, another may have its place, and stays."""
+        with transaction(self._connection, "written") as connection:
+            connection.execute(_REMOVE, {"place": place, "notice_id": letter.notice_id})
+
+    def trim(self, destination: str, kept: int) -> int:
+        """Drops all but the newest, and says how many."""
+        places = select(_letters.c.place).where(_OF_DESTINATION).order_by(_letters.c.place.desc())
+        last = places.offset(kept).limit(1).correlate(None).scalar_subquery()
+        with transaction(self._connection, "written") as connection:
+            excess = _letters.delete().where(_OF_DESTINATION, _letters.c.place <= last)
+            return connection.execute(excess, {"destination": destination}).rowcount
+
+    def destinations(self) -> set[str]:
+        with transaction(self._connection, "read") as connection:
+            return set(connection.scalars(select(_letters.c.destination).distinct()))
