@@ -32,6 +32,10 @@ def hosts_of(placement: Placement) -> HostSet:
     return hosts
 
 
+def only_on(placement: Placement, hosts: HostSet) -> Placement:
+    return tuple([share._replace(hosts=share.hosts & hosts) for share in placement if share.hosts & hosts])
+
+
 def vms_of(placement: Placement) -> tuple[Vm, ...]:
     seats = [
         (role, host)

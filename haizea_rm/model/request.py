@@ -59,6 +59,10 @@ class Request(NamedTuple):
     max_nodes: int | None = None  # its owner's quota of VMs at any one time, as it was at booking
 
     @property
+    def fixed_start(self) -> int | None:
+        return None if self.deadline else self.start
+
+    @property
     def numnodes(self) -> int:
         return sum([role.count for role in self.roles])
 

@@ -6,6 +6,7 @@ from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Slot
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.model.states import UNDER_WAY
+from haizea_rm.scheduler import quota
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.repository import Delivery
@@ -30,6 +31,7 @@ class QueueWalk:
         self._timing = ledger.timing
         self._repository = ledger.repository
         self._deliveries: list[Delivery] = []
+        self._at_quota: set[tuple[str, int, int]] = set()
         self._unplanned: list[Waiter] = []
 
     @property
@@ -62,11 +64,11 @@ class QueueWalk:
                 if self.unfinished:
                     return
             elif plans:
-                if waiter.possible:
+                if waiter.possible and not self._over_quota(waiter):
                     plans -= 1
                     self._unplanned.append(waiter)
             elif not may_overtake:
-                closed = waiter.possible
+                closed = waiter.possible and not self._over_quota(waiter)
 
     def make_plans(self) -> None:
         if not self._unplanned:
@@ -75,18 +77,19 @@ class QueueWalk:
         # Hosts that are idle now are left for whatever can use them until the plan begins.
         busy = ~draft.room_at(draft.now).open
         for waiter in self._unplanned:
-            shortest = (waiter.at_home if waiter.may_stay else waiter.anywhere).shortest
             since = draft.now + 1
             if self._needs_image(waiter):
                 since = self._repository.free_at(draft.now) + self._repository.seconds_for_one_host(
                     waiter.lease.request
                 )
-            for begin in draft.openings(waiter.need, since, shortest):
+            for begin in draft.openings(waiter.need, since, waiter.lengths.shortest):
                 if self._place(draft, waiter, begin, busy, planned=True):
                     break
         self._unplanned.clear()
 
     def _start(self, waiter: Waiter, room: Room) -> bool:
+        if self._over_quota(waiter):
+            return False
         if self._repository.enabled and self._needs_image(waiter):
             started = self._start_after_transfer(waiter, room)
         elif started := room.may_seat(waiter.need):
@@ -94,6 +97,19 @@ class QueueWalk:
             started = self._place(self.draft, waiter, self.draft.now, 0, planned=False)
         self.gains += started
         return started
+
+    def _over_quota(self, waiter: Waiter) -> bool:
+        """Such a lease is passed over, and keeps nobody waiting."""
+        lease, now = waiter.lease, self.draft.now
+        if lease.request.max_nodes is None:
+            return False
+        until = now + waiter.anywhere.whole
+        if self._needs_image(waiter):
+            until += self._repository.worst_case(lease, now).seconds
+        key = lease.request.owner, lease.request.max_nodes - quota.nodes(lease), until
+        if key not in self._at_quota and quota.in_the_way(self.draft, lease, now, until):
+            self._at_quota.add(key)
+        return key in self._at_quota
 
     def _needs_image(self, waiter: Waiter) -> bool:
         return not waiter.lease.vms and self._repository.serves(waiter.lease.request)
@@ -130,6 +146,11 @@ class QueueWalk:
         draft = self.draft
         hold = draft.hold_of(waiter.lease.id)
         if hold and hold.slot.cut and hold.end > draft.now and draft.room_at(hold.end).may_seat(waiter.need):
+            lease = waiter.lease
+            if quota.in_the_way(
+                draft, lease, hold.slot.stop, hold.slot.start + lease.request.duration - lease.worked
+            ):
+                return
             self.make_plans()
             self.gains += stretch(draft, self._timing, hold, waiter.need, limit)
 

@@ -4,7 +4,7 @@ _HOLDS_PER_SEARCH = 6000
 
 
 class Budget:
-    """Counted in shared holds looked at rather than in seconds, so that the same input gives the same answer."""
+    """Counted in holds looked at, not in seconds, so that the same input gives the same answer."""
 
     def __init__(self) -> None:
         self.renew()

@@ -1,6 +1,6 @@
 """The scheduler: events in, changes and actions out. It reads no clock and does no I/O."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 
@@ -10,30 +10,35 @@ from haizea_rm.model.events import (
     ActionDone,
     ActionFailed,
     Cancel,
+    Confirm,
     Event,
     HostsChanged,
     ImagesFound,
     Outcome,
     QueuePass,
     Submit,
+    SubmitSeries,
     Tick,
     TransferEnded,
+    Update,
     VmEnded,
 )
 from haizea_rm.model.hosts import Host, HostSet
-from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.request import LeaseType, Request
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.settings import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, WAITING, State
-from haizea_rm.model.verdict import Verdict
-from haizea_rm.scheduler import lifecycle, promises, recovery, staging, wording
-from haizea_rm.scheduler.admission import admit
+from haizea_rm.model.verdict import Availability, Verdict
+from haizea_rm.scheduler import booking, clock, lifecycle, promises, recovery, staging
+from haizea_rm.scheduler.availability import availability
 from haizea_rm.scheduler.backfill import QueueWalk
+from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.forecast import Forecast
 from haizea_rm.scheduler.host_changes import change_hosts
 from haizea_rm.scheduler.ledger import Ledger
-from haizea_rm.scheduler.packing import fits_idle_site
-from haizea_rm.scheduler.refusal import refusal
+from haizea_rm.scheduler.refusal import Refusal
+from haizea_rm.scheduler.search import Search
+from haizea_rm.scheduler.updating import update
 
 
 class Scheduler:
@@ -61,10 +66,9 @@ class Scheduler:
     @property
     def next_wake(self) -> int | None:
         """When to send a Tick."""
-        wake, repository = self.ledger.timers.first(), self.ledger.repository
-        if repository.enabled and (start := repository.next_start()) is not None:
-            return start if wake is None else min(start, wake)
-        return wake
+        ledger = self.ledger
+        times = ledger.timers.first(), ledger.lapses.first(), ledger.repository.next_start()
+        return min([time for time in times if time is not None], default=None)
 
     @property
     def wants_pass(self) -> bool:
@@ -87,21 +91,38 @@ class Scheduler:
         return self.ledger.table.next_beginning(after)
 
     def hosts_due(self, after: int, until: int) -> HostSet:
-        """The hosts of the slots that begin in that time, `until` included."""
+        """The hosts on which VMs are to start in that time, `until` included."""
         holds = self.ledger.table.beginning(after + 1, until + 1)
-        return reduce(or_, (hold.hosts for hold in holds), 0)
+        return reduce(or_, (hold.hosts for hold in holds if not hold.lease.request.hosts), 0)
 
     def unconfirmed_actions(self) -> list[Action]:
         return [lifecycle.unconfirmed(lease) for lease in self.ledger.in_flight.values()]
 
     def check(self, request: Request, now: int) -> Verdict:
         ledger = self._at(now)
-        lease = Lease(0, request, now)
-        if request.type is LeaseType.BEST_EFFORT:
-            fits = fits_idle_site(ledger.site, ledger.site.need(request))
-        else:
-            fits = admit(ledger, lease) is not None
-        return Verdict(True) if fits else refusal(ledger, lease)
+        return _verdict(lambda: booking.plan(Search(ledger), booking.new_lease(ledger, 0, request)))
+
+    def check_series(self, requests: Sequence[Request], now: int) -> Verdict:
+        ledger = self._at(now)
+        return _verdict(
+            lambda: booking.plan_series(ledger, self._series(max(self.leases, default=0) + 1, requests))
+        )
+
+    def earliest_start(self, request: Request, now: int) -> int | None:
+        """The start that a promise would get; for a reservation, if it were booked as `earliest`."""
+        ledger = self._at(now)
+        try:
+            hold = self._plan(
+                booking.new_lease(ledger, 0, request), request.type is LeaseType.RESERVATION
+            ).hold_of(0)
+        except Refusal:
+            return None
+        return hold.slot.start if hold else None
+
+    def availability(
+        self, role: Role, begin: int, end: int, step: int | None, now: int
+    ) -> list[Availability]:
+        return availability(self._at(now), role, begin, end, step)
 
     def forecast(self, now: int) -> Forecast:
         return Forecast(self._at(now))
@@ -109,46 +130,63 @@ class Scheduler:
     def handle(self, event: Event, now: int) -> Outcome:
         """Raises a HaizeaError only before it has changed anything."""
         ledger = self._at(now)
-        match event:
-            case ActionDone(action):
-                self._confirm(action)
-            case QueuePass():
-                self._tick()
-                self._pass()
-            case Tick():
-                self._tick()
-            case Submit(lease_id, request):
-                self._submit(Lease(lease_id, request, now))
-            case VmEnded(lease_id, vm_id, crash):
-                self._end_vms(self._lease(lease_id), vm_id, crash)
-            case Cancel(lease_id):
-                self._cancel(self._lease(lease_id))
-            case ActionFailed(action, cause, failed):
-                if lease := self._awaiting(action):
-                    recovery.action_failed(ledger, lease, action, cause, failed)
-            case TransferEnded(transfer, failure):
-                staging.transfer_ended(ledger, transfer, failure)
-            case ImagesFound(host_id, images):
-                ledger.repository.found(host_id, images)
-            case HostsChanged(hosts):
-                change_hosts(ledger, hosts)
+        try:
+            self._dispatch(event)
+        except Refusal as refused:
+            raise refused.error from None
         if ledger.repository.enabled:
             staging.keep_going(ledger)
         outcome, ledger.outcome = ledger.outcome, Outcome()
         return outcome
 
     def _at(self, now: int) -> Ledger:
+        self.ledger.budget.renew()
+        clock.set_time(self.ledger, now)
+        return self.ledger
+
+    def _dispatch(self, event: Event) -> None:
         ledger = self.ledger
-        ledger.budget.renew()
-        step_back, ledger.now = ledger.now - now, now
-        if step_back > 0:
-            for hold in list(ledger.table.holds.values()):
-                if hold.lease.vms:
-                    hold.lease.since = min(hold.lease.since, now)
-                    hold.lease.slot = _stepped_back(hold.lease, hold.slot, step_back, now)
-                    ledger.record(hold.lease)
-            ledger.stirred = True
-        return ledger
+        match event:
+            case ActionDone(action):
+                self._action_done(action)
+            case QueuePass():
+                self._pass()
+            case Tick():
+                clock.tick(ledger)
+            case Submit(lease_id, request, earliest):
+                lease = booking.new_lease(ledger, lease_id, request)
+                booking.accept(ledger, [lease], self._plan(lease, earliest))
+            case VmEnded(lease_id, vm_id, crash):
+                self._end_vms(self._lease(lease_id), vm_id, crash)
+            case SubmitSeries(lease_id, requests):
+                leases = self._series(lease_id, requests)
+                booking.accept(ledger, leases, booking.plan_series(ledger, leases))
+            case Update(lease_id, request):
+                update(ledger, self._lease(lease_id), request)
+            case Confirm(lease_id):
+                self._confirm(self._lease(lease_id))
+            case Cancel(lease_id):
+                self._cancel(self._lease(lease_id))
+            case ActionFailed(action, cause, failed):
+                if awaiting := self._awaiting(action):
+                    recovery.action_failed(ledger, awaiting, action, cause, failed)
+            case TransferEnded(transfer, failure):
+                staging.transfer_ended(ledger, transfer, failure)
+            case ImagesFound(host_id, images):
+                ledger.repository.found(host_id, images)
+            case HostsChanged(hosts):
+                change_hosts(ledger, hosts)
+
+    def _plan(self, lease: Lease, earliest: bool) -> Draft:
+        if earliest:
+            return booking.plan_earliest(self.ledger, lease)
+        return booking.plan(Search(self.ledger), lease)
+
+    def _series(self, first_id: int, requests: Sequence[Request]) -> list[Lease]:
+        return [
+            booking.new_lease(self.ledger, lease_id, request._replace(series=first_id))
+            for lease_id, request in enumerate(requests, first_id)
+        ]
 
     def _lease(self, lease_id: int) -> Lease:
         if lease_id not in self.leases:
@@ -164,39 +202,29 @@ class Scheduler:
             return lease if not set(action.vms).isdisjoint(lease.leaving) else None
         return lease if lease.action is action.kind and lease.serial == action.serial else None
 
-    def _confirm(self, action: Action) -> None:
+    def _action_done(self, action: Action) -> None:
         lease = self._awaiting(action)
         if lease and action.kind is ActionKind.STOP and lease.state is State.READY:
             recovery.try_elsewhere(self.ledger, lease)
         elif lease:
             lifecycle.action_done(self.ledger, lease, action)
 
-    def _submit(self, lease: Lease) -> None:
-        ledger, request = self.ledger, lease.request
-        what = f"{request.type.value}, {wording.counted(request.numnodes, 'VM')} for {request.duration} s"
-        lease.become(State.PENDING, ledger.now)
-        if request.type is LeaseType.BEST_EFFORT:
-            if not fits_idle_site(ledger.site, ledger.site.need(request)):
-                raise ConflictError(refusal(ledger, lease).reason)
-            lease.become(State.QUEUED, ledger.now)
-            ledger.record(lease, f"queued: {what}")
-        else:
-            draft = admit(ledger, lease)
-            if draft is None:
-                raise ConflictError(refusal(ledger, lease).reason)
-            lease.become(State.SCHEDULED, ledger.now)
-            lifecycle.apply(ledger, draft)
-            start = ledger.table.holds[lease.id].slot.start
-            ledger.outcome.decisions.insert(0, (lease.id, f"accepted: {what} from {ledger.show_time(start)}"))
-        ledger.stirred = True
+    def _confirm(self, lease: Lease) -> None:
+        if lease.finished:
+            raise _already_finished(lease)
+        if lease.lapses is not None:
+            lease.lapses = None
+            self.ledger.record(lease, "confirmed")
 
     def _cancel(self, lease: Lease) -> None:
         if not lease.finished:
             lifecycle.finish(self.ledger, lease, State.CANCELLED, "cancelled on request")
         elif lease.state is not State.CANCELLED:
-            raise ConflictError(f"lease {lease.id} has already finished: it is {lease.state.label}")
+            raise _already_finished(lease)
 
     def _end_vms(self, lease: Lease, vm_id: int | None, crash: str) -> None:
+        if lease.request.hosts:
+            raise ConflictError(f"lease {lease.id} is maintenance, and has no VMs: to end it, cancel it")
         if vm_id is not None and not 1 <= vm_id <= lease.request.numnodes:
             raise NotFoundError(f"lease {lease.id} has no VM {vm_id}")
         if lease.state in (State.QUEUED, *ABOUT_TO_BEGIN) or (lease.state is State.READY and not crash):
@@ -204,22 +232,12 @@ class Scheduler:
         if not lease.finished:
             recovery.end_vms(self.ledger, lease, vm_id, crash)
 
-    def _tick(self) -> None:
-        ledger = self.ledger
-        while due := [ledger.leases[lease_id] for lease_id in ledger.timers.pop_due(ledger.now)]:
-            # Ends first: a beginning must see which VMs are still to leave.
-            for lease in due:
-                if lease.state not in ABOUT_TO_BEGIN:
-                    lifecycle.advance(ledger, lease)
-            for lease in due:
-                if lease.state in ABOUT_TO_BEGIN and lease.slot and lease.slot.begin <= ledger.now:
-                    promises.begin(ledger, lease, lease.slot)
-
     def _pass(self) -> None:
         ledger = self.ledger
-        if ledger.freed:
+        clock.tick(ledger)
+        if ledger.freed and ledger.troubled:
             promises.heal(ledger)
-            self._tick()
+            clock.tick(ledger)
         walk = QueueWalk(ledger)
         walk.walk()
         if walk.gains:
@@ -227,10 +245,13 @@ class Scheduler:
         ledger.stirred, ledger.freed = walk.unfinished, False
 
 
-def _stepped_back(lease: Lease, slot: Slot, seconds: int, now: int) -> Slot:
-    """A slot in use, after the clock was set back: a reservation keeps its end, other work its duration."""
-    if lease.request.type is LeaseType.RESERVATION and not lease.finished:
-        start = min(slot.start, now) if lease.state is State.ACTIVE else slot.start
-        return slot._replace(begin=min(slot.begin, now), start=start)
-    begin, start, stop, end = (time - seconds for time in slot[:4])
-    return Slot(begin, start, stop, end, slot.placement, slot.cut, max(slot.granted - seconds, 0))
+def _verdict(plan: Callable[[], Draft]) -> Verdict:
+    try:
+        plan()
+    except Refusal as refused:
+        return refused.verdict
+    return Verdict(True)
+
+
+def _already_finished(lease: Lease) -> ConflictError:
+    return ConflictError(f"lease {lease.id} has already finished: it is {lease.state.label}")

@@ -109,8 +109,8 @@ class Draft:
             limit = self._outlooks[shape, since].reach(count, limit)
         return limit
 
-    def openings(self, need: Need, since: int, length: int) -> Iterator[int]:
-        """Times from which there are seats enough at every instant for so long, earliest first."""
+    def openings(self, need: Need, since: int, length: int, last: int = END_OF_TIME) -> Iterator[int]:
+        """Times up to `last` from which there are seats enough at every instant for so long, in order."""
         candidates: deque[int] = deque()
         tried, not_before = 0, since
         for time, room in self.timeline(since):
@@ -120,10 +120,12 @@ class Draft:
                     tried += 1
                     if tried >= _PATIENCE:
                         not_before = candidate + (candidate - since) // 8
-            if room.may_seat(need):
-                candidates.append(time)
-            else:
+            if not room.may_seat(need):
                 candidates.clear()
+            elif time <= last:
+                candidates.append(time)
+            if time > last and not candidates:
+                return
 
     def _forget(self) -> None:
         self._instants.clear()

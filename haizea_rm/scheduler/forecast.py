@@ -4,7 +4,7 @@ from functools import cached_property
 
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.states import WAITING
-from haizea_rm.scheduler import wording
+from haizea_rm.scheduler import quota, wording
 from haizea_rm.scheduler.backfill import QueueWalk
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
@@ -70,18 +70,18 @@ class Forecast:
         if not waiter.possible:
             impossible = wording.why_impossible(ledger.site, lease.request) if waiter.may_move else ""
             return f"waiting for hosts: {impossible or 'those that hold its saved VMs are not up'}"
-        short = [
-            wording.shortage(ledger.site, role, count, self._room, "busy")
-            for role, (shape, count) in zip(lease.request.roles, waiter.need, strict=True)
-            if self._room.seats(shape) < count
-        ]
-        if short:
+        lengths = waiter.lengths
+        if own := quota.in_the_way(self._draft, lease, ledger.now, ledger.now + lengths.whole):
+            others = wording.leases(sorted(hold.lease.id for hold in own))
+            return (
+                f"waiting for its owner's quota: max_nodes is {lease.request.max_nodes}, shared with {others}"
+            )
+        if short := wording.shortages(ledger.site, lease.request, waiter.need, self._room, "busy"):
             return f"waiting for hosts: {'; '.join(short)}"
         if waiter.may_stay and self._room.lacking(ledger.site.usage(lease.request, waiter.saved_at)):
             return "waiting for the hosts that hold its saved VMs"
         if not lease.vms and ledger.repository.in_flight and ledger.repository.serves(lease.request):
             return "waiting for its turn to have its image sent"
-        lengths = waiter.at_home if waiter.may_stay else waiter.anywhere
         reach = self._draft.reach(waiter.need, ledger.now, ledger.now + lengths.shortest)
         if reach < ledger.now + lengths.shortest:
             next_up = [

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 
 from haizea_rm.model.hosts import Host, HostSet, HostState, first_hosts, host_ids, host_set
+from haizea_rm.model.notices import Notice
+from haizea_rm.model.placement import only_on
 from haizea_rm.model.request import LeaseType
-from haizea_rm.model.states import State
-from haizea_rm.scheduler import lifecycle, recovery, wording
-from haizea_rm.scheduler.admission import rehouse
+from haizea_rm.model.states import ABOUT_TO_BEGIN, State
+from haizea_rm.scheduler import lifecycle, promises, recovery, wording
 from haizea_rm.scheduler.ledger import GRACE, Ledger
 from haizea_rm.scheduler.seating import claim
 from haizea_rm.scheduler.slot_table import Hold
@@ -28,23 +29,34 @@ def change_hosts(ledger: Ledger, hosts: Iterable[Host]) -> None:
             culprits = fatal & host_set(host for vm in lost for host in (vm.host, vm.source))
             recovery.lose_vms(ledger, lease, lost, _what_happened(culprits, before, after))
 
-    touched = [
+    altered = host_set(
+        host_id
+        for host_id in host_ids(changed)
+        if host_id not in after or _equipment(after[host_id]) != _equipment(before[host_id])
+    )
+    unbegun = [
         hold
         for hold in ledger.table.holds.values()
-        if hold.hosts & changed and not hold.lease.vms + hold.lease.leaving
+        if hold.hosts & changed and hold.lease.state in ABOUT_TO_BEGIN
     ]
+    touched = [hold for hold in unbegun if not hold.lease.request.hosts]
     touched.sort(key=lambda hold: (hold.lease.request.type is LeaseType.BEST_EFFORT, hold.lease.id))
     for hold in touched:
         ledger.table.lift(hold.lease.id)
-    displaced = [hold for hold in touched if not _keep(ledger, hold)]
+    displaced = [hold for hold in touched if hold.lease.at_risk or not _keep(ledger, hold)]
+    newly = {hold.lease.id: hold.lease for hold in displaced if not hold.lease.at_risk}
     for hold in displaced:
-        _displace(ledger, hold, _what_happened(hold.hosts & changed, before, after))
-    for hold in displaced:
-        if hold.lease.at_risk and (draft := rehouse(ledger, hold.lease, hold.slot)):
-            lifecycle.apply(ledger, draft)
-        elif hold.lease.at_risk:
-            ledger.outcome.decisions.append((hold.lease.id, f"at risk: {hold.lease.reason}"))
+        _displace(ledger, hold, altered, _what_happened(hold.hosts & changed, before, after))
+    promises.heal(ledger, newly)
+    for lease in newly.values():
+        if lease.at_risk:
+            ledger.notify(lease, Notice.AT_RISK)
+            ledger.record(lease, f"at risk: {lease.reason}")
     ledger.retry_troubled()
+
+
+def _equipment(host: Host) -> object:
+    return host.capacity, host.tags
 
 
 def _keep(ledger: Ledger, hold: Hold) -> bool:
@@ -58,16 +70,18 @@ def _keep(ledger: Ledger, hold: Hold) -> bool:
     return kept
 
 
-def _displace(ledger: Ledger, hold: Hold, cause: str) -> None:
+def _displace(ledger: Ledger, hold: Hold, altered: HostSet, cause: str) -> None:
+    """A promise keeps its claim on the hosts that it had, so that nothing takes them while one is away."""
     lease = hold.lease
     if lease.request.type is LeaseType.BEST_EFFORT:
         lifecycle.requeue(ledger, lease, cause)
         return
     if lease.state is State.PREPARING:
         lease.become(State.SCHEDULED, ledger.now)
-    lease.slot, lease.at_risk = hold.slot._replace(placement=()), True
-    impossible = wording.why_impossible(ledger.site, lease.request)
-    lease.reason = f"{cause}, and {impossible or 'no other hosts were free'}"
+    if not lease.at_risk:
+        impossible = wording.why_impossible(ledger.site, lease.request)
+        lease.reason = f"{cause}, and {impossible or 'no other hosts were free'}"
+    lease.slot, lease.at_risk = hold.slot._replace(placement=only_on(hold.slot.placement, ~altered)), True
     ledger.record(lease)
 
 

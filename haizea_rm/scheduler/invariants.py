@@ -47,6 +47,8 @@ def _overbookings(ledger: Ledger) -> Iterator[str]:
         if slot := lease.slot:
             for vm in vms_of(slot.placement):
                 size = lease.request.roles[vm.role].size
+                if lease.request.hosts and vm.host in ledger.site.hosts:
+                    size = ledger.site.hosts[vm.host].capacity
                 planned[vm.host].append((max(slot.begin, ledger.now), slot.end, size))
                 if lease.state not in ABOUT_TO_BEGIN:
                     present[vm.host] += _amounts(size)
@@ -83,17 +85,19 @@ def _lease_faults(ledger: Ledger, lease: Lease) -> Iterator[str]:
             yield f"is {lease.state.label} without a slot"
     elif lease.state in ABOUT_TO_BEGIN:
         yield from _promise_faults(ledger, lease, lease.slot)
-    elif lease.state in UNDER_WAY:
+    elif lease.state in UNDER_WAY and not lease.request.hosts:
         yield from _run_faults(ledger, lease, lease.slot)
 
 
 def _promise_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
     request, vms = lease.request, vms_of(slot.placement)
-    if request.start is not None and slot.stop != request.start + request.duration:
+    if request.fixed_start is not None and slot.stop != request.fixed_start + request.duration:
         yield "is not promised the time that it asked for"
-    if not vms:
-        if not lease.reason:
-            yield "has no hosts and no reason"
+    if request.deadline and not (request.start or 0) <= slot.start <= slot.stop <= request.deadline:
+        yield "is planned outside its window"
+    if lease.at_risk and not lease.reason:
+        yield "is at risk for no reason"
+    if lease.at_risk or request.hosts:
         return
     if Counter(vm.role for vm in vms) != Counter(
         {index: role.count for index, role in enumerate(request.roles)}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from haizea_rm.model.events import Outcome
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.notices import Notice
 from haizea_rm.model.settings import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
 from haizea_rm.scheduler.budget import Budget
@@ -41,12 +42,13 @@ class Ledger:
         self.site = Site(hosts)
         self.table = SlotTable()
         self.timers = Timers()
+        self.lapses = Timers()
         self.budget = Budget()
         self.line: list[Waiter] = []  # in the order of arrival
         self.preemptible: dict[int, Lease] = {}  # those that hold hosts, and could give them up
         self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
         self.stuck: dict[int, str] = {}  # why their VMs could not be removed at the last try
-        self.troubled: dict[int, Lease] = {}  # they have no hosts, or cannot begin on them yet
+        self.troubled: dict[int, Lease] = {}  # they are short of hosts, or cannot begin on them yet
         self.stirred = True  # something happened that may let waiting work start
         self.freed = True  # and it may let a promise at risk find hosts
         for lease in self.leases.values():
@@ -80,6 +82,16 @@ class Ledger:
             self.leases.pop(lease.id, None)
         self._index(lease)
 
+    def notify(self, lease: Lease, notice: Notice) -> None:
+        self.outcome.notices.append((lease.id, notice))
+
+    def warning_time(self, lease: Lease) -> int | None:
+        """Once for each end that it is given. A lease no longer than the warning gets none."""
+        slot, warning = lease.slot, self.policy.warning
+        if not (slot and 0 < warning < lease.request.duration and lease.state is State.ACTIVE):
+            return None
+        return None if slot.cut or lease.warned == slot.stop else slot.stop - warning
+
     def overdue(self, by: int = 0) -> list[Hold]:
         """Holds that ended at least so long ago, whose VMs are not known to be gone."""
         holds, latest = self.table.holds, self.now - by
@@ -94,7 +106,7 @@ class Ledger:
 
     def _index(self, lease: Lease) -> None:
         lease_id, slot, state = lease.id, lease.slot, lease.state
-        promised = state is State.SCHEDULED
+        promised = state is State.SCHEDULED and not (lease.at_risk or lease.request.hosts)
         hold = self.table.holds.get(lease_id)
         if slot is None:
             self.table.lift(lease_id)
@@ -102,7 +114,7 @@ class Ledger:
             self.table.put(make_hold(self.site, lease, slot, movable=promised))
 
         position = bisect_left(self.line, lease_id, key=_lease_id)
-        in_line = position < len(self.line) and self.line[position].lease is lease
+        in_line = position < len(self.line) and self.line[position].lease.id == lease_id
         if state in WAITING or (slot and slot.cut and state in UNDER_WAY):
             waiter = Waiter(lease, self.site, self.timing, self.policy.migration)
             self.line[position : position + in_line] = [waiter]
@@ -115,6 +127,7 @@ class Ledger:
         if self.repository.enabled:
             self.repository.index(lease)
         self.timers.set(lease_id, self._wake_time(lease))
+        self.lapses.set(lease_id, lease.lapses)
 
     def _wake_time(self, lease: Lease) -> int | None:
         slot = lease.slot
@@ -122,7 +135,8 @@ class Ledger:
             return None
         match lease.state:
             case State.ACTIVE:
-                return slot.stop
+                warning = self.warning_time(lease)
+                return slot.stop if warning is None else warning
             case State.READY | State.RESUMED_READY:
                 return slot.start
             case State.SCHEDULED | State.PREPARING if lease.reason:

@@ -6,6 +6,7 @@ released only when the driver has confirmed that its VMs are saved or gone.
 
 from haizea_rm.model.actions import Action, ActionKind
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.notices import Notice
 from haizea_rm.model.placement import Vm, moved_to, placement_of, vms_of
 from haizea_rm.model.request import LeaseType, OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
@@ -16,9 +17,9 @@ from haizea_rm.scheduler.seating import claim
 from haizea_rm.scheduler.slot_table import Hold, make_hold
 from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES
 
-_TIME_WRITTEN_OFF = (
-    60  # seconds of a late start that best-effort work loses, rather than be preempted for them
-)
+# Seconds of a late start that best-effort work loses, rather than be preempted for them.
+_TIME_WRITTEN_OFF = 60
+_ENDINGS = {State.DONE: Notice.ENDED, State.CANCELLED: Notice.CANCELLED, State.FAIL: Notice.FAILED}
 
 
 def apply(ledger: Ledger, draft: Draft) -> None:
@@ -26,7 +27,7 @@ def apply(ledger: Ledger, draft: Draft) -> None:
     for lease_id, hold in draft.changes.items():
         if hold is None:
             requeue(ledger, ledger.leases[lease_id], "it gave way to a promise before it began")
-        elif not hold.planned and hold.slot != hold.lease.slot:
+        elif not hold.planned and (hold.slot != hold.lease.slot or (hold.movable and hold.lease.at_risk)):
             _take(ledger, hold)
 
 
@@ -39,10 +40,12 @@ def prepare(ledger: Ledger, lease: Lease) -> None:
 
 def boot(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     lease.become(State.READY, ledger.now)
+    if lease.request.hosts:
+        advance(ledger, lease)  # maintenance has nothing to start
+        return
     lease.vms = vms_of(slot.placement)
-    ledger.stirred |= (
-        slot.cut and lease.staged
-    )  # while it was Preparing, it may have become free to run longer
+    if slot.cut and lease.staged:
+        ledger.stirred = True  # while it was Preparing, it may have become free to run longer
     lease.staged = False
     until = f"{'to be preempted at' if slot.cut else 'until'} {ledger.show_time(slot.stop)}"
     act(ledger, lease, ActionKind.START, f"starting {wording.counted(len(lease.vms), 'VM')}, {until}")
@@ -66,6 +69,7 @@ def finish(ledger: Ledger, lease: Lease, state: State, reason: str = "") -> None
     lease.become(state, ledger.now)
     lease.ended, lease.at_risk, lease.lapses = ledger.now, False, None
     lease.reason = reason or lease.reason
+    ledger.notify(lease, _ENDINGS[state])
     _vacate(ledger, lease, f"{state.label.lower()}{f': {reason}' if reason else ''}")
 
 
@@ -75,6 +79,8 @@ def requeue(ledger: Ledger, lease: Lease, cause: str) -> None:
     lease.worked = 0
     lease.become(State.QUEUED, ledger.now)
     lease.reason = f"requeued: {cause}"
+    if lease.vms:
+        ledger.notify(lease, Notice.REQUEUED)
     _vacate(ledger, lease, lease.reason)
 
 
@@ -104,6 +110,7 @@ def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
             lease.past += (Phase(PhaseKind.SUSPEND, min(lease.since, now), now, lease.vms),)
             lease.become(State.SUSPENDED_PENDING, now)
             lease.become(State.SUSPENDED_QUEUED, now)
+            ledger.notify(lease, Notice.SUSPENDED)
             _release(ledger, lease, lease.leaving, "suspended")
         case ActionKind.MIGRATE:
             lease.vms = tuple([vm._replace(source=0) for vm in lease.vms])
@@ -141,35 +148,46 @@ def _take(ledger: Ledger, hold: Hold) -> None:
             boot(ledger, lease, slot)
     elif lease.state is State.SUSPENDED_QUEUED:
         _bring_back(ledger, lease, slot)
-    elif before is None and not hold.movable:
-        prepare(ledger, lease)
-    elif before is None:
-        ledger.record(lease)
-    elif hold.movable:
-        if lease.state is State.PREPARING:
-            lease.become(State.SCHEDULED, now)
-        lease.at_risk = False
-        if lease.request.start is None or slot.start <= lease.request.start + GRACE:
-            lease.reason = ""  # else it stays, to explain the late start
-        ledger.record(lease, "moved to other hosts")
-        ledger.timers.set(lease.id, slot.begin)
+    elif lease.request.type is not LeaseType.BEST_EFFORT:
+        _promise(ledger, hold, before)
     elif slot.cut:
         ledger.record(lease, f"will be preempted at {ledger.show_time(slot.stop)}")
     else:
         ledger.record(lease, f"no longer to be preempted; runs until {ledger.show_time(slot.stop)}")
 
 
+def _promise(ledger: Ledger, hold: Hold, before: Slot | None) -> None:
+    lease, slot, request = hold.lease, hold.slot, hold.lease.request
+    if lease.at_risk and not hold.movable and before and slot.begin == before.begin:
+        ledger.record(lease)  # it has only given up hosts
+        return
+    if lease.state is State.PREPARING:
+        lease.become(State.SCHEDULED, ledger.now)
+    lease.at_risk = False
+    if request.fixed_start is None or slot.start <= request.fixed_start + GRACE:
+        lease.reason = ""  # else it stays, to explain the late start
+    if before is None:
+        ledger.record(lease)
+    else:
+        ledger.record(
+            lease, f"moved to {'other hosts' if slot.stop == before.stop else ledger.show_time(slot.start)}"
+        )
+    if not (hold.movable or request.hosts):
+        prepare(ledger, lease)
+    ledger.timers.set(lease.id, slot.begin)
+
+
 def _activate(ledger: Ledger, lease: Lease, slot: Slot) -> None:
-    now, late = ledger.now, ledger.now - slot.start
-    if late and lease.request.type is not LeaseType.RESERVATION:
+    now, request, late = ledger.now, lease.request, ledger.now - slot.start
+    if late and (request.start is None or slot.stop + late <= (request.deadline or 0)):
         _make_up_for_lateness(ledger, lease, slot)
     elif late and now >= slot.stop:
         finish(ledger, lease, State.FAIL, "its VMs did not start before its end")
         return
-    if lease.request.start is not None and now - lease.request.start > GRACE:
-        lease.reason = (
-            f"started {now - lease.request.start} s late: {lease.reason or 'its VMs were not up in time'}"
-        )
+    if request.fixed_start is not None and now - request.fixed_start > GRACE:
+        cause = lease.reason or "its VMs were not up in time"
+        lease.reason = f"started {now - request.fixed_start} s late: {cause}"
+    ledger.notify(lease, Notice.STARTED if lease.state is State.READY else Notice.RESUMED)
     lease.become(State.ACTIVE, now)
     if lease.started is None:
         lease.started = now

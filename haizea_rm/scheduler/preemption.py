@@ -11,7 +11,7 @@ from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.reshuffling import seat_promise
 from haizea_rm.scheduler.room import Room, shifted
-from haizea_rm.scheduler.seating import claim
+from haizea_rm.scheduler.seating import ANY_NUMBER, claim
 from haizea_rm.scheduler.site import Need, Shape
 from haizea_rm.scheduler.slot_table import Hold, make_hold
 from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES, stretch
@@ -75,10 +75,40 @@ def make_room(draft: Draft, timing: Timing, promise: Hold, need: Need) -> bool:
             break
     else:
         chosen, trial = victims, last_resort
-    for victim in sorted(chosen, key=lambda victim: (-victim.cost, victim.hold.lease.id)):
-        _give_back(trial, timing, victim.hold)
+    _give_back(trial, timing, chosen)
     draft.adopt(trial)
     return True
+
+
+def take_hosts(draft: Draft, timing: Timing, hold: Hold, since: int) -> list[Hold]:
+    """Like `claim`, but it may preempt. Returns the holds that cannot give way; if none, the draft has it."""
+    if claim(draft, hold, since, ANY_NUMBER):
+        return []
+    usage = draft.site.usage(hold.lease.request, hold.slot.placement)
+
+    def rivals(view: Draft, *, movable: bool) -> list[Hold]:
+        others = [other for other in view.overlapping(since, hold.end) if other.lease.id != hold.lease.id]
+        others = [other for other in others if other.hosts & hold.hosts and (movable or not other.movable)]
+        contested = view.room(others, hold.end).lacking(usage)
+        return [other for other in others if other.hosts & contested]
+
+    victims = possible_victims(timing, rivals(draft, movable=False), draft.now)
+    trial = cut_short(draft, timing, victims, since)
+    if fixed := rivals(trial, movable=False):
+        return fixed
+    displaced = sorted(
+        (other for other in rivals(trial, movable=True) if other.movable), key=lambda other: other.begin
+    )
+    for other in displaced:
+        trial.lift(other.lease.id)
+    trial.put(hold)
+    stranded = [
+        other for other in displaced if not make_room(trial, timing, other, draft.site.need_of(other.lease))
+    ]
+    if not stranded:
+        _give_back(trial, timing, victims)
+        draft.adopt(trial)
+    return stranded
 
 
 def _cost(timing: Timing, hold: Hold) -> int:
@@ -150,11 +180,13 @@ def _cheapest_cover(gains: list[tuple[Victim, int]], deficit: int) -> list[Victi
     return [victim for victim, _ in gains[:taken]] + list(best[max(best)][1])
 
 
-def _give_back(draft: Draft, timing: Timing, before: Hold) -> None:
-    cut = draft.hold_of(before.lease.id)
-    if cut is None:
-        claim(draft, before, max(before.begin, draft.now), BEST_EFFORT_MOVES)
-    elif stretch(draft, timing, cut, draft.site.need_of(before.lease), before.end):
-        longer = draft.hold_of(before.lease.id)
-        if longer and longer.end == before.end:
-            draft.put(before)
+def _give_back(draft: Draft, timing: Timing, victims: list[Victim]) -> None:
+    """Let each run for as long as it turns out that it can, the costliest first."""
+    for before, _, _ in sorted(victims, key=lambda victim: (-victim.cost, victim.hold.lease.id)):
+        cut = draft.hold_of(before.lease.id)
+        if cut is None:
+            claim(draft, before, max(before.begin, draft.now), BEST_EFFORT_MOVES)
+        elif stretch(draft, timing, cut, draft.site.need_of(before.lease), before.end):
+            longer = draft.hold_of(before.lease.id)
+            if longer and longer.end == before.end:
+                draft.put(before)

@@ -1,8 +1,10 @@
 """Beginning a slot on time, or as soon as VMs that linger, images and lost hosts allow."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.notices import Notice
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.scheduler import lifecycle, wording
@@ -18,10 +20,10 @@ def begin(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     held_up = bool(lingering) and now >= slot.begin + GRACE
     if request.type is LeaseType.BEST_EFFORT and (held_up or now >= slot.stop):
         lifecycle.requeue(ledger, lease, f"it could not begin: {cause}")
+    elif _can_move(lease, held_up, now - slot.begin) and (draft := rehouse(ledger, lease, slot)):
+        lifecycle.apply(ledger, draft)
     elif now >= slot.stop:
         lifecycle.finish(ledger, lease, State.FAIL, f"its time passed before it could start: {cause}")
-    elif (held_up or lease.at_risk) and (draft := rehouse(ledger, lease, slot)):
-        lifecycle.apply(ledger, draft)
     elif lease.at_risk:
         ledger.record(lease)
     elif lingering:
@@ -31,16 +33,23 @@ def begin(ledger: Ledger, lease: Lease, slot: Slot) -> None:
         lease.reason = "its image had not reached its hosts"
         ledger.record(lease, f"late: {lease.reason}")
     else:
-        late = request.start is not None and now + ledger.timing.overheads.boot > request.start + GRACE
+        late = request.fixed_start is not None and now + slot.start - slot.begin > request.fixed_start + GRACE
         lease.reason = cause if late else ""
         lifecycle.boot(ledger, lease, slot)
 
 
-def heal(ledger: Ledger) -> None:
+def heal(ledger: Ledger, unannounced: Container[int] = ()) -> None:
     """Look for hosts for the promises at risk; the first booked is the first served."""
     for _, lease in sorted(ledger.troubled.items()):
         if lease.slot and lease.at_risk and (draft := rehouse(ledger, lease, lease.slot)):
             lifecycle.apply(ledger, draft)
+            if lease.id not in unannounced:
+                ledger.notify(lease, Notice.HEALED)
+
+
+def _can_move(lease: Lease, held_up: bool, late: int) -> bool:
+    request = lease.request
+    return not request.hosts and (held_up or lease.at_risk or (request.deadline is not None and late > GRACE))
 
 
 def _lingering(ledger: Ledger, lease: Lease, slot: Slot) -> list[int]:

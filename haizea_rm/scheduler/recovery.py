@@ -60,7 +60,7 @@ def end_vms(ledger: Ledger, lease: Lease, vm_id: int | None, crash: str) -> None
         return
     if lease.state is State.READY:
         set_back(ledger, lease, cause, 0)
-    elif len(ended) < len(lease.vms):
+    elif len(ended) < len(lease.vms) and not (crash and _any_essential(lease, ended)):
         _carry_on_without(ledger, lease, ended, cause)
     elif crash:
         lifecycle.finish(ledger, lease, State.FAIL, cause)
@@ -81,12 +81,16 @@ def lose_vms(ledger: Ledger, lease: Lease, lost: tuple[Vm, ...], cause: str) -> 
         return
     if lease.state is State.READY or lease.action:
         set_back(ledger, lease, cause, 0)
-    elif len(lost) < len(lease.vms):
+    elif len(lost) < len(lease.vms) and not _any_essential(lease, lost):
         _carry_on_without(ledger, lease, lost, f"lost {len(lost)} of its {len(lease.vms)} VMs: {cause}")
     elif lease.request.type is LeaseType.BEST_EFFORT and lease.request.on_preempt is not OnPreempt.CANCEL:
         lifecycle.requeue(ledger, lease, cause)
     else:
         lifecycle.finish(ledger, lease, State.FAIL, cause)
+
+
+def _any_essential(lease: Lease, vms: tuple[Vm, ...]) -> bool:
+    return any(lease.request.roles[vm.role].essential for vm in vms)
 
 
 def _carry_on_without(ledger: Ledger, lease: Lease, ended: tuple[Vm, ...], cause: str) -> None:

@@ -1,119 +1,168 @@
 """Why a request does not fit, and what would."""
 
 from bisect import bisect_left
+from dataclasses import replace
 from itertools import takewhile
 
+from haizea_rm.model.errors import ConflictError, ForbiddenError, HaizeaError
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Role
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.model.verdict import Alternative, Verdict
-from haizea_rm.scheduler import wording
-from haizea_rm.scheduler.admission import admit, earliest_start, find_hosts
-from haizea_rm.scheduler.ledger import GRACE, Ledger
-from haizea_rm.scheduler.preemption import cut_short, possible_victims
-from haizea_rm.scheduler.slot_table import Hold
+from haizea_rm.scheduler import quota, wording
+from haizea_rm.scheduler.admission import admit, asked_slot
+from haizea_rm.scheduler.ledger import GRACE
+from haizea_rm.scheduler.preemption import take_hosts
+from haizea_rm.scheduler.search import Search
+from haizea_rm.scheduler.slot_table import Hold, make_hold
 
 _MAX_BLOCKERS = 1000
 
 
-def refusal(ledger: Ledger, lease: Lease) -> Verdict:
-    request, show_time = lease.request, ledger.show_time
+class Refusal(Exception):  # noqa: N818 - an answer, not an error
+    """`check` returns its verdict; a booking raises its error."""
+
+    def __init__(
+        self,
+        sentences: list[str],
+        blockers: list[int] | None = None,
+        alternatives: list[Alternative] | None = None,
+        kind: type[HaizeaError] = ConflictError,
+    ) -> None:
+        self.sentences = sentences
+        reason = " ".join(f"{sentence}." for sentence in sentences)
+        self.verdict = Verdict(
+            False, reason, tuple((blockers or [])[:_MAX_BLOCKERS]), tuple(alternatives or [])
+        )
+        self.error = kind(reason)
+
+
+def refusal(search: Search, lease: Lease) -> Refusal:
+    ledger, request, show_time = search.ledger, lease.request, search.ledger.show_time
+    slot = asked_slot(ledger, lease)
+    if slot.end > END_OF_TIME:
+        return Refusal([f"The request does not fit: it would end after {show_time(END_OF_TIME)}"])
+    if request.hosts:
+        return pinned_refusal(
+            search, make_hold(ledger.site, lease, slot), slot.begin, "The maintenance does not fit"
+        )
+    if over := over_quota(search, lease, slot.start, request.deadline or slot.stop):
+        return over
     asked = ledger.now if request.start is None else request.start
-    slot = ledger.timing.promised(request, request.start or ledger.now + ledger.timing.overheads.boot)
     alternatives = []
     blockers: list[int] = []
     if impossible := wording.why_impossible(ledger.site, request):
         sentences = [f"The request can never fit: {impossible}"]
-    elif slot.end > END_OF_TIME:
-        return Verdict(False, f"The request does not fit: it would end after {show_time(END_OF_TIME)}.")
     else:
-        blockers, sentences = _obstacles(ledger, lease, slot)
-        if (earliest := earliest_start(ledger, lease, asked)) is not None:
-            alternatives.append(Alternative(earliest, request.numnodes))
-            sentences.append(f"The earliest start that fits is {show_time(earliest)}")
+        blockers, sentences = _obstacles(search, lease, slot)
+        ledger.budget.renew()
+        if (draft := search.earliest(lease, asked)) and (hold := draft.hold_of(lease.id)):
+            alternatives.append(Alternative(hold.slot.start, request.numnodes))
+            sentences.append(f"The earliest start that fits is {show_time(hold.slot.start)}")
     if request.type is not LeaseType.BEST_EFFORT:
-        fitting = _most_that_fit(ledger, lease)
+        fitting = _most_that_fit(search, lease)
         most = sum(role.count for role in fitting)
-        by_role = (
-            f" ({', '.join(f'{role.count} {role.name}' for role in fitting)})"
-            if most and fitting[0].name
-            else ""
+        by_role = ", ".join(f"{role.count} {role.name}" for role in fitting if role.name)
+        sentences.append(
+            f"At the time asked, {wording.counted(most, 'VM')} would fit{by_role and f' ({by_role})'}"
         )
-        sentences.append(f"At the time asked, {wording.counted(most, 'VM')} would fit{by_role}")
         if most:
             alternatives.append(Alternative(asked, most))
-    reason = " ".join(f"{sentence}." for sentence in sentences)
-    return Verdict(False, reason, tuple(blockers[:_MAX_BLOCKERS]), tuple(alternatives))
+    return Refusal(sentences, blockers, alternatives)
 
 
-def _obstacles(ledger: Ledger, lease: Lease, slot: Slot) -> tuple[list[int], list[str]]:
+def over_quota(search: Search, lease: Lease, start: int, stop: int) -> Refusal | None:
+    limit, wanted = lease.request.max_nodes, quota.nodes(lease)
+    if limit is None:
+        return None
+    waits_its_turn = lease.request.type is LeaseType.BEST_EFFORT and not lease.slot
+    own = [] if waits_its_turn else quota.in_the_way(search.base, lease, start, stop)
+    if not own and wanted <= limit:
+        return None
+    ids = sorted(hold.lease.id for hold in own)
+    story = f"Over quota: max_nodes is {limit} at any one time, and this lease has {wanted}"
+    if own:
+        when = search.ledger.show_time(max(start, *(hold.slot.start for hold in own)))
+        used = sum(quota.nodes(hold.lease) for hold in own)
+        story += f", with {used} in use by {wording.leases(ids)} at {when}"
+    return Refusal([story], ids, kind=ForbiddenError)
+
+
+def pinned_refusal(search: Search, hold: Hold, since: int, heading: str) -> Refusal:
+    """For a hold that needs the very hosts that it names."""
+    ledger = search.ledger
+    if since < ledger.now and not hold.lease.slot:
+        return Refusal([f"{heading}: its start is in the past"])
+    if over := over_quota(search, hold.lease, since, hold.slot.stop):
+        return over
+    in_the_way = [other.lease for other in take_hosts(search.base.fork(), ledger.timing, hold, since)]
+    blockers, sentences = _who([lease for lease in in_the_way if lease.id != hold.lease.id], search, since)
+    clear = [victim.clear for victim in search.victims(since) if victim.hold.hosts & hold.hosts]
+    if not blockers and max(clear, default=since) > since:
+        sentences.append(f"That work can be off the hosts at {ledger.show_time(max(clear))}")
+    when = f"from {ledger.show_time(min(since, hold.slot.stop))} to {ledger.show_time(hold.slot.stop)}"
+    return Refusal(
+        [f"{heading} {when}: its hosts are needed by leases that cannot move", *sentences], blockers
+    )
+
+
+def _obstacles(search: Search, lease: Lease, slot: Slot) -> tuple[list[int], list[str]]:
     """The promises in the way, and the story."""
-    site, timing, request = ledger.site, ledger.timing, lease.request
-    heading = f"The request does not fit from {ledger.show_time(slot.start)} to {ledger.show_time(slot.stop)}"
+    ledger, request = search.ledger, lease.request
+    site, boot, stop = ledger.site, ledger.timing.overheads.boot, request.deadline or slot.stop
+    when = f"from {ledger.show_time(slot.start)} to {ledger.show_time(stop)}"
+    heading = f"The request does not fit {f'at any time {when}' if request.deadline else when}"
     if slot.start < ledger.now:
         return [], [f"{heading}: its start is in the past"]
-    if slot.begin < ledger.now:
-        return [], [f"{heading}: that leaves no time to boot, which takes {timing.overheads.boot} s"]
-    if ledger.repository.serves(request) and find_hosts(ledger, lease, slot.start):
+    if slot.begin < ledger.now or slot.stop > stop:
+        return [], [f"{heading}: that leaves no time to boot, which takes {boot} s"]
+    if ledger.repository.serves(request) and search.hosts_at(lease, stop - request.duration):
         return [], [f"{heading}: its image cannot reach the hosts in time"]
-    need = site.need(request)
-    draft = ledger.draft(overdue_by=GRACE)
-    draft = cut_short(
-        draft,
-        timing,
-        possible_victims(timing, draft.overlapping(slot.begin, slot.end), ledger.now),
-        slot.begin,
-    )
-    window = takewhile(lambda step: step[0] < slot.end, draft.timeline(slot.begin))
-    tight = [(time, min(room.seats(shape) - count for shape, count in need)) for time, room in window]
-    tight = [(time, spare) for time, spare in tight if spare < 0]
-    times = [time for time, _ in tight]
+
+    need, draft, end = site.need_of(lease), search.cleared(slot.begin), slot.end + stop - slot.stop
+    window = takewhile(lambda step: step[0] < end, draft.timeline(slot.begin))
+    spare = {time: min(room.seats(shape) - count for shape, count in need) for time, room in window}
+    tight = [time for time, seats in spare.items() if seats < 0]
 
     def is_in_the_way(hold: Hold) -> bool:
-        at_a_tight_time = bisect_left(times, hold.begin) < bisect_left(times, hold.end)
-        return (at_a_tight_time or not times) and any(hold.hosts & shape.hosts for shape, _ in need)
+        at_a_tight_time = bisect_left(tight, hold.begin) < bisect_left(tight, hold.end)
+        return (at_a_tight_time or not tight) and any(hold.hosts & shape.hosts for shape, _ in need)
 
-    neighbours = draft.overlapping(slot.begin, slot.end)
+    neighbours = draft.overlapping(slot.begin, end)
     # Where no single instant is too full, it is the hosts' bookings over the whole time that clash.
-    room = (
-        draft.room_at(min(tight, key=lambda step: step[1])[0])
-        if tight
-        else draft.room(neighbours, slot.begin)
-    )
-    short = [
-        wording.shortage(site, role, count, room, "booked or busy")
-        for role, (shape, count) in zip(request.roles, need, strict=True)
-        if room.seats(shape) < count
-    ]
-    sentences = [f"{heading}: {'; '.join(short) or 'its roles each fit alone, but not together'}"]
-    in_the_way = sorted(
-        (hold.lease for hold in neighbours if is_in_the_way(hold)), key=lambda lease: lease.id
-    )
-    firm = [lease.id for lease in in_the_way if not lease.request.preemptible]
-    if firm:
-        sentences.append(f"In the way: {wording.leases(firm)}")
-    preemptible = [lease for lease in in_the_way if lease.request.preemptible]
-    if unsaved := [
-        lease.id for lease in preemptible if lease.state in UNDER_WAY or lease.state is State.SUSPENDING
-    ]:
-        sentences.append(f"There is no time to save or stop best-effort {wording.leases(unsaved)}")
-    stopping = [lease.id for lease in preemptible if lease.id not in unsaved]
-    if slot.begin == ledger.now:
-        stopping += [hold.lease.id for hold in ledger.overdue(GRACE)]
-    if stopping:
-        sentences.append(f"Still on their hosts: the VMs of {wording.leases(stopping)}")
-    return firm, sentences
+    room = draft.room_at(min(tight, key=spare.__getitem__)) if tight else draft.room(neighbours, slot.begin)
+    short = "; ".join(wording.shortages(site, request, need, room, "booked or busy"))
+    blockers, sentences = _who([hold.lease for hold in neighbours if is_in_the_way(hold)], search, slot.begin)
+    return blockers, [f"{heading}: {short or 'its roles each fit alone, but not together'}", *sentences]
 
 
-def _most_that_fit(ledger: Ledger, lease: Lease) -> list[Role]:
+def _who(in_the_way: list[Lease], search: Search, begin: int) -> tuple[list[int], list[str]]:
+    firm, unsaved, stopping = [], [], []
+    for lease in sorted(in_the_way, key=lambda lease: lease.id):
+        if lease.finished or lease.state is State.QUEUED:
+            stopping.append(lease.id)
+        elif not lease.request.preemptible:
+            firm.append(lease.id)
+        elif lease.state in UNDER_WAY or lease.state is State.SUSPENDING:
+            unsaved.append(lease.id)
+    if begin <= search.ledger.now:
+        stopping += [hold.lease.id for hold in search.ledger.overdue(GRACE)]
+    stories = {
+        "In the way:": firm,
+        "There is no time to save or stop best-effort": unsaved,
+        "Still on their hosts: the VMs of": stopping,
+    }
+    return firm, [f"{story} {wording.leases(ids)}" for story, ids in stories.items() if ids]
+
+
+def _most_that_fit(search: Search, lease: Lease) -> list[Role]:
     """The request's roles, each trimmed to the most VMs that fit beside those before it."""
     fitting: list[Role] = []
-    ledger.budget.renew()
     for role in lease.request.roles:
 
         def too_many(count: int, role: Role = role) -> bool:
             request = lease.request._replace(roles=(*fitting, role._replace(count=count)))
-            return admit(ledger, Lease(lease.id, request, lease.submitted)) is None
+            return admit(search, replace(lease, request=request)) is None
 
         if most := bisect_left(range(1, role.count + 1), True, key=too_many):
             fitting.append(role._replace(count=most))

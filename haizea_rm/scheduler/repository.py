@@ -54,7 +54,7 @@ class Repository:
         uses = _copies(request, placement_of(lease.vms + lease.leaving))
         if slot and state is State.PREPARING:
             uses = _copies(request, slot.placement)
-        elif slot and slot.placement and state is State.SCHEDULED:
+        elif slot and not lease.at_risk and state is State.SCHEDULED:
             self._booked[lease.id] = self.worst_case(lease, slot.begin)
         self.caches.use(lease.id, uses)
         if state is State.PREPARING and not lease.staged:
@@ -111,11 +111,15 @@ class Repository:
         return max(self._busy_until, now) if self.in_flight else now
 
     def has_time(self, delivery: Delivery, now: int, besides: Iterable[Delivery] = ()) -> bool:
-        """Whether it would be on time, and make no other late."""
+        """Whether it would be on time, and make no other late. A lease's last one counts."""
         start = self.free_at(now)
         if not delivery.seconds:
             return start <= delivery.deadline
-        turns = self._turns([*(turn.delivery for turn in self._turns_ahead()), *besides, delivery])
+        latest = {
+            each.lease_id: each
+            for each in [*(turn.delivery for turn in self._turns_ahead()), *besides, delivery]
+        }
+        turns = self._turns(list(latest.values()))
         return all(
             start + turn.elapsed <= turn.delivery.deadline for turn in turns if turn.delivery >= delivery
         )
@@ -133,7 +137,7 @@ class Repository:
 
     def next_start(self) -> int | None:
         """The last moment to begin sending, unless something is being sent."""
-        if self.in_flight:
+        if self.in_flight or not self.enabled:
             return None
         return min((turn.delivery.deadline - turn.elapsed for turn in self._turns_ahead()), default=None)
 

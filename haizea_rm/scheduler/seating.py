@@ -50,7 +50,7 @@ def claim(draft: Draft, hold: Hold, since: int, moves: int) -> bool:
     neighbours = [
         other
         for other in draft.overlapping(since, hold.end)
-        if other.hosts & hold.hosts and other.lease is not hold.lease
+        if other.hosts & hold.hosts and other.lease.id != hold.lease.id
     ]
     # Hosts are barred to newcomers, not to a lease that is there already.
     arrival = since if since == hold.begin else hold.end

@@ -81,6 +81,8 @@ class Site:
         return tuple([(shape, roles.count(role)) for role, (shape, _) in enumerate(need)])
 
     def usage(self, request: Request, placement: Placement) -> list[Usage]:
+        if request.hosts:
+            return [(hosts & request.hosts, capacity) for capacity, hosts in self.capacities.items()]
         return [(hosts, self.portion(request.roles[role].size, vms)[0]) for role, vms, hosts in placement]
 
     def objections(self, size: Resources, tags: frozenset[str]) -> dict[str, HostSet]:

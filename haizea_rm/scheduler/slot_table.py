@@ -44,12 +44,12 @@ def unpacked(load: int, index: int) -> int:
 
 
 def make_hold(site: Site, lease: Lease, slot: Slot, *, movable: bool = False, planned: bool = False) -> Hold:
-    hosts = filled = 0
+    hosts = filled = lease.request.hosts
     shared: tuple[Usage, ...] = ()
     roles = lease.request.roles
     for role, per_host, members in slot.placement:
         taken, fills = site.portion(roles[role].size, per_host)
-        if partly := members & ~fills:
+        if partly := members & ~fills & ~lease.request.hosts:
             shared += ((partly, taken),)
         filled |= members & fills
         hosts = hosts | members if hosts else members

@@ -34,6 +34,10 @@ class Waiter:
         """Upper bounds: the true lengths depend on how its VMs are packed."""
         return self._timing.lengths(self.lease, self._most_memory, moving=True)
 
+    @property
+    def lengths(self) -> Lengths:
+        return self.at_home if self.may_stay else self.anywhere
+
     @cached_property
     def longest_move(self) -> int:
         return self._timing.migration(self._most_memory)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from haizea_rm.model.request import Request, Role
 from haizea_rm.scheduler.packing import fits_idle_site
 from haizea_rm.scheduler.room import Room
-from haizea_rm.scheduler.site import Site
+from haizea_rm.scheduler.site import Need, Site
 
 _MOST_NAMED = 10
 
@@ -25,7 +25,17 @@ def vms(role: Role, count: int) -> str:
     return f"{counted(count, 'VM')} ({role.size}{tags}){name}"
 
 
-def shortage(site: Site, role: Role, count: int, room: Room, taken: str) -> str:
+def shortages(site: Site, request: Request, need: Need, room: Room, taken: str) -> list[str]:
+    """A phrase for each role that the room is too small for."""
+    roles = zip(request.roles, need, strict=True)
+    return [
+        _shortage(site, role, count, room, taken)
+        for role, (shape, count) in roles
+        if room.seats(shape) < count
+    ]
+
+
+def _shortage(site: Site, role: Role, count: int, room: Room, taken: str) -> str:
     """How many of the role's VMs the room takes, and what each other host has against it."""
     shape = site.shape(role.size, role.tags)
     verdicts = {
@@ -43,12 +53,7 @@ def why_impossible(site: Site, request: Request) -> str:
     need = site.need(request)
     if fits_idle_site(site, need):
         return ""
-    idle = Room(site.everything, site.capacities)
-    short = [
-        shortage(site, role, count, idle, "")
-        for role, (shape, count) in zip(request.roles, need, strict=True)
-        if idle.seats(shape) < count
-    ]
+    short = shortages(site, request, need, Room(site.everything, site.capacities), "")
     names = ", ".join(role.name for role in request.roles)
     together = f"its roles ({names}) each fit alone, but not together"
     return f"even if every host that is up were idle, {'; '.join(short) or together}"

@@ -7,12 +7,12 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.events import ActionFailed, Tick, TransferEnded, VmEnded
+from haizea_rm.model.events import ActionFailed, Confirm, Tick, TransferEnded, VmEnded
 from haizea_rm.model.lease import PhaseKind
-from haizea_rm.model.request import LeaseType, OnPreempt
+from haizea_rm.model.request import OnPreempt, maintenance
 from haizea_rm.model.settings import CONSERVATIVE, Suspension
 from haizea_rm.model.states import State
-from tests.support.pool import Pool, best_effort, host, immediate, reservation, role
+from tests.support.pool import Pool, best_effort, by_deadline, host, immediate, reservation, role
 
 MIXED_HOSTS = [host(), host(2, 2048), host(4, 4096, ["fast"]), host(4, 2048, ["fast", "big"], gpu=2)]
 SHAPES = [{}, {"cpu": 0.5, "mem": 512}, {"cpu": 2}, {"tags": ["fast"]}, {"gpu": 1, "mem": 256}, {"mem": 2048}]
@@ -33,6 +33,12 @@ ordinary = st.one_of(
     st.tuples(st.just("queue"), st.just(2500), roles, st.just(OnPreempt.SUSPEND)),
     st.tuples(st.just("reserve"), seconds, roles, seconds),
     st.tuples(st.just("at_once"), seconds, roles),
+    st.tuples(st.just("by_deadline"), seconds, roles, seconds, seconds),
+    st.tuples(st.just("series"), seconds, roles, seconds),
+    st.tuples(st.just("hold"), seconds, roles, seconds),
+    st.tuples(st.just("maintain"), seconds, number, seconds),
+    st.tuples(st.just("update"), number, st.sampled_from(["duration", "duration", "start", "vms"]), seconds),
+    st.tuples(st.just("confirm"), number),
     st.tuples(st.just("wait"), seconds),
     st.tuples(st.just("cancel"), number),
     st.tuples(st.just("end"), number, st.none() | st.integers(1, 3)),
@@ -90,6 +96,34 @@ class Player:
     def at_once(self, duration, roles):
         self._ask(immediate(duration, roles))
 
+    def by_deadline(self, duration, roles, notice, slack):
+        start = self.pool.now + notice - 1
+        self._ask(by_deadline(start, start + duration + slack, duration, roles))
+
+    def series(self, duration, roles, every):
+        starts = [self.pool.now + n * every for n in (1, 2, 3)]
+        requests = [reservation(start, duration, roles, image_size=200) for start in starts]
+        fits = self.pool.scheduler.check_series(requests, self.pool.now).fits
+        assert self._whole_or_nothing(lambda: self.pool.submit_series(requests)) == fits
+
+    def hold(self, duration, roles, hold):
+        self.interrupted.add(len(self.pool.leases) + 1)
+        self._ask(reservation(self.pool.now + 100, duration, roles, hold=hold))
+
+    def maintain(self, duration, number, notice):
+        hosts = (number % (2 ** len(self.pool.hosts) - 1) + 1) << 1
+        self._ask(maintenance(hosts, self.pool.now + notice - 1, duration))
+
+    def update(self, number, field, seconds):
+        lease = self._pick(number, lambda lease: not lease.finished)
+        if lease and (field == "duration" or (lease.request.fixed_start and not lease.request.hosts)):
+            value = {"duration": seconds, "start": self.pool.now + seconds, "vms": seconds % 3 + 1}[field]
+            self._whole_or_nothing(lambda: self.pool.update(lease.id, **{field: value}))
+
+    def confirm(self, number):
+        if lease := self._pick(number, lambda lease: lease.lapses):
+            self.pool.do(Confirm(lease.id))
+
     def wait(self, seconds):
         self.pool.run_until(self.pool.now + seconds)
 
@@ -141,6 +175,15 @@ class Player:
         leases = [lease for lease in self.pool.scheduler.leases.values() if wanted(lease)]
         return leases[number % len(leases)] if leases else None
 
+    def _whole_or_nothing(self, change):
+        before = deepcopy(self.pool.leases)
+        try:
+            change()
+        except ConflictError:
+            assert self.pool.leases == before
+            return False
+        return True
+
     def _ask(self, request):
         pool, request = self.pool, request._replace(image_size=200)
         before, verdict = deepcopy(pool.leases), pool.check(request)
@@ -168,8 +211,10 @@ def test_every_promise_is_kept_and_all_work_is_done(planned_slots, suspension, s
     assert not pool.scheduler.leases
     for lease in pool.leases.values():
         request = lease.request
-        if request.type is LeaseType.RESERVATION and lease.started is not None:
+        if request.fixed_start and lease.started is not None:
             assert lease.started == request.start
+        if request.deadline and lease.state is State.DONE:
+            assert request.start <= lease.started <= lease.ended <= request.deadline
         if lease.id in player.interrupted or (lease.preemptions and request.on_preempt is OnPreempt.CANCEL):
             continue
         assert (lease.state, lease.worked) == (State.DONE, request.duration)

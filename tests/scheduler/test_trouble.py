@@ -1,7 +1,7 @@
 """Slow drivers, failures, lost hosts and lost time."""
 
 from haizea_rm.model.events import ActionDone, ActionFailed, Tick, VmEnded
-from tests.support.pool import HOUR, Pool, at, best_effort, immediate, reservation
+from tests.support.pool import HOUR, Pool, at, best_effort, immediate, reservation, role
 
 
 def fail_last_action(pool, host_id):
@@ -156,3 +156,29 @@ def test_cancelling_in_the_middle_of_a_save_does_not_make_the_promise_late():
     pool.cancel(batch)
     pool.run_until("10:01")
     assert pool.times(booking, "Active") == ["10:00:00"]
+
+
+def test_a_promise_at_risk_keeps_the_hosts_that_it_has_left():
+    pool = Pool(2)
+    booking = pool.submit(reservation("12:00", vms=2))
+    pool.set_host(1, "down")
+    assert pool.check(reservation("12:00")).blockers == (booking,)
+    pool.set_host(1, "up")
+    assert [notice for _, _, notice in pool.notices] == ["at_risk", "healed"]
+
+
+def test_two_promises_at_risk_do_not_block_each_other():
+    pool = Pool(4)
+    first, second = pool.submit(reservation("12:00", vms=2)), pool.submit(reservation("12:00", vms=2))
+    for host_id in (2, 4):
+        pool.set_host(host_id, "down")
+    assert (pool[first].at_risk, pool.hosts_of(first), pool[second].at_risk) == (False, [1, 3], True)
+
+
+def test_the_failure_of_an_essential_vm_ends_the_lease_and_that_of_another_does_not():
+    pool = Pool(3)
+    group = pool.submit(immediate(HOUR, [role(1, "head")._replace(essential=True), role(2, "worker")]))
+    pool.do(VmEnded(group, 3, "out of memory"))
+    assert (pool.state(group), pool.reason(group)) == ("Active", "VM 3 crashed: out of memory")
+    pool.do(VmEnded(group, 1, "kernel panic"))
+    assert (pool.state(group), pool[group].vms) == ("Fail", ())

@@ -5,7 +5,17 @@ from copy import deepcopy
 from math import ceil
 
 from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.events import ActionDone, Cancel, HostsChanged, QueuePass, Submit, Tick, TransferEnded
+from haizea_rm.model.events import (
+    ActionDone,
+    Cancel,
+    HostsChanged,
+    QueuePass,
+    Submit,
+    SubmitSeries,
+    Tick,
+    TransferEnded,
+    Update,
+)
 from haizea_rm.model.hosts import Host, HostState, host_ids
 from haizea_rm.model.placement import vms_of
 from haizea_rm.model.request import LeaseType, Request, Role
@@ -51,6 +61,11 @@ def immediate(duration=HOUR, vms=1, **fields):
     return Request(LeaseType.IMMEDIATE, duration, _roles(vms), **fields)
 
 
+def by_deadline(start, deadline, duration=HOUR, vms=1, **fields):
+    deadline = at(deadline) if isinstance(deadline, str) else deadline
+    return reservation(start, duration, vms, **fields)._replace(type=LeaseType.DEADLINE, deadline=deadline)
+
+
 def best_effort(duration=HOUR, vms=1, preemptible=True, **fields):
     return Request(LeaseType.BEST_EFFORT, duration, _roles(vms), preemptible=preemptible, **fields)
 
@@ -69,6 +84,7 @@ class Pool:
         self.actions = []  # all that were ever sent, each with its time
         self.transfers = []  # likewise
         self.evictions = []
+        self.notices = []
         self.sending = []  # (when it will have arrived, transfer)
         self.pending = []  # (when it will be confirmed, action)
         self.delays = {}  # by (lease id, kind): seconds more than planned, or None for no answer
@@ -84,6 +100,7 @@ class Pool:
                 self.history[lease.id].append((self.now, lease.state.label))
         for action in outcome.actions:
             self._send(action)
+        self.notices += [(clock_time(self.now), *notice) for notice in outcome.notices]
         self.evictions += outcome.evictions
         for transfer in outcome.transfers:
             self.transfers.append((clock_time(self.now), transfer.image, host_ids(transfer.hosts)))
@@ -97,6 +114,16 @@ class Pool:
         lease_id = len(self.leases) + 1
         self.do(Submit(lease_id, request))
         return lease_id
+
+    def submit_series(self, requests):
+        first = len(self.leases) + 1
+        self.do(SubmitSeries(first, tuple(requests)))
+        return list(range(first, first + len(requests)))
+
+    def update(self, lease_id, vms=None, **changes):
+        request = self[lease_id].request
+        roles = (request.roles[0]._replace(count=vms), *request.roles[1:]) if vms else request.roles
+        self.do(Update(lease_id, request._replace(roles=roles, **changes)))
 
     def cancel(self, lease_id):
         self.do(Cancel(lease_id))

@@ -1,0 +1,77 @@
+"""How many VMs of a size can be promised, and when."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from itertools import groupby, islice, pairwise, takewhile
+
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import END_OF_TIME, LeaseType, Request, Role
+from haizea_rm.model.verdict import Availability
+from haizea_rm.scheduler.draft import Draft
+from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.search import Search
+from haizea_rm.scheduler.seating import ANY_NUMBER, seat, unseated
+
+MAX_ENTRIES = 20_000
+
+
+def availability(ledger: Ledger, role: Role, begin: int, end: int, step: int | None) -> list[Availability]:
+    view = Search(ledger).cleared(ledger.now)
+    limit = MAX_ENTRIES if step is None else 20 * MAX_ENTRIES
+    pieces = list(islice(_pieces(ledger, view, role, begin, min(end, END_OF_TIME)), limit + 1))
+    if len(pieces) > limit or (step and (end - begin) / step > MAX_ENTRIES):
+        raise InputError(
+            f"to: that makes more than {MAX_ENTRIES} entries; ask for less time, or a longer step"
+        )
+    if step is None:
+        runs = [list(run) for _, run in groupby(pieces, key=lambda piece: piece.numnodes)]
+        spans = [(run[0].start, run[-1].end, run) for run in runs]
+    else:
+        starts = [piece.start for piece in pieces]
+        spans = [
+            (since, until, pieces[bisect_right(starts, since) - 1 : bisect_left(starts, until)])
+            for since, until in pairwise([*range(begin, end, step), end])
+        ]
+    return [
+        Availability(since, until, _throughout(ledger, view, role, since, until, run))
+        for since, until, run in spans
+    ]
+
+
+def _pieces(ledger: Ledger, view: Draft, role: Role, begin: int, end: int) -> Iterator[Availability]:
+    """For each stretch, the fewest seats at any instant of a run in it, boot and shutdown included."""
+    boot, shutdown = ledger.timing.overheads.boot, ledger.timing.overheads.shutdown
+    shape = ledger.site.shape(role.size, role.tags)
+    first = max(begin - boot, ledger.now)
+    changes = takewhile(lambda change: change[0] < end + shutdown, view.timeline(first))
+    seats = [(time, room.seats(shape)) for time, room in changes] + [(end + shutdown, 0)]
+    reaches = [(since - shutdown, until + boot, count) for (since, count), (until, _) in pairwise(seats)]
+    if begin < ledger.now + boot:
+        reaches.append((begin, ledger.now + boot, 0))
+    reaches.sort(reverse=True)
+    edges = sorted({begin, end, *(time for reach in reaches for time in reach[:2] if begin < time < end)})
+    current: list[tuple[int, int]] = []
+    for since, until in pairwise(edges):
+        while reaches and reaches[-1][0] <= since:
+            _, over, count = reaches.pop()
+            heappush(current, (count, over))
+        while current[0][1] <= since:
+            heappop(current)
+        yield Availability(since, until, current[0][0])
+
+
+def _throughout(
+    ledger: Ledger, view: Draft, role: Role, since: int, until: int, run: list[Availability]
+) -> int:
+    """Seats at every instant need not be the same seats: promise them only if they can be put together."""
+    count = min(piece.numnodes for piece in run)
+    if not count:
+        return 0
+    request = Request(LeaseType.RESERVATION, until - since, (role._replace(count=count),), since)
+    slot, need = ledger.timing.promised(request, since), ledger.site.need(request)
+    ledger.budget.renew()
+    if seat(view.fork(), unseated(Lease(0, request, 0), slot, movable=True), need, ANY_NUMBER):
+        return count
+    return view.room(view.overlapping(slot.begin, slot.end), slot.begin).seats(need[0][0])

@@ -1,0 +1,83 @@
+from contextlib import suppress
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from haizea_rm.model.errors import ConflictError, InputError
+from tests.support.pool import HOUR, Pool, at, best_effort, host, reservation, role
+
+SIZES = [{}, {"cpu": 2}, {"tags": ["fast"]}, {"mem": 2048}]
+minutes = st.integers(1, 40).map(lambda count: count * 60)
+bookings = st.lists(
+    st.tuples(
+        st.sampled_from(["reserve", "reserve", "batch", "firm"]),
+        minutes,
+        minutes,
+        st.integers(1, 3),
+        st.sampled_from(SIZES),
+    ),
+    max_size=14,
+)
+overheads = st.fixed_dictionaries({"boot": st.sampled_from([0, 60]), "shutdown": st.sampled_from([0, 45])})
+steps = st.sampled_from([None, None, 420])
+quick = settings(max_examples=40, derandomize=True, deadline=None)
+
+
+def free(pool, wanted, step=None, hours=2):
+    return pool.scheduler.availability(wanted, pool.now, pool.now + hours * HOUR, step, pool.now)
+
+
+def fill(pool, bookings):
+    for kind, notice, duration, count, size in bookings:
+        vms = role(count, **size)
+        with suppress(ConflictError):
+            if kind == "reserve":
+                pool.submit(reservation(pool.now + notice, duration, vms))
+            else:
+                pool.submit(best_effort(duration, vms, preemptible=kind == "batch"))
+
+
+def fits(pool, start, end, count, **size):
+    return pool.check(reservation(start, end - start, role(count, **size))).fits
+
+
+@quick
+@given(bookings=bookings, overheads=overheads, step=steps)
+def test_on_whole_hosts_what_is_shown_can_be_booked_and_one_more_cannot(bookings, overheads, step):
+    pool = Pool(5, **overheads)
+    fill(pool, [(*booking[:4], {}) for booking in bookings])
+    entries = free(pool, role(), step)
+    assert (entries[0].start, entries[-1].end) == (pool.now, pool.now + 2 * HOUR)
+    assert all(before.end == after.start for before, after in pairwise(entries))
+    for first in range(len(entries)):
+        span = entries[first : first + 3]
+        for run in (span[:1], span):
+            count = min(entry.numnodes for entry in run)
+            assert not count or fits(pool, run[0].start, run[-1].end, count)
+            assert not fits(pool, run[0].start, run[-1].end, count + 1)
+
+
+@quick
+@given(bookings=bookings, overheads=overheads, step=steps, size=st.sampled_from(SIZES))
+def test_on_mixed_hosts_what_is_shown_can_be_booked(bookings, overheads, step, size):
+    pool = Pool([host(), host(2, 2048), host(4, 4096, ["fast"]), host(3, 2048, ["fast"])], **overheads)
+    fill(pool, bookings)
+    for start, end, count in free(pool, role(**size), step):
+        assert not count or fits(pool, start, end, count, **size)
+
+
+def test_preemptible_work_counts_only_until_it_could_be_saved():
+    pool = Pool(2)
+    pool.submit(best_effort(8 * HOUR, 2))
+    pool.submit(reservation("10:00", 1800))
+    times = [at(time) for time in ("09:00", "09:00:21", "10:00", "10:30", "11:00")]
+    assert free(pool, role()) == [
+        (*span, count) for span, count in zip(pairwise(times), [0, 2, 1, 2], strict=True)
+    ]
+
+
+def test_too_many_steps_are_refused():
+    with pytest.raises(InputError, match="longer step"):
+        free(Pool(1), role(), step=1, hours=1000)
