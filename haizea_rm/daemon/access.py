@@ -5,7 +5,7 @@ import logging
 
 from twisted.internet.interfaces import IReactorTime
 
-from haizea_rm.model.errors import HaizeaError
+from haizea_rm.model.errors import ForbiddenError
 from haizea_rm.model.lease import Lease
 from haizea_rm.store.users import User, Users, fold_name
 
@@ -13,10 +13,6 @@ log = logging.getLogger(__name__)
 
 ANYONE = User("", admin=True)  # the caller where nobody signs in
 QUIET_PERIOD = 60  # seconds after a line about failed sign-ins, in which more are only counted
-
-
-class ForbiddenError(HaizeaError):
-    code = 403
 
 
 def controls(caller: User, lease: Lease) -> bool:
@@ -34,6 +30,11 @@ def require_control(caller: User, lease: Lease) -> None:
 def require_operator(caller: User, deed: str) -> None:
     if not caller.admin:
         raise ForbiddenError(f"only an operator may {deed}, and {caller.name} is not one")
+
+
+def exempt_from_quotas(caller: User) -> bool:
+    """Where nobody signs in, anyone may do an operator's work, but quotas hold for all."""
+    return caller.admin and caller != ANYONE
 
 
 class Gate:

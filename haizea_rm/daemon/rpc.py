@@ -25,6 +25,13 @@ SIGNATURES = {
     "test_func": ["int"],
     "create_lease": ["int struct", "int string string boolean int double int string int"],
     "check_lease": ["struct struct"],
+    "update_lease": ["struct int struct"],
+    "confirm_lease": ["int int"],
+    "cancel_series": ["array int"],
+    "create_maintenance": ["int struct"],
+    "check_maintenance": ["struct struct"],
+    "get_availability": ["array", "array struct"],
+    "get_usage": ["array", "array struct"],
     "cancel_lease": ["int int"],
     "get_lease": ["struct int"],
     "get_leases": ["array", "array struct"],
@@ -72,9 +79,14 @@ class Dispatcher:
         return await result if inspect.iscoroutine(result) else result
 
     async def _listing(self, items: Iterator[object]) -> list[wire.Encoded]:
-        """A long one takes seconds, and no reservation may wait for that."""
+        """A long one takes seconds, and no reservation may wait for that. None is only a pause."""
         encoded: list[wire.Encoded] = []
-        await self._in_slices.coiterate(map(encoded.append, map(wire.encode, items)))
+
+        def keep(item: object) -> None:
+            if item is not None:
+                encoded.append(wire.encode(item))
+
+        await self._in_slices.coiterate(map(keep, items))
         return encoded
 
     def _list_methods(self, caller: User) -> list[str]:

@@ -5,13 +5,15 @@ from datetime import datetime, tzinfo
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
+from haizea_rm.daemon.usage import HOUR, Period
 from haizea_rm.drivers.interface import VmKey
-from haizea_rm.model.hosts import Host
+from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.lease import Lease, PhaseKind, Slot
 from haizea_rm.model.placement import Vm, moved_to, vms_of
+from haizea_rm.model.request import Role
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import State
-from haizea_rm.model.verdict import Verdict
+from haizea_rm.model.verdict import Availability, Verdict
 from haizea_rm.store.store import Change
 
 Struct: TypeAlias = dict[str, object]
@@ -51,7 +53,7 @@ class Views:
         """`slot` is the lease's own or its planned one."""
         request = lease.request
         slot = None if lease.finished else slot
-        planned = _planned_vms(lease, slot)
+        planned = () if request.hosts else _planned_vms(lease, slot)
         vms = lease.vms or planned or (lease.past[-1].vms if lease.finished and lease.past else ())
         stages = [_Stage(*phase, _Progress.DONE) for phase in lease.past]
         stages += _coming_stages(lease, slot, planned, suspendable) if slot else []
@@ -70,6 +72,10 @@ class Views:
             "note": request.note,
             "starts_at": self._rfc3339(start),
             "ends_at": self._rfc3339(end),
+            "submitted_at": self._rfc3339(lease.submitted),
+            "deadline": self._rfc3339(request.deadline),
+            "hold_until": self._rfc3339(lease.lapses),
+            "series": request.series or None,
             "submit_time": self._local(lease.submitted),
             "start_req": self._local(request.start),
             "start_sched": self._local(start),
@@ -84,6 +90,8 @@ class Views:
             "resources": _resources_text(request.roles[0].size),
             "preemptible": request.preemptible,
             "keep_disk": request.keep_disk,
+            "roles": [] if request.hosts else [_role(role) for role in request.roles],
+            "hosts": [self._hosts[host_id].name for host_id in host_ids(request.hosts)],
             "vms": [
                 {
                     "id": vm.id,
@@ -115,7 +123,7 @@ class Views:
             {"at": self._rfc3339(change.time), "by": change.who, "what": change.what} for change in changes
         ]
 
-    def verdict(self, verdict: Verdict) -> Struct:
+    def verdict(self, verdict: Verdict, note: str, start: int | None, series: Iterable[int | None]) -> Struct:
         return {
             "fits": verdict.fits,
             "reason": verdict.reason,
@@ -124,7 +132,20 @@ class Views:
                 {"starts_at": self._rfc3339(start), "numnodes": numnodes}
                 for start, numnodes in verdict.alternatives
             ],
+            "note": note,
+            "starts_at": self._rfc3339(start),
+            "occurrences": list(map(self._rfc3339, series)),
         }
+
+    def availability(self, entry: Availability) -> Struct:
+        return self._span(entry.start, entry.end) | {"numnodes": entry.numnodes}
+
+    def usage(self, owner: str, period: Period, node_seconds: int, leases: int) -> Struct:
+        use = {"node_hours": node_seconds / HOUR, "leases": leases}
+        return {"owner": owner, "period": period.name, **self._span(period.start, period.end), **use}
+
+    def _span(self, start: int, end: int) -> Struct:
+        return {"starts_at": self._rfc3339(start), "ends_at": self._rfc3339(end)}
 
     def _stage(self, stage: _Stage) -> Struct:
         return {
@@ -140,6 +161,19 @@ class Views:
 
     def _rfc3339(self, time: int | None) -> str | None:
         return None if time is None else datetime.fromtimestamp(time, self._zone).isoformat()
+
+
+def _role(role: Role) -> Struct:
+    return {
+        "name": role.name,
+        "count": role.count,
+        "cpu": role.size.cores,
+        "mem": role.size.mem,
+        "resources": dict(role.size.extra),
+        "tags": sorted(role.tags),
+        "vmimage": role.image,
+        "essential": role.essential,
+    }
 
 
 def _planned_vms(lease: Lease, slot: Slot | None) -> Sequence[Vm]:

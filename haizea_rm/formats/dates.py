@@ -29,11 +29,16 @@ _FILLERS = ("at", "on", "of", "the")
 _NAMES = parserinfo()
 
 
-def parse_moment(text: str, now: int, zone: tzinfo) -> int:
+def parse_moment(text: str, now: int, zone: tzinfo, day_suffices: bool) -> int:
     """`text` is in lower case. A ValueError says what is unclear."""
     clock = _TIME_OF_DAY.search(text)
     if not clock:
-        raise ValueError("it has no time of day, like 14:00 or 2pm")
+        if _YEAR_LAST.fullmatch(text):
+            _date(text)  # a day and month that could be swapped are the graver fault
+        if not day_suffices:
+            raise ValueError("it has no time of day, like 14:00 or 2pm")
+        day = _day(_words(text), time.max, datetime.fromtimestamp(now, zone))
+        return int(datetime.combine(day, time(), zone).timestamp())
     before, after = _words(text[: clock.start()]), _words(text[clock.end() :])
     zone_name = next(filter(_is_zone, after), "")
     if zone_name:

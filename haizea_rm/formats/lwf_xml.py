@@ -61,6 +61,8 @@ def parse(text: str, name: str) -> Workload:
     warnings = [
         f"{resource} is not counted, as the file gives no host any" for resource in sorted(leases.ignored)
     ]
+    if leases.idle_deadlines:
+        warnings.append(f"<deadline> is ignored on {leases.idle_deadlines} lease(s) without an <exact> start")
     return Workload(jobs, hosts, tuple(warnings))
 
 
@@ -70,17 +72,23 @@ class _LeaseReader:
         self._uncounted = uncounted
         self._shared: dict[tuple[Role, ...], tuple[Role, ...]] = {}
         self.ignored: set[str] = set()
+        self.idle_deadlines = 0
 
     def job(self, entry: Element, position: int) -> Job:
         lease = entry.one("lease")
-        if deadline := lease.optional("deadline"):
-            raise deadline.error("is not supported by this version")
         duration = lease.one("duration").get("time", parse_duration)
         if not duration:
             raise lease.one("duration").error("must be at least 1 second")
         real = entry.optional("realduration")
         runtime = real.get("time", parse_duration) if real else duration
         kind, start = _start(lease.one("start"))
+        deadline = None
+        if due := lease.optional("deadline"):
+            deadline = due.get("time", parse_duration)
+            if start is None:
+                deadline, self.idle_deadlines = None, self.idle_deadlines + 1
+            else:
+                kind = LeaseType.DEADLINE
         software = lease.optional("software")
         disk = software.optional("disk-image") if software else None
         image = disk.get("id", parse_text) if disk else ""
@@ -89,6 +97,7 @@ class _LeaseReader:
             duration=duration,
             roles=self._roles(lease.one("nodes"), image),
             start=start,
+            deadline=deadline,
             preemptible=lease.get("preemptible", parse_flag, True) and kind is LeaseType.BEST_EFFORT,
             image=image,
             image_size=disk.get("size", parse_size) if disk else 0,

@@ -1,7 +1,7 @@
 """A request for a lease, as a client sends it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from datetime import tzinfo
 from typing import Annotated
 
@@ -23,10 +23,11 @@ from haizea_rm.formats.schema import (
     with_amount,
 )
 from haizea_rm.formats.sizes import parse_size
-from haizea_rm.formats.times import format_time, parse_time
+from haizea_rm.formats.times import format_duration, format_time, parse_time
 from haizea_rm.formats.values import (
     MAX_LABEL,
     MAX_ROLES,
+    named,
     parse_count,
     parse_text,
     parse_word,
@@ -35,7 +36,7 @@ from haizea_rm.formats.values import (
 )
 from haizea_rm.model.driver_settings import DISK
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.request import END_OF_TIME, LeaseType, OnPreempt, Request, Role
+from haizea_rm.model.request import END_OF_TIME, UNLIMITED, LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import CORE, Resources
 
 MAX_VMS = 100_000
@@ -50,7 +51,7 @@ _KEYWORDS = {
 VmCount = Annotated[int, parsed_by(parse_count, least=1, most=MAX_VMS)]
 
 
-class _VmFields(Section):
+class VmFields(Section):
     """What a role takes from the request, unless it has its own."""
 
     cpu: Cpu = CORE
@@ -65,12 +66,13 @@ class _VmFields(Section):
         return Role(name, count, Resources(self.cpu, self.mem, extra), self.tags, self.vmimage)
 
 
-class _RoleFields(_VmFields):
+class _RoleFields(VmFields):
     name: Annotated[str, parsed_by(parse_text, longest=MAX_LABEL)] = ""
     count: VmCount = 1
+    essential: Flag = False
 
 
-class _RequestFields(_VmFields):
+class _RequestFields(VmFields):
     start: object  # read afterwards, with the clock and the zone
     duration: Duration
     numnodes: VmCount | None = None
@@ -83,20 +85,25 @@ class _RequestFields(_VmFields):
     ssh_key: Annotated[str, parsed_by(parse_ssh_keys)] = ""
     user_data: Annotated[str, parsed_by(parse_user_data)] = ""
     keep_disk: Flag = False
+    deadline: object = None
+    hold: Duration | None = None
+    repeat: object = None  # these two say how to book it: see booking.py
+    earliest: object = None
 
 
 def parse_request(fields: Mapping[str, object], now: int, zone: tzinfo) -> Request:
     """Raises an InputError that names the field."""
     given = validate(_RequestFields, fields)
-    try:
-        kind, start = _start(given.start, now, zone)
-    except InputError as error:
-        raise FieldError(("start",), str(error)) from None
-    if not given.duration:
-        raise FieldError(("duration",), "must be at least 1 second")
-    if (start or now) + given.duration >= END_OF_TIME:
-        raise FieldError(("duration",), "the lease would end after the year 9998")
-    return Request(
+    kind, start = named("start", parse_start, given.start, now=now, zone=zone)
+    deadline = None
+    if given.deadline is not None:
+        if kind is LeaseType.BEST_EFFORT:
+            raise FieldError(("deadline",), "needs a start of now or a time, not best_effort")
+        deadline = named("deadline", parse_time, given.deadline, now=now, zone=zone)
+        kind, start = LeaseType.DEADLINE, start or now
+    if given.hold == 0:
+        raise FieldError(("hold",), "must be at least 1 second; for a firm booking, leave it out")
+    request = Request(
         type=kind,
         duration=given.duration,
         roles=_roles(given),
@@ -110,10 +117,33 @@ def parse_request(fields: Mapping[str, object], now: int, zone: tzinfo) -> Reque
         ssh_key=given.ssh_key,
         user_data=given.user_data,
         keep_disk=given.keep_disk,
+        deadline=deadline,
+        hold=given.hold or 0,
     )
+    check_times(request, now, zone)
+    return request
 
 
-def _start(value: object, now: int, zone: tzinfo) -> tuple[LeaseType, int | None]:
+def check_times(request: Request, now: int, zone: tzinfo) -> None:
+    start, duration, deadline = request.start or now, request.duration, request.deadline
+    if not duration:
+        raise FieldError(("duration",), "must be at least 1 second")
+    if duration > UNLIMITED:
+        raise FieldError(("duration",), f"would be longer than the limit of {UNLIMITED // 86400} days")
+    if start + duration >= END_OF_TIME:
+        raise FieldError(("duration",), "the lease would end after the year 9998")
+    if deadline is not None and start + duration > deadline:
+        raise FieldError(
+            ("deadline",),
+            f"{format_time(deadline, zone)} is too soon: a duration of {format_duration(duration)} "
+            f"from {format_time(start, zone)} ends at {format_time(start + duration, zone)}",
+        )
+
+
+def parse_start(
+    value: object, now: int, zone: tzinfo, known: Container[int | None] = ()
+) -> tuple[LeaseType, int | None]:
+    """A time that is `known` is taken as it is, though it may have passed."""
     if isinstance(value, str) and (kind := _KEYWORDS.get(spelling(value, "a time"))):
         return kind, None
     if isinstance(value, str) and not re.search(r"\d|day|tomorrow|noon", value, re.IGNORECASE):
@@ -121,6 +151,8 @@ def _start(value: object, now: int, zone: tzinfo) -> tuple[LeaseType, int | None
             f"expected now, best_effort or a time such as '2027-03-01 14:00', not {shown(value)}"
         )
     start = parse_time(value, now, zone)
+    if start in known:
+        return LeaseType.RESERVATION, start
     if start < now - START_GRACE:
         raise InputError(f"{format_time(start, zone)} is in the past: it is now {format_time(now, zone)}")
     return LeaseType.RESERVATION, max(start, now)
@@ -134,10 +166,9 @@ def _roles(given: _RequestFields) -> tuple[Role, ...]:
         name = role.name or f"role{index + 1}"
         if name in roles:
             raise FieldError(("roles", index, "name"), f"another role is named {shown(name)}")
-        inherited = {
-            key: getattr(given, key) for key in _VmFields.model_fields.keys() - role.model_fields_set
-        }
-        roles[name] = role.model_copy(update=inherited).as_role(name, role.count, ("roles", index))
+        inherited = {key: getattr(given, key) for key in VmFields.model_fields.keys() - role.model_fields_set}
+        vms = role.model_copy(update=inherited).as_role(name, role.count, ("roles", index))
+        roles[name] = vms._replace(essential=role.essential)
     total = sum(role.count for role in given.roles)
     if not 1 <= total <= MAX_VMS:
         raise FieldError(("roles",), f"they have {total} VMs in all; a lease has from 1 to {MAX_VMS}")

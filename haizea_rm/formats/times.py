@@ -65,8 +65,11 @@ def parse_duration(value: object) -> int:
     raise unreadable(value, _A_DURATION)
 
 
-def parse_time(value: object, now: int, zone: tzinfo) -> int:
-    """Seconds since 1970 UTC, from text, a datetime or an XML-RPC dateTime. A local time is in `zone`."""
+def parse_time(value: object, now: int, zone: tzinfo, day_suffices: bool = False) -> int:
+    """Seconds since 1970 UTC, from text, a datetime or an XML-RPC dateTime. A local time is in `zone`.
+
+    With `day_suffices`, a day without a time stands for its beginning.
+    """
     if not isinstance(value, str | datetime):
         from xmlrpc.client import DateTime  # slow to import, and loaded already by whoever has one
 
@@ -81,7 +84,7 @@ def parse_time(value: object, now: int, zone: tzinfo) -> int:
         time = now + parse_duration(ahead[1] or ahead[2] or "")
     else:
         try:
-            time = _parse_moment(text, now, zone)
+            time = _parse_moment(text, now, zone, day_suffices)
         except ValueError as error:
             raise InputError(f"cannot read {shown(value)}: {error}; expected {_A_TIME}") from None
     if not 0 <= time < END_OF_TIME:
@@ -89,12 +92,12 @@ def parse_time(value: object, now: int, zone: tzinfo) -> int:
     return time
 
 
-def _parse_moment(text: str, now: int, zone: tzinfo) -> int:
+def _parse_moment(text: str, now: int, zone: tzinfo, day_suffices: bool) -> int:
     if _ISO_TIME.fullmatch(text):
         return timestamp(datetime.fromisoformat(text.upper()), zone)
     from haizea_rm.formats.dates import parse_moment  # dateutil is slow to import
 
-    return parse_moment(text, now, zone)
+    return parse_moment(text, now, zone, day_suffices)
 
 
 def format_time(time: int, zone: tzinfo) -> str:

@@ -3,7 +3,8 @@ from xmlrpc.client import DateTime
 
 import pytest
 
-from haizea_rm.daemon import operations, rpc
+from haizea_rm.daemon import rpc
+from haizea_rm.daemon.operations import Operations, reading
 from haizea_rm.model.request import UNLIMITED
 from tests.support.faults import fault
 from tests.support.site import at
@@ -171,7 +172,7 @@ def test_filters(history, wanted, found):
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_LISTED_LEASES", 2), ("MAX_LISTED_VMS", 3)])
 def test_a_long_listing_must_be_paged(history, monkeypatch, limit, value):
-    monkeypatch.setattr(operations, limit, value)
+    monkeypatch.setattr(reading, limit, value)
     with fault(400, "paging"):
         history.get_leases()
     assert ids(history.get_leases({"limit": 100})) == [3, 4]
@@ -228,7 +229,7 @@ def test_a_bad_call_gets_its_fault_and_changes_nothing(history, method, argument
 
 def test_every_method_describes_itself(site):
     methods = site.rpc.system.listMethods()
-    assert {name for name in vars(operations.Operations) if name[0] != "_"} < set(methods)
+    assert {name for name in dir(Operations) if name[0] != "_"} < set(methods)
     assert all(site.rpc.system.methodHelp(name).startswith(f"{name}(") for name in methods)
     assert site.rpc.system.methodSignature("get_leases") == [["array"], ["array", "struct"]]
 

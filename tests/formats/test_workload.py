@@ -192,7 +192,7 @@ def test_errors_give_file_and_line(read, tmp_path, content, message):
     ("old", "new", "message"),
     [
         ("</lease-workload>\n", "", "line 23: is not well-formed XML, or is cut off"),
-        ("<start/>", '<start/><deadline time="1:00:00"/>', "line 10: <deadline> is not supported"),
+        ("<start/>", '<start/><deadline time="soon"/>', "line 10: <deadline>.*soon"),
         ("<start/>", "", "line 8: <lease> has no <start>"),
         ("<start/>", "<start/><start/>", "line 10: <start> is given twice"),
         ("<start/>", "<start>now</start>", "line 10: <start> takes no text"),

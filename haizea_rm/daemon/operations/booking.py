@@ -1,0 +1,125 @@
+"""Booking leases and maintenance, and asking first."""
+
+import logging
+from contextlib import suppress
+
+from haizea_rm.daemon.access import require_operator
+from haizea_rm.daemon.arguments import parse_struct
+from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
+from haizea_rm.daemon.views import Struct
+from haizea_rm.formats.booking import Booking, only, parse_booking, parse_maintenance
+from haizea_rm.formats.quota_config import Quota
+from haizea_rm.formats.values import parse_text
+from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError
+from haizea_rm.model.events import Submit, SubmitSeries
+from haizea_rm.model.request import LeaseType, Request
+from haizea_rm.model.verdict import Verdict
+from haizea_rm.store.users import User
+
+log = logging.getLogger(__name__)
+
+_POSITIONAL = ("start", "duration", "preemptible", "numnodes", "cpu", "mem", "vmimage", "vmimagesize")
+
+
+class BookingOperations(BaseOperations):
+    def create_lease(self, caller: User, *arguments: object) -> int:
+        """create_lease(request), or (start, duration, preemptible, numnodes, cpu, mem, vmimage, vmimagesize)
+
+        Books a lease, and returns its id once it is on disk; of a series, the first id. A request needs
+        start ("now", "best_effort" or a time) and duration. Its other keys are numnodes, cpu, mem, vmimage,
+        vmimagesize, resources, tags, roles, name, preemptible, on_preempt, request_id, disk, keep_disk,
+        ssh_key, user_data, deadline, repeat, hold and earliest. Fault 409 says why it does not fit, and
+        fault 403 which quota it would pass.
+        """
+        if len(arguments) == 1:
+            fields = parse_struct("request", arguments[0])
+        else:
+            fields = dict(zip(_POSITIONAL, arguments, strict=True))
+        # Before the request is checked: by the time of a retry, its start may have passed.
+        if first_id := self._earlier_try(caller, fields):
+            return first_id
+        now, quota = self._engine.now(), self._quota(caller)
+        booking = self._booking(caller, quota, fields, now)
+        self._warden.check_booking(quota, booking.requests, now)
+        return self._book(caller, booking, now)
+
+    def check_lease(self, caller: User, request: object) -> Struct:
+        """check_lease(request)
+
+        Whether create_lease would accept the request, quotas included, as {fits, reason, blockers,
+        alternatives, note, starts_at, occurrences}. Books nothing.
+        """
+        now, quota = self._engine.now(), self._quota(caller)
+        booking = self._booking(caller, quota, parse_struct("request", request), now)
+        try:
+            self._warden.check_booking(quota, booking.requests, now)
+        except ForbiddenError as refusal:
+            return self._answer(booking, Verdict(False, str(refusal)), now)
+        scheduler, requests = self._engine.scheduler, booking.requests
+        verdict = (
+            scheduler.check_series(requests, now) if booking.repeats else scheduler.check(requests[0], now)
+        )
+        return self._answer(booking, verdict, now)
+
+    def create_maintenance(self, caller: User, window: object) -> int:
+        """create_maintenance({hosts, start, duration, name})
+
+        Keeps those hosts free of VMs for that time, and returns the id of a lease of type MT. Promises move
+        to other hosts; if some cannot, fault 409 names them and nothing changes. For operators.
+        """
+        now = self._engine.now()
+        return self._book(caller, self._maintenance(caller, window, now), now)
+
+    def check_maintenance(self, caller: User, window: object) -> Struct:
+        """check_maintenance({hosts, start, duration, name})
+
+        Whether create_maintenance would accept it, as check_lease answers. For operators.
+        """
+        now = self._engine.now()
+        booking = self._maintenance(caller, window, now)
+        return self._answer(booking, self._engine.scheduler.check(booking.requests[0], now), now)
+
+    def _booking(self, caller: User, quota: Quota, fields: dict[str, object], now: int) -> Booking:
+        def amend(request: Request) -> Request:
+            return self._pool.driver.amend(request._replace(owner=caller.name, max_nodes=quota.max_nodes))
+
+        booking = parse_booking(fields, now, self._zone, amend)
+        request = booking.requests[0]
+        # Found here, since quotas depend on when it is.
+        if booking.earliest and (start := self._engine.scheduler.earliest_start(request, now)) is not None:
+            return Booking((request._replace(start=start),))
+        return booking
+
+    def _maintenance(self, caller: User, window: object, now: int) -> Booking:
+        require_operator(caller, "book maintenance")
+        fields = parse_struct("maintenance", window)
+        request = parse_maintenance(fields, now, self._zone, self._hosts)
+        return Booking((request._replace(owner=caller.name),))
+
+    def _book(self, caller: User, booking: Booking, now: int) -> int:
+        lease_id, first = self._engine.next_id(), booking.requests[0]
+        try:
+            if booking.repeats:
+                self._apply(
+                    caller, lease_id, SeriesChange.BOOKED, now, SubmitSeries(lease_id, booking.requests)
+                )
+            else:
+                self._apply(caller, lease_id, "booked", now, Submit(lease_id, first, booking.earliest))
+        except ConflictError as refusal:
+            log.info("refused a request (%s): %s", first.type, refusal)
+            raise
+        return lease_id
+
+    def _answer(self, booking: Booking, verdict: Verdict, now: int) -> Struct:
+        first = booking.requests[0]
+        start = first.start if verdict.fits else None
+        if verdict.fits and first.type in (LeaseType.IMMEDIATE, LeaseType.DEADLINE):
+            start = self._engine.scheduler.earliest_start(first, now)
+        series = [request.start for request in booking.requests if booking.repeats]
+        return self._views.verdict(verdict, first.note, start, series)
+
+    def _earlier_try(self, caller: User, fields: dict[str, object]) -> int | None:
+        for request_id in only(fields, "request_id").values():
+            with suppress(InputError):  # parse_booking reports it, with the field's name
+                return self._store.find_request(caller.name, parse_text(request_id))
+        return None

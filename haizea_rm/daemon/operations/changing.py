@@ -1,0 +1,128 @@
+"""Changing, confirming and ending leases."""
+
+from haizea_rm.daemon.access import require_control
+from haizea_rm.daemon.arguments import parse_id, parse_struct
+from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
+from haizea_rm.daemon.views import Struct
+from haizea_rm.formats.times import format_duration, format_time
+from haizea_rm.formats.update import parse_update
+from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
+from haizea_rm.model.events import Cancel, Confirm, Update, VmEnded
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import LeaseType, Request
+from haizea_rm.model.states import State
+from haizea_rm.store.store import Search
+from haizea_rm.store.users import User
+
+
+class ChangeOperations(BaseOperations):
+    def update_lease(self, caller: User, lease_id: object, changes: object) -> Struct:
+        """update_lease(lease_id, {start, duration, end, extend, deadline, numnodes, name})
+
+        Changes a lease, whole or not at all, and returns it. A new start keeps the duration. The length is
+        set by one of duration, end (a time) and extend (a duration to add). Fault 409 names the leases in
+        the way, and the most that would fit. For its owner and operators.
+        """
+        now, lease = self._engine.now(), self._own_lease(caller, lease_id)
+        _require_unfinished(lease)
+        old, new = lease.request, parse_update(parse_struct("changes", changes), lease, now, self._zone)
+        if new != old:
+            if old.type is not LeaseType.MAINTENANCE and _may_use_more(old, new):
+                quota = self._quota(caller)
+                self._warden.check_update(quota, lease, new, now)
+                new = new._replace(max_nodes=quota.max_nodes)
+            self._apply(caller, lease.id, self._difference(old, new), now, Update(lease.id, new))
+        return self._in_full(caller, self._lease(lease.id))
+
+    def confirm_lease(self, caller: User, lease_id: object) -> int:
+        """confirm_lease(lease_id)
+
+        Makes a held lease firm, with the rest of its series, and returns 0; also for one that is firm
+        already. Fault 409 once it has lapsed. For its owner and operators.
+        """
+        now, lease = self._engine.now(), self._own_lease(caller, lease_id)
+        series = lease.request.series
+        leases = (series and self._series(series, Search())) or [lease]
+        _require_unfinished(leases[0])
+        if orders := [Confirm(held.id) for held in leases if held.lapses is not None]:
+            self._apply(
+                caller, series or lease.id, SeriesChange.CONFIRMED if series else "confirmed", now, *orders
+            )
+        return 0
+
+    def cancel_lease(self, caller: User, lease_id: object) -> int:
+        """cancel_lease(lease_id)
+
+        Ends a lease in any unfinished state, and returns 0; also for one that is cancelled already.
+        For its owner and operators.
+        """
+        lease = self._own_lease(caller, lease_id)
+        if lease.state is not State.CANCELLED:
+            _require_unfinished(lease)
+            self._apply(caller, lease.id, "cancelled", self._engine.now(), Cancel(lease.id))
+        return 0
+
+    def cancel_series(self, caller: User, series: object) -> list[int]:
+        """cancel_series(series)
+
+        Cancels its unfinished leases, a running one too, and returns their ids. For its owner and operators.
+        """
+        series = parse_id("series", series)
+        first = self._find(series)
+        if first is None or first.request.series != series:
+            hint = first and first.request.series and f": lease {series} is of series {first.request.series}"
+            raise NotFoundError(f"there is no series {series}{hint or ''}")
+        require_control(caller, first)
+        if ids := [lease.id for lease in self._series(series, Search())]:
+            self._apply(caller, series, SeriesChange.CANCELLED, self._engine.now(), *map(Cancel, ids))
+        return ids
+
+    def notify_event(self, caller: User, lease_id: object, enactment_id: object, event: object) -> int:
+        """notify_event(lease_id, enactment_id, event)
+
+        Event 0: the VM whose id is enactment_id has ended; with 0, "" or nil, all have. The lease is
+        Done when all have. Returns 0. For its owner and operators.
+        """
+        vm_id = 0 if enactment_id in (None, "") else parse_id("enactment_id", enactment_id)
+        if parse_id("event", event) != 0:
+            raise InputError("event: the only one is 0, which says that VMs have ended")
+        lease = self._own_lease(caller, lease_id)
+        if lease.request.type is LeaseType.MAINTENANCE:
+            raise ConflictError(f"lease {lease.id} is maintenance, which has no VMs: to end it, cancel it")
+        if not 0 <= vm_id <= lease.request.numnodes:
+            raise NotFoundError(f"lease {lease.id} has no VM {vm_id}")
+        if lease.state is not State.DONE:
+            _require_unfinished(lease)
+            what = f"ended VM {vm_id}" if vm_id else "ended"
+            self._apply(caller, lease.id, what, self._engine.now(), VmEnded(lease.id, vm_id or None))
+        return 0
+
+    def _own_lease(self, caller: User, lease_id: object) -> Lease:
+        lease = self._lease(lease_id)
+        require_control(caller, lease)
+        return lease
+
+    def _difference(self, old: Request, new: Request) -> str:
+        before, after = self._changeable(old), self._changeable(new)
+        changes = [f"{key} from {before[key]} to {after[key]}" for key in before if before[key] != after[key]]
+        return f"changed {', '.join(changes)}"
+
+    def _changeable(self, request: Request) -> dict[str, object]:
+        return {
+            "start": request.start and format_time(request.start, self._zone),
+            "duration": format_duration(request.duration),
+            "deadline": request.deadline and format_time(request.deadline, self._zone),
+            "numnodes": request.numnodes,
+            "name": repr(request.name),
+        }
+
+
+def _may_use_more(old: Request, new: Request) -> bool:
+    moved = (new.start, new.deadline) != (old.start, old.deadline)
+    return moved or new.duration > old.duration or new.numnodes > old.numnodes
+
+
+def _require_unfinished(lease: Lease) -> None:
+    if lease.finished:
+        why = lease.reason and f" ({lease.reason})"
+        raise ConflictError(f"lease {lease.id} has finished already: its state is {lease.state.label}{why}")

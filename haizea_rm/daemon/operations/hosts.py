@@ -1,0 +1,41 @@
+"""Looking at hosts, and setting their state."""
+
+from collections.abc import Iterator
+
+from haizea_rm.daemon.access import require_operator
+from haizea_rm.daemon.arguments import parse_host_change, parse_name
+from haizea_rm.daemon.operations.base import BaseOperations
+from haizea_rm.daemon.views import Struct
+from haizea_rm.store.store import Change
+from haizea_rm.store.users import User
+
+
+class HostOperations(BaseOperations):
+    def get_hosts(self, caller: User) -> Iterator[Struct]:
+        """get_hosts()
+
+        Every host, as {id, name, state, reason, cpu, mem, resources, tags}: what it has, not what is free.
+        """
+        return map(self._views.host, list(self._engine.scheduler.hosts.values()))
+
+    def get_host(self, caller: User, name: object) -> Struct:
+        """get_host(name)
+
+        The host as in get_hosts, with its history.
+        """
+        [host] = self._hosts([parse_name(name)])
+        return self._views.host(host) | {"history": self._views.history(self._store.history("host", host.id))}
+
+    def set_host_state(self, caller: User, name: object, state: object, reason: object = None) -> Struct:
+        """set_host_state(name, state, reason)
+
+        Marks a host "up", "draining" or "down", and returns {moved, at_risk}: the ids of the promises
+        that went to other hosts, and of those for which there are none. For operators.
+        """
+        require_operator(caller, "set a host's state")
+        new_state, why = parse_host_change(state, reason)
+        [host] = self._hosts([parse_name(name)])
+        what = f"set {new_state}: {why}" if why else f"set {new_state}"
+        with self._store.recording(Change("host", host.id, self._engine.now(), caller.name, what)):
+            moved, at_risk = self._pool.set_host_state(host.name, new_state, why, caller.name)
+        return {"moved": moved, "at_risk": at_risk}

@@ -1,0 +1,80 @@
+"""Looking at leases."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+
+from haizea_rm.daemon.arguments import parse_listing
+from haizea_rm.daemon.operations.base import BaseOperations
+from haizea_rm.daemon.views import Struct
+from haizea_rm.formats.schema import FieldError
+from haizea_rm.formats.values import shown, suggestion
+from haizea_rm.model.errors import InputError
+from haizea_rm.store.users import User
+
+MAX_LISTED_LEASES = 20_000
+MAX_LISTED_VMS = 200_000  # above what one lease may have, so that a page is never empty for this
+
+_TOO_MANY = MAX_LISTED_LEASES + 1
+
+
+class ReadOperations(BaseOperations):
+    def test_func(self, caller: User) -> int:
+        """test_func()
+
+        Does nothing, and returns 0.
+        """
+        return 0
+
+    def whoami(self, caller: User) -> Struct:
+        """whoami()
+
+        The caller, as {name, admin}. Where nobody signs in, the name is empty and admin is true.
+        """
+        return {"name": caller.name, "admin": caller.admin}
+
+    def get_lease(self, caller: User, lease_id: object) -> Struct:
+        """get_lease(lease_id)
+
+        The lease, finished or not, with its history. Its ssh_key and user_data are nil, except for its
+        owner and operators.
+        """
+        return self._in_full(caller, self._lease(lease_id))
+
+    def get_leases(self, caller: User, wanted: object = None) -> Iterator[Struct]:
+        """get_leases(), or get_leases({state, type, owner, series, finished, after_id, limit, keys})
+
+        The unfinished leases, by id; with finished: true, history too. To page, give a limit, and pass
+        the last id seen as after_id until a page is empty. With keys, only those of each lease are sent.
+        """
+        search, series, keys = parse_listing({} if wanted is None else wanted)
+        bounded = search._replace(limit=min(search.limit or _TOO_MANY, _TOO_MANY))
+        found = (
+            self._series(series, bounded)
+            if series
+            else self._store.find(bounded, self._engine.scheduler.leases)
+        )
+        sizes = list(accumulate(lease.request.numnodes for lease in found[:MAX_LISTED_LEASES]))
+        page = found[: bisect_right(sizes, MAX_LISTED_VMS)]
+        if len(page) < len(found) and search.limit is None:
+            raise InputError(
+                f"more than {MAX_LISTED_LEASES} leases or {MAX_LISTED_VMS} VMs match. "
+                "Use paging: get_leases({after_id, limit})"
+            )
+        leases = self._show(page)
+        return leases if keys is None else (_with_keys(lease, keys) for lease in leases)
+
+    def get_queue(self, caller: User) -> Iterator[Struct]:
+        """get_queue()
+
+        The best-effort leases that wait, in queue order.
+        """
+        return self._show(self._engine.scheduler.queue())
+
+
+def _with_keys(lease: Struct, keys: list[str]) -> Struct:
+    try:
+        return {key: lease[key] for key in keys}
+    except KeyError as error:
+        key = error.args[0]
+        raise FieldError(("keys",), f"a listed lease has no {shown(key)}; {suggestion(key, lease)}") from None

@@ -1,0 +1,56 @@
+"""What is free, and what has been used."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from haizea_rm.daemon.access import require_operator
+from haizea_rm.daemon.arguments import Report, parse_report, parse_vacancy
+from haizea_rm.daemon.operations.base import BaseOperations
+from haizea_rm.daemon.usage import Calendar, Period, Unit, runs
+from haizea_rm.daemon.views import Struct
+from haizea_rm.store.usage import started_leases
+from haizea_rm.store.users import User
+
+LEASES_AT_A_TIME = 500  # read from the store between other work
+
+
+class ReportOperations(BaseOperations):
+    def get_availability(self, caller: User, query: object = None) -> Iterator[Struct]:
+        """get_availability({from, to, cpu, mem, resources, tags, step})
+
+        How many such VMs can be promised, as [{starts_at, ends_at, numnodes}]: an entry wherever that
+        changes or, with step, the least in each step. By default from now, for a week, of 1 core and 1024 MB.
+        """
+        now = self._engine.now()
+        role, begin, end, step = parse_vacancy({} if query is None else query, now, self._zone)
+        return map(self._views.availability, self._engine.scheduler.availability(role, begin, end, step, now))
+
+    def get_usage(self, caller: User, query: object = None) -> Iterator[Struct | None]:
+        """get_usage({from, to, by, owner})
+
+        The node-hours that have run, as [{owner, period, starts_at, ends_at, node_hours, leases}]. by is
+        "day", "week", "month" (the default) or "total". Operators see everyone's, others their own.
+        """
+        report = parse_report({} if query is None else query, self._engine.now(), self._zone)
+        if report.owner not in (None, caller.name):
+            require_operator(caller, "see someone else's usage")
+        return self._usage(report if caller.admin else report._replace(owner=caller.name))
+
+    def _usage(self, report: Report) -> Iterator[Struct | None]:
+        calendar, begin, end = Calendar(report.unit, self._zone), report.begin or 0, report.end
+        seconds: Counter[tuple[Period, str]] = Counter()
+        leases: Counter[tuple[Period, str]] = Counter()
+        first_use = end
+        for first_id in range(1, self._engine.next_id(), LEASES_AT_A_TIME):
+            ids = range(first_id, first_id + LEASES_AT_A_TIME)
+            for lease in started_leases(self._store, ids, report.owner, begin, end):
+                for period, amount in calendar.split(runs(lease), begin, end).items():
+                    seconds[period, lease.request.owner] += amount
+                    leases[period, lease.request.owner] += 1
+                    first_use = min(first_use, lease.started or end)
+            yield None
+        if report.begin is None and report.unit is Unit.TOTAL:
+            begin = first_use
+        for period, owner in sorted(seconds):
+            covered = period._replace(start=max(period.start, begin), end=min(period.end, end))
+            yield self._views.usage(owner, covered, seconds[period, owner], leases[period, owner])

@@ -1,0 +1,84 @@
+"""The time that leases' VMs run, by calendar period in the site's zone."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, time, tzinfo
+from enum import StrEnum
+from typing import NamedTuple
+
+from dateutil.relativedelta import MO, relativedelta
+
+from haizea_rm.model.lease import Lease, PhaseKind
+from haizea_rm.model.request import END_OF_TIME, LeaseType
+from haizea_rm.model.states import State
+
+HOUR = 3600
+
+
+class Unit(StrEnum):
+    DAY = "day"
+    WEEK = "week"
+    MONTH = "month"
+    TOTAL = "total"
+
+
+# From any day to the period's first, from there to the next period, and the period's name.
+_CALENDAR = {
+    Unit.DAY: (relativedelta(), relativedelta(days=1), "%Y-%m-%d"),
+    Unit.WEEK: (relativedelta(weekday=MO(-1)), relativedelta(weeks=1), "%G-W%V"),
+    Unit.MONTH: (relativedelta(day=1), relativedelta(months=1), "%Y-%m"),
+}
+
+
+class Period(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+
+class Run(NamedTuple):
+    start: int
+    end: int
+    vms: int
+
+
+class Calendar:
+    def __init__(self, unit: Unit, zone: tzinfo) -> None:
+        self._unit = unit
+        self._zone = zone
+        self._latest = Period(0, END_OF_TIME, unit.value) if unit is Unit.TOTAL else Period(0, 0, "")
+
+    def period(self, moment: int) -> Period:
+        if not self._latest.start <= moment < self._latest.end:
+            back, ahead, pattern = _CALENDAR[self._unit]
+            first = datetime.fromtimestamp(moment, self._zone).date() + back
+            if self._begin(first + ahead) <= moment:  # a clock change went back over midnight
+                first += ahead
+            self._latest = Period(self._begin(first), self._begin(first + ahead), first.strftime(pattern))
+        return self._latest
+
+    def split(self, runs: Iterable[Run], begin: int = 0, end: int = END_OF_TIME) -> Counter[Period]:
+        """Node-seconds in each period, of what runs from `begin` to `end`."""
+        seconds: Counter[Period] = Counter()
+        for run in runs:
+            start, stop = max(run.start, begin), min(run.end, end)
+            while start < stop:
+                period = self.period(start)
+                until = min(period.end, stop)
+                seconds[period] += (until - start) * run.vms
+                start = until
+        return seconds
+
+    def _begin(self, day: date) -> int:
+        return int(datetime.combine(day, time(), self._zone).timestamp())
+
+
+def runs(lease: Lease) -> Iterator[Run]:
+    """Those that are over, and the one under way up to its planned stop."""
+    if lease.request.type is LeaseType.MAINTENANCE:
+        return
+    for phase in lease.past:
+        if phase.kind is PhaseKind.RUN:
+            yield Run(phase.start, phase.end, len(phase.vms))
+    if lease.slot and lease.state is State.ACTIVE:
+        yield Run(lease.since, lease.slot.stop, len(lease.vms))
