@@ -68,7 +68,7 @@ class Engine:
         self.wall = wall
         self.observers: list[Observer] = []
         self.letters_for: Callable[[Notice, Lease, int], list[Letter]] = lambda *_: []
-        self.on_rebuilt: Callable[[], None] = lambda: None  # called once the new scheduler has caught up
+        self.on_built: Callable[[], None] = lambda: None  # called once a new scheduler has caught up
         # All that the site ever had.
         self.hosts = {host.id: host for host in store.hosts(present=True)}
         self.hosts.update({host.id: _removed(host) for host in store.hosts(present=False)})
@@ -77,7 +77,7 @@ class Engine:
         self.courier = Courier(driver, self._calls, self.report)
         self._new_scheduler = new_scheduler
         self._scheduler: Scheduler | None = None
-        self._rebuilt = False
+        self._just_built = False
         self._alarm = Alarm(clock, self._work)
 
         self._outbox: deque[Action | Eviction | Transfer] = deque()  # on disk, and not yet sent
@@ -186,7 +186,7 @@ class Engine:
                 unconfirmed = scheduler.unconfirmed_actions()
             except Exception as error:
                 raise self._scheduler_failed("the stored leases", error) from error
-            self._scheduler, self._rebuilt = scheduler, True
+            self._scheduler, self._just_built = scheduler, True
             self._post([action for action in unconfirmed if _key(action) not in self._unanswered])
             self._note_hosts(hosts)
             self._note_leases(leases)
@@ -283,9 +283,9 @@ class Engine:
             if not all(self._step() for _ in range(STEPS_PER_TURN)):
                 self._scheduler_problem = ""
                 self._alarm.recovered()
-                if self._rebuilt:
-                    self._rebuilt = False
-                    self.on_rebuilt()
+                if self._just_built:
+                    self._just_built = False
+                    self.on_built()
         except UnavailableError:
             self._alarm.back_off()
         finally:

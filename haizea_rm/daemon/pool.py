@@ -44,7 +44,7 @@ class Pool:
             self._reconciler = Reconciler(self.engine, self.driver, reactor)
             self.engine.observers += self._health, self._reconciler
             self.engine.enactor.clearance = self._reconciler.clearance
-            self.engine.on_rebuilt = self._reconciler.survey_all  # image caches are not in the store
+            self.engine.on_built = self._reconciler.survey_all  # image caches are not in the store
             self.driver.watch(self._reconciler)
 
     def start(self) -> None:

@@ -2,13 +2,10 @@
 
 import base64
 import re
-import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from email.headerregistry import Address
-from email.utils import parseaddr
 from pathlib import Path
-from typing import Annotated, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import InstanceOf
@@ -27,6 +24,9 @@ from haizea_rm.formats.values import parse_count, parse_label, parse_text, parse
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.notices import Notice
 
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
 MAX_DESTINATIONS = 32  # of each kind
 MAX_RECIPIENTS = 64
 SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
@@ -40,12 +40,17 @@ _MAILBOX = re.compile(rf"[\w%+'=-]+(?:\.[\w%+'=-]+)*@{_DOMAIN.pattern}", _DOMAIN
 T = TypeVar("T")
 
 
+class Mailbox(NamedTuple):
+    name: str
+    address: str
+
+
 @dataclass(frozen=True)
 class Destination:
     name: str  # with its kind, such as `webhook chat`; waiting notices are kept under it
     events: frozenset[Notice]
     timeout: int
-    trust: ssl.SSLContext | None  # None without TLS
+    trust: "SSLContext | None"  # None without TLS
 
     def recipients(self, owner: str) -> list[str]:
         """Each gets a copy of its own."""
@@ -65,7 +70,7 @@ class Email(Destination):
     starttls: bool
     user: str
     password: str = field(repr=False)
-    sender: Address
+    sender: Mailbox
     to: tuple[str, ...]
     owners: Mapping[str, str]
     domain: str
@@ -137,15 +142,14 @@ def _parse_server(value: object) -> str:
     return value.strip()
 
 
-def _parse_mailbox(value: object) -> Address:
-    text = parse_text(value)
-    name, address = parseaddr(text) if text.endswith(">") and text.count("<") == 1 else ("", text)
-    _parse_match(address, _MAILBOX, "an address such as ana@example.org")
-    return Address(name, *address.split("@"))
+def _parse_mailbox(value: object) -> Mailbox:
+    named = re.fullmatch(r"([^<]*)<(.*)>", parse_text(value))
+    name, address = named.groups() if named else ("", value)
+    return Mailbox(name.strip(' "'), _parse_match(address, _MAILBOX, "an address such as ana@example.org"))
 
 
 def _parse_recipients(value: object) -> tuple[str, ...]:
-    return tuple(_parse_mailbox(item).addr_spec for item in _items(value, MAX_RECIPIENTS))
+    return tuple(_parse_mailbox(item).address for item in _items(value, MAX_RECIPIENTS))
 
 
 def _parse_owners(value: object) -> dict[str, str]:
@@ -156,7 +160,7 @@ def _parse_owners(value: object) -> dict[str, str]:
         if (name := parse_text(spelled).lower()) in owners:
             raise FieldError((name,), "is given twice")
         try:
-            owners[name] = _parse_mailbox(address).addr_spec
+            owners[name] = _parse_mailbox(address).address
         except InputError as error:
             raise FieldError((name,), str(error)) from None
     return owners
@@ -175,7 +179,9 @@ class _Destination(Section):
     timeout: Interval = 20
     ca_file: FilePath = ""
 
-    def trust(self, folder: Path) -> ssl.SSLContext:
+    def trust(self, folder: Path) -> "SSLContext":
+        import ssl  # slow, and few configurations need it
+
         try:
             return ssl.create_default_context(cafile=folder / self.ca_file if self.ca_file else None)
         except OSError as error:
@@ -215,7 +221,7 @@ class _Email(_Destination):
     user: Annotated[str, parsed_by(_parse_credential)] = ""
     password: object = None
     password_file: FilePath = ""
-    sender: Annotated[Address, parsed_by(_parse_mailbox)]
+    sender: Annotated[InstanceOf[Mailbox], parsed_by(_parse_mailbox)]
     to: Annotated[tuple[str, ...], parsed_by(_parse_recipients)] = ()
     owners: Annotated[Mapping[str, str], parsed_by(_parse_owners)] = {}
     domain: Annotated[str, parsed_by(_parse_match, pattern=_DOMAIN, expected="what follows the @")] = ""
@@ -254,7 +260,8 @@ class NoticesSection(Section):
 def notices(given: NoticesSection, folder: Path) -> Notices:
     """Reads the files that it names."""
     destinations: dict[str, Destination] = {}
-    for key, entries in ("webhooks", given.webhooks), ("email", given.email):
+    kinds: dict[str, Sequence[_Webhook | _Email]] = {"webhooks": given.webhooks, "email": given.email}
+    for key, entries in kinds.items():
         for index, entry in enumerate(entries):
             try:
                 destination = entry.destination(folder)

@@ -4,6 +4,7 @@ import json
 import smtplib
 from contextlib import suppress
 from datetime import datetime
+from email.headerregistry import Address
 from email.message import EmailMessage
 from functools import partial
 
@@ -33,7 +34,7 @@ def _talk(client: smtplib.SMTP, email: Email, letter: Letter) -> Setback | None:
             client.starttls(context=email.trust)
         if email.user:
             client.login(email.user, email.password)
-        client.send_message(_message(email, letter), email.sender.addr_spec, [letter.recipient])
+        client.send_message(_message(email, letter), email.sender.address, [letter.recipient])
     except smtplib.SMTPAuthenticationError as error:  # its text may quote the password
         return Setback(f"the login is refused ({error.smtp_code})")
     except smtplib.SMTPRecipientsRefused as error:
@@ -57,13 +58,14 @@ def _message(email: Email, letter: Letter) -> EmailMessage:
     notice = json.loads(letter.body)
     lease = notice["data"]
     message = EmailMessage()
-    message["From"] = email.sender
+    sender = Address(email.sender.name, addr_spec=email.sender.address)
+    message["From"] = sender
     message["To"] = letter.recipient
     # The package would decode what follows =? in a header, line breaks and all.
     name = safe_text(lease["name"]).replace("=?", "= ?")
     message["Subject"] = f"{letter.subject}: {name}" if name else letter.subject
     message["Date"] = datetime.fromisoformat(notice["timestamp"])
-    message["Message-ID"] = f"<{letter.notice_id}@{email.sender.domain}>"
+    message["Message-ID"] = f"<{letter.notice_id}@{sender.domain}>"
     message["Auto-Submitted"] = "auto-generated"
     details = {
         "Name": lease["name"],
