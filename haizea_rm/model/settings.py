@@ -12,11 +12,17 @@ class Suspension(StrEnum):
     ALL = "all"
 
 
+class QueueOrder(StrEnum):
+    ARRIVAL = "arrival"
+    RESPONSIVE = "responsive"  # short work may suspend long work
+
+
 class Policy(NamedTuple):
     planned_slots: int = 1  # 0 is no backfilling, 1 is EASY
     suspension: Suspension = Suspension.ALL
     migration: bool = True
     warning: int = 0  # seconds before its end at which a lease gets a notice; 0 for none
+    queue_order: QueueOrder = QueueOrder.ARRIVAL
 
 
 class Overheads(NamedTuple):
@@ -25,6 +31,7 @@ class Overheads(NamedTuple):
     network_rate: float = 10  # MB/s into each host
     boot: int = 0
     shutdown: int = 0
+    runtime: float = 0  # percent that best-effort work runs longer in a VM
 
 
 class Imaging(NamedTuple):
