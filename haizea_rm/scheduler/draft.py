@@ -77,35 +77,43 @@ class Draft:
 
     def timeline(self, since: int) -> Iterator[tuple[int, Room]]:
         """The room from `since` on: at every change, and now and then between, so that a reader can stop."""
-        until = since + _FIRST_LOOK
-        holds = self.overlapping(since, until + 1)
-        room = room_beside(self.site, [hold for hold in holds if hold.begin <= since])
-        open_hosts, free = room.open, room.free
-        time = since
-        while True:
-            steps = [(hold.end, False, hold) for hold in holds if hold.end <= until]
-            steps += [(hold.begin, True, hold) for hold in holds if hold.begin > since]
-            steps.sort(key=itemgetter(0))  # stable, so ends come before beginnings
-            for moment, begins, hold in steps:
-                if moment > time:
-                    yield time, Room(open_hosts, free)
-                    time = moment
-                open_hosts = open_hosts & ~hold.filled if begins else open_hosts | hold.filled
-                if hold.shared:
-                    free = shifted(free, hold.shared, sub if begins else add)
-            if time < until:
-                yield time, Room(open_hosts, free)
-            if until >= END_OF_TIME:
-                yield until, Room(0, free)
-                return
-            time, since, until = until, until, min(until + 4 * (until - since), END_OF_TIME)
-            holds = self.overlapping(since, until + 1)
+        for start, until, holds in self._stretches(since):
+            room = self._room_among(holds, start)
+            yield start, room
+            for time, _, after in _changes(room, holds, start, until):
+                yield time, after
+        yield max(since, END_OF_TIME), Room(0, self.site.capacities)
+
+    def _dips(self, since: int) -> Iterator[tuple[int, Room]]:
+        """Like `timeline`, without the changes that only free room: those are most, and cost to work out."""
+        room = self.room_at(since)
+        for start, _, holds in self._stretches(since):
+            last_begin = max([hold.begin for hold in holds], default=since)
+            if start > since and last_begin >= start:
+                room = self._room_among(holds, start)
+            yield start, room
+            if last_begin > start:
+                changes = _changes(self._room_among(holds, start), holds, start, last_begin + 1)
+                yield from ((time, after) for time, shrinks, after in changes if shrinks)
+        yield max(since, END_OF_TIME), Room(0, self.site.capacities)
+
+    def _room_among(self, holds: list[Hold], time: int) -> Room:
+        if time in self._instants and not self._barred:
+            return self._instants[time]
+        return room_beside(self.site, [hold for hold in holds if hold.begin <= time])
+
+    def _stretches(self, since: int) -> Iterator[tuple[int, int, list[Hold]]]:
+        length = _FIRST_LOOK
+        while since < END_OF_TIME:
+            until = min(since + length, END_OF_TIME)
+            yield since, until, self.overlapping(since, until)
+            since, length = until, 4 * length
 
     def reach(self, need: Need, since: int, limit: int) -> int:
         """Until when, up to `limit`, there are seats enough at every instant, if not the same ones."""
         for shape, count in need:
             if (shape, since) not in self._outlooks:
-                self._outlooks[shape, since] = _Outlook(shape, self.timeline(since))
+                self._outlooks[shape, since] = _Outlook(shape, self._dips(since))
             limit = self._outlooks[shape, since].reach(count, limit)
         return limit
 
@@ -130,6 +138,20 @@ class Draft:
     def _forget(self) -> None:
         self._instants.clear()
         self._outlooks.clear()
+
+
+def _changes(room: Room, holds: list[Hold], since: int, until: int) -> Iterator[tuple[int, bool, Room]]:
+    """Each instant between the two at which holds end or begin, whether any begins, and the room then."""
+    steps = [(hold.end, False, hold) for hold in holds if hold.end < until]
+    steps += [(hold.begin, True, hold) for hold in holds if hold.begin > since]
+    steps.sort(key=itemgetter(0))  # stable, so ends come before beginnings
+    open_hosts, free = room.open, room.free
+    for position, (time, begins, hold) in enumerate(steps, 1):
+        open_hosts = open_hosts & ~hold.filled if begins else open_hosts | hold.filled
+        if hold.shared:
+            free = shifted(free, hold.shared, sub if begins else add)
+        if position == len(steps) or steps[position][0] > time:
+            yield time, begins, Room(open_hosts, free)
 
 
 class _Outlook:

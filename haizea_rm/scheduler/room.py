@@ -34,9 +34,15 @@ class Room:
 
     def may_seat(self, need: Need) -> bool:
         """Whether each role would fit if it were alone."""
-        if len(need) == 1:
-            return self.seats(need[0][0]) >= need[0][1]
-        return all(self.seats(shape) >= count for shape, count in need)
+        for shape, missing in need:
+            usable = shape.hosts & self.open
+            for amounts, hosts in self.free.items():
+                if missing <= 0:
+                    break
+                missing -= how_many(amounts, shape.size) * (hosts & usable).bit_count()
+            if missing > 0:
+                return False
+        return True
 
     def less(self, usages: Iterable[Usage]) -> "Room":
         return Room(self.open, shifted(self.free, usages, sub))
