@@ -2,15 +2,16 @@
 
 import click
 
-from haizea_rm.cli.command import command, connect, report, server_option
+from haizea_rm.cli.command import command, connect, report, series_of, server_option
 from haizea_rm.client.errors import UnreachableError
 from haizea_rm.model.errors import HaizeaError
 
 
-@command("cancel", "haizea cancel 7 8")
+@command("cancel", "haizea cancel 7 8", "haizea cancel --series 7")
 @click.argument("ids", metavar="ID...", type=int, nargs=-1, required=True)
+@click.option("--series", is_flag=True, help="Cancel every unfinished lease of each one's series.")
 @server_option
-def cancel(ids: tuple[int, ...]) -> None:
+def cancel(ids: tuple[int, ...], series: bool) -> None:
     """Cancel leases and end their VMs.
 
     Every id is tried, even if one is refused.
@@ -19,13 +20,18 @@ def cancel(ids: tuple[int, ...]) -> None:
     status = 0
     for lease_id in ids:
         try:
-            client.cancel_lease(lease_id)
+            if series:
+                cancelled = client.cancel_series(series_of(client, lease_id))
+            else:
+                client.cancel_lease(lease_id)
+                cancelled = [lease_id]
         except UnreachableError:
             raise
         except HaizeaError as error:
             status = max(status, report(error))
         else:
-            click.echo(f"Lease {lease_id} is cancelled.")
+            lines = [f"Lease {each} is cancelled." for each in cancelled]
+            click.echo("\n".join(lines) or f"Nothing is left of the series of lease {lease_id}.")
     click.get_current_context().exit(status)
 
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from haizea_rm.cli.output import warn
-from haizea_rm.client.errors import UnreachableError
-from haizea_rm.model.errors import HaizeaError, InputError
+from haizea_rm.client.errors import UnreachableError, WaitTimeoutError
+from haizea_rm.model.errors import HaizeaError, InputError, NotFoundError
 
 if TYPE_CHECKING:
     from haizea_rm.client.rpc import Client
 
 Declared = TypeVar("Declared", bound=Callable[..., Any])
 
-REFUSED, BAD_INPUT, UNREACHABLE, INTERRUPTED = 1, 2, 3, 130
+REFUSED, BAD_INPUT, UNREACHABLE, TIMED_OUT, INTERRUPTED = 1, 2, 3, 124, 130
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 
@@ -53,6 +53,7 @@ config_option = click.option(
     help="The site's configuration. Default: four simulated hosts.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+lease_argument = click.argument("lease_id", metavar="ID", type=int)
 
 
 def server_option(declared: Declared) -> Declared:
@@ -68,6 +69,14 @@ def connect() -> "Client":
     return Client(find_login(given.get("server"), given.get("ca_file")))
 
 
+def series_of(client: "Client", lease_id: int) -> int:
+    """People name a series by any of its leases."""
+    series = client.get_lease(lease_id)["series"]
+    if series is None:
+        raise NotFoundError(f"lease {lease_id} is not part of a series")
+    return series
+
+
 def report(error: Exception) -> int:
     """Tell the user, and return the exit status that the error calls for."""
     if click.get_current_context().meta.get("debug"):
@@ -75,6 +84,8 @@ def report(error: Exception) -> int:
     warn(f"Error: {error}")
     if isinstance(error, UnreachableError):
         return UNREACHABLE
+    if isinstance(error, WaitTimeoutError):
+        return TIMED_OUT
     return BAD_INPUT if isinstance(error, InputError) else REFUSED
 
 

@@ -59,7 +59,7 @@ def _set_state(patterns: tuple[str, ...], state: HostState, reason: str, as_json
 
 def _running_on(client: "Client", names: list[str]) -> set[int]:
     hosts = {name.lower() for name in names}
-    running = client.get_leases(state=State.ACTIVE.value)
+    running = client.get_leases(state=State.ACTIVE.value, keys=["vms"])
     return {lease["id"] for lease in running if any(vm["host"].lower() in hosts for vm in lease["vms"])}
 
 

@@ -4,14 +4,12 @@ from collections.abc import Callable
 
 import click
 
-from haizea_rm.cli.command import command, connect, json_option, server_option
+from haizea_rm.cli.command import command, connect, json_option, series_of, server_option
 from haizea_rm.cli.output import print_rows
-from haizea_rm.cli.words import duration, moment, state_of
+from haizea_rm.cli.words import duration, moment, named_roles, state_of
+from haizea_rm.client.progress import STATES
 from haizea_rm.client.structs import HostStruct, LeaseStruct
 from haizea_rm.model.request import LeaseType
-from haizea_rm.model.states import FINISHED, State
-
-_STATES = {state.label: state for state in State}
 
 _LEASE_COLUMNS: dict[str, Callable[[LeaseStruct], object]] = {
     "ID": lambda lease: lease["id"],
@@ -20,9 +18,17 @@ _LEASE_COLUMNS: dict[str, Callable[[LeaseStruct], object]] = {
     "Starting time": lambda lease: moment(lease["starts_at"]) or "-",
     "Duration": lambda lease: duration(lease["duration_req"]),
     "Nodes": lambda lease: lease["numnodes"],
+    "Roles": lambda lease: ",".join(f"{role['name']}:{role['count']}" for role in named_roles(lease)),
+    "Series": lambda lease: lease["series"] or "",
+    "Deadline": lambda lease: moment(lease["deadline"]),
+    "Held until": lambda lease: moment(lease["hold_until"]),
     "Owner": lambda lease: lease["owner"],
     "Name": lambda lease: lease["name"],
 }
+_LEASE_KEYS = [  # all that those columns read
+    *("type", "state_name", "at_risk", "starts_at", "duration_req", "numnodes"),
+    *("roles", "series", "deadline", "hold_until", "owner", "name"),
+]
 _QUEUE_COLUMNS = _LEASE_COLUMNS | {"Reason": lambda lease: lease["reason"]}
 _HOST_COLUMNS: dict[str, Callable[[HostStruct], object]] = {
     "ID": lambda host: host["id"],
@@ -39,7 +45,7 @@ _HOST_COLUMNS: dict[str, Callable[[HostStruct], object]] = {
 @command("list", "haizea list --type AR", "haizea list --state done --json")
 @click.option(
     "--state",
-    type=click.Choice(list(_STATES), case_sensitive=False),
+    type=click.Choice(list(STATES), case_sensitive=False),
     metavar="STATE",
     help="Only leases in this state, such as queued, active or done.",
 )
@@ -47,20 +53,26 @@ _HOST_COLUMNS: dict[str, Callable[[HostStruct], object]] = {
     "--type",
     "kind",
     type=click.Choice([kind.value for kind in LeaseType], case_sensitive=False),
-    help="Only reservations, immediate or best-effort leases.",
+    help="Only reservations, immediate, best-effort or deadline leases, or maintenance.",
 )
 @click.option("--owner", metavar="USER", help="Only this owner's leases.")
+@click.option("--series", metavar="ID", type=int, help="Only the leases of this one's series.")
 @click.option("-a", "--all", "--finished", "finished", is_flag=True, help="Include finished leases.")
 @server_option
 @json_option
 def list_leases(
-    state: str | None, kind: str | None, owner: str | None, finished: bool, as_json: bool
+    state: str | None, kind: str | None, owner: str | None, series: int | None, finished: bool, as_json: bool
 ) -> None:
     """List the leases that have not finished."""
-    filters: dict[str, object] = {"type": kind, "owner": owner, "finished": finished}
-    if state:
-        filters |= {"state": _STATES[state].value, "finished": finished or _STATES[state] in FINISHED}
-    leases = connect().get_leases(**{key: value for key, value in filters.items() if value is not None})
+    client = connect()
+    leases = client.get_leases(
+        state=state,
+        type=kind,
+        owner=owner,
+        series=None if series is None else series_of(client, series),
+        finished=finished,
+        keys=None if as_json else _LEASE_KEYS,
+    )
     print_rows(_LEASE_COLUMNS, list(leases), as_json, "No leases.")
 
 

@@ -10,11 +10,14 @@ from haizea_rm.cli.completion import completion
 from haizea_rm.cli.host import host
 from haizea_rm.cli.listings import hosts, list_leases, queue
 from haizea_rm.cli.login import login, logout
-from haizea_rm.cli.request import request
+from haizea_rm.cli.reports import free, usage
+from haizea_rm.cli.request import maintenance, request
 from haizea_rm.cli.serve import serve
 from haizea_rm.cli.show import show
 from haizea_rm.cli.simulate import simulate
+from haizea_rm.cli.update import confirm, extend, update
 from haizea_rm.cli.user import user
+from haizea_rm.cli.wait import run, wait
 
 
 @click.group(
@@ -22,17 +25,25 @@ from haizea_rm.cli.user import user
         cancel,
         check,
         completion,
+        confirm,
+        extend,
+        free,
         host,
         hosts,
         list_leases,
         login,
         logout,
+        maintenance,
         queue,
         request,
+        run,
         serve,
         show,
         simulate,
+        update,
+        usage,
         user,
+        wait,
     ],
     context_settings=SETTINGS,
     epilog=examples("haizea serve", 'haizea request -t "tomorrow 14:00" -d 2h -n 4', "haizea list"),

@@ -22,12 +22,12 @@ def print_json(data: object) -> None:
 
 def print_fields(fields: Mapping[str, object]) -> None:
     """One labelled line for each value that is not empty; a list takes a line for each item."""
-    width = max(map(len, fields)) + 2
+    fields = {label: value for label, value in fields.items() if value not in ("", [])}
+    width = max(map(len, fields), default=0) + 2
     for label, value in fields.items():
         lines = value if isinstance(value, list) else [value]
         text = ("\n" + " " * width).join(safe_text(str(line)) for line in lines)
-        if text:
-            click.echo(click.style(f"{label}:".ljust(width), bold=True) + text)
+        click.echo(click.style(f"{label}:".ljust(width), bold=True) + text)
 
 
 def print_table(columns: Mapping[str, Callable[[Row], object]], rows: Sequence[Row]) -> None:

@@ -1,123 +1,96 @@
-"""`haizea request`. Values go to the daemon as they were typed: it knows the site's zone, and checks them."""
+"""`haizea request` and `haizea maintenance`."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from haizea_rm.cli.command import command, connect, json_option, server_option
-from haizea_rm.cli.output import print_json, warn
-from haizea_rm.formats.files import MB, in_file, read_text
-from haizea_rm.formats.guest_data import parse_ssh_keys, parse_user_data
-from haizea_rm.model.errors import HaizeaError, InputError
-from haizea_rm.model.request import OnPreempt
-
-
-def _items(values: tuple[str, ...]) -> list[str]:
-    """A flag may be repeated, or list several items between commas."""
-    return [item.strip() for value in values for item in value.split(",") if item.strip()]
-
-
-def _amounts(values: tuple[str, ...]) -> dict[str, str]:
-    amounts = {}
-    for item in _items(values):
-        name, _, amount = (part.strip() for part in item.partition("="))
-        if not name or not amount:
-            raise click.BadParameter(f"{item!r} is not NAME=COUNT, such as gpu=2")
-        if name in amounts:
-            raise click.BadParameter(f"{name!r} is given twice")
-        amounts[name] = amount
-    return amounts
-
-
-def _content(path: Path, parse: Callable[[object], str]) -> str:
-    """Checked here, so that a private key given by mistake never leaves this machine."""
-    try:
-        return parse(read_text(path.expanduser(), MB))
-    except InputError as error:
-        raise in_file(path, error) from None
+from haizea_rm.cli.command import REFUSED, command, connect, json_option, server_option
+from haizea_rm.cli.flags import dry_run_option, request_options
+from haizea_rm.cli.output import print_fields, print_json, warn
+from haizea_rm.cli.request_file import requested
+from haizea_rm.cli.words import moment
+from haizea_rm.client.structs import LeaseStruct, VerdictStruct
+from haizea_rm.model.errors import ConflictError, HaizeaError
 
 
 @command(
     "request",
     'haizea request -t "tomorrow 14:00" -d 2h -n 4 -m 2G --name lab',
     "haizea request -t best_effort -d 90m -r gpu=1 --tag a100",
+    "haizea request --earliest -d 2h --role server,mem=4G,essential --role client:8",
+    'haizea request -t "monday 9:00" -d 2h --repeat "FREQ=WEEKLY;COUNT=12" --dry-run',
 )
-@click.option(
-    "-t",
-    "--start",
-    required=True,
-    metavar="START",
-    help='now, best_effort, or a time in the site\'s zone: "2027-03-01 14:00", +2h, "friday 2pm".',
-)
-@click.option("-d", "--duration", required=True, metavar="DURATION", help="90m, 2h30m, 01:30:00, unlimited.")
-@click.option("-n", "--numnodes", metavar="N", help="How many VMs. Default: 1.")
-@click.option("-c", "--cpu", metavar="CORES", help="Cores of each VM; 0.5 is half a core. Default: 1.")
-@click.option("-m", "--mem", metavar="SIZE", help="Memory of each VM: MB, or 512M, 4G. Default: 1024.")
-@click.option("-i", "--vmimage", metavar="IMAGE", help="The disk image.")
-@click.option("-z", "--vmimagesize", metavar="SIZE", help="The disk image's size.")
-@click.option("--disk", metavar="SIZE", help="Disk of each VM. Default: the image's size.")
-@click.option(
-    "--keep-disk", is_flag=True, default=None, help="Leave the VMs' disks on their hosts at the end."
-)
-@click.option(
-    "--ssh-key",
-    "key_files",
-    type=click.Path(path_type=Path),
-    multiple=True,
-    metavar="FILE",
-    help="Public keys that may log in to the VMs. May be repeated.",
-)
-@click.option(
-    "--user-data", type=click.Path(path_type=Path), metavar="FILE", help="For cloud-init in the VMs."
-)
-@click.option(
-    "-r",
-    "--resource",
-    "resources",
-    multiple=True,
-    metavar="NAME=COUNT",
-    callback=lambda ctx, option, values: _amounts(values) or None,
-    help="Something countable that each VM needs. May be repeated.",
-)
-@click.option(
-    "--tag",
-    "--tags",
-    "tags",
-    multiple=True,
-    metavar="TAG",
-    callback=lambda ctx, option, values: _items(values) or None,
-    help="Use only hosts with this tag. May be repeated.",
-)
-@click.option("--name", help="A name to show in listings.")
-@click.option(
-    "--preemptible/--non-preemptible",
-    default=None,
-    help="Whether best-effort work gives way to promises. Default: it does.",
-)
-@click.option(
-    "--on-preempt",
-    type=click.Choice([choice.value for choice in OnPreempt], case_sensitive=False),
-    help="What happens to work that gives way. Default: suspend.",
-)
-@click.option("--request-id", metavar="KEY", help="A retry with the same key books nothing new.")
+@request_options
+@click.option("--repeat", metavar="RULE", help="An RFC 5545 rule with an end: FREQ=WEEKLY;COUNT=12.")
+@click.option("--hold", metavar="DURATION", help="Lapse after so long, unless `haizea confirm` is run.")
+@dry_run_option
 @server_option
 @json_option
-def request(as_json: bool, key_files: tuple[Path, ...], user_data: Path | None, **fields: object) -> None:
+def request(file: Path | None, dry_run: bool, as_json: bool, **flags: object) -> None:
     """Ask for a lease.
 
     A start time makes a reservation, and `now` an immediate lease: both are promised or refused at
     once. With `best_effort` the lease waits in the queue.
     """
-    fields["ssh_key"] = "\n".join(_content(path, parse_ssh_keys) for path in key_files) or None
-    fields["user_data"] = user_data and _content(user_data, parse_user_data)
-    client = connect()
-    lease_id = client.create_lease({key: value for key, value in fields.items() if value is not None})
+    with requested(file, flags) as fields:
+        client = connect()
+        if dry_run:
+            _tell_verdict(client.check_lease(**fields), as_json)
+            return
+        lease_id = client.create_lease(**fields)
     if as_json:
         print_json(client.get_lease(lease_id))
+        return
+    click.echo(f"Lease submitted correctly.\nLease ID: {lease_id}")
+    with suppress(HaizeaError):  # it is booked, and the exit status must say so
+        _tell_terms(client.get_lease(lease_id), chosen=bool(fields.keys() & {"earliest", "deadline"}))
+
+
+def _tell_terms(lease: LeaseStruct, chosen: bool) -> None:
+    """What the daemon decided, and the user cannot know."""
+    if chosen:
+        click.echo(f"Starts: {moment(lease['starts_at'])}")
+    if lease["series"]:
+        click.echo(f"Series: {lease['series']}")
+    if lease["hold_until"]:
+        click.echo(f"Held until: {moment(lease['hold_until'])}; keep it with `haizea confirm {lease['id']}`")
+    if lease["note"]:
+        warn(f"Note: {lease['note']}")
+
+
+def _tell_verdict(verdict: VerdictStruct, as_json: bool) -> None:
+    if as_json:
+        print_json(verdict)
+        click.get_current_context().exit(0 if verdict["fits"] else REFUSED)
+    if not verdict["fits"]:
+        raise ConflictError(verdict["reason"])
+    click.echo("It fits. Nothing is booked.")
+    starts = list(map(moment, verdict["occurrences"])) or moment(verdict["starts_at"])
+    print_fields({"Starts": starts, "Note": verdict["note"]})
+
+
+@command("maintenance", "haizea maintenance 'node[1-2]' -t \"saturday 8:00\" -d 4h --name 'new disks'")
+@click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
+@click.option("-t", "--start", required=True, metavar="START", help="now, or a time in the site's zone.")
+@click.option("-d", "--duration", required=True, metavar="DURATION", help="90m, 2h30m, 01:30:00.")
+@click.option("--name", default="", help="A name to show in listings.")
+@dry_run_option
+@server_option
+@json_option
+def maintenance(
+    hosts: tuple[str, ...], start: str, duration: str, name: str, dry_run: bool, as_json: bool
+) -> None:
+    """Book a window in which hosts run nothing. For operators.
+
+    Promises move to other hosts. If one cannot, the refusal names it and nothing changes.
+    """
+    client = connect()
+    if dry_run:
+        _tell_verdict(client.check_maintenance(hosts, start, duration, name), as_json)
+    elif as_json:
+        print_json(client.get_lease(client.create_maintenance(hosts, start, duration, name)))
     else:
-        click.echo(f"Lease submitted correctly.\nLease ID: {lease_id}")
-        with suppress(HaizeaError):  # it is booked, and the exit status must say so
-            if note := client.get_lease(lease_id)["note"]:
-                warn(f"Note: {note}")
+        click.echo(
+            f"Maintenance booked.\nLease ID: {client.create_maintenance(hosts, start, duration, name)}"
+        )

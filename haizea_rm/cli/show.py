@@ -1,23 +1,28 @@
 """`haizea show`."""
 
+from collections.abc import Collection
 from itertools import groupby
 
-import click
-
-from haizea_rm.cli.command import command, connect, json_option, server_option
+from haizea_rm.cli.command import command, connect, json_option, lease_argument, server_option
 from haizea_rm.cli.output import print_fields, print_json
-from haizea_rm.cli.words import duration, history, moment, state_of, vm_size
-from haizea_rm.client.structs import LeaseDetails, StageStruct, VmStruct
+from haizea_rm.cli.words import duration, each_vm, history, moment, named_roles, state_of
+from haizea_rm.client.structs import LeaseDetails, RoleStruct, StageStruct, VmStruct
 
 MOST_VMS_LISTED = 8
 
-_TYPES = {"AR": "advance reservation", "IM": "immediate", "BE": "best effort"}
+_TYPES = {
+    "AR": "advance reservation",
+    "IM": "immediate",
+    "BE": "best effort",
+    "DL": "deadline",
+    "MT": "maintenance",
+}
 _STAGES = {"VM": "run", "SUSP": "suspend", "RESM": "resume"}
 _PROGRESS = ["planned", "under way", "done"]
 
 
 @command("show", "haizea show 7")
-@click.argument("lease_id", metavar="ID", type=int)
+@lease_argument
 @server_option
 @json_option
 def show(lease_id: int, as_json: bool) -> None:
@@ -32,7 +37,7 @@ def show(lease_id: int, as_json: bool) -> None:
 def _describe(lease: LeaseDetails) -> dict[str, object]:
     worked = f", {duration(lease['duration_acc'])} done" if lease["duration_acc"] else ""
     image_size = f" ({lease['diskimage_size']} MB)" if lease["diskimage_size"] else ""
-    is_group = len({vm["role"] for vm in lease["vms"]}) > 1  # then `resources` is only the first role's
+    roles = named_roles(lease)
     return {
         "Lease": lease["id"],
         "Name": lease["name"],
@@ -41,18 +46,37 @@ def _describe(lease: LeaseDetails) -> dict[str, object]:
         "State": state_of(lease),
         "Reason": lease["reason"],
         "Note": lease["note"],
-        "Submitted": f"{lease['submit_time']} site time",
+        "Submitted": moment(lease["submitted_at"]),
+        "Held until": moment(lease["hold_until"]),
+        "Series": lease["series"] or "",
         "Started" if lease["start_actual"] else "Starts": moment(lease["starts_at"]),
         "Ended" if lease["end"] else "Ends": moment(lease["ends_at"]),
+        "Deadline": moment(lease["deadline"]),
         "Duration": duration(lease["duration_req"]) + worked,
         "Nodes": lease["numnodes"],
-        "Each VM": "" if is_group else vm_size(lease["resources"]),
+        "Each VM": "" if roles or lease["hosts"] else each_vm(lease["roles"][0]),
+        "Roles": [_role(role, lease["diskimage_id"]) for role in roles],
+        "Hosts": _folded(lease["hosts"]),
         "Image": lease["diskimage_id"] and lease["diskimage_id"] + image_size,
         "Disks": "kept at the end" if lease["keep_disk"] else "",
         "VMs": _placement(lease["vms"]),
         "Timeline": list(map(_stage, lease["rr"])) if len(lease["rr"]) > 1 else "",
         "History": history(lease["history"]),
     }
+
+
+def _role(role: RoleStruct, usual_image: str) -> str:
+    image = f", image {role['vmimage']}" if role["vmimage"] not in ("", usual_image) else ""
+    return f"{role['count']} {role['name']}{' (essential)' * role['essential']}: {each_vm(role)}{image}"
+
+
+def _folded(hosts: Collection[str]) -> str:
+    """As `node[1-3,7]`."""
+    if not hosts:
+        return ""
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
+
+    return str(NodeSet.fromlist(hosts, resolver=RESOLVER_NOGROUP))
 
 
 def _placement(vms: list[VmStruct]) -> list[str]:
@@ -63,13 +87,12 @@ def _placement(vms: list[VmStruct]) -> list[str]:
             for vm in vms
         ]
 
-    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
     from ClusterShell.RangeSet import RangeSet
 
     lines = []
     for role, group in groupby(vms, lambda vm: vm["role"]):
         members = list(group)
-        hosts = NodeSet.fromlist({vm["host"] for vm in members}, resolver=RESOLVER_NOGROUP)
+        hosts = _folded({vm["host"] for vm in members})
         lines.append(_on_hosts(RangeSet([vm["id"] for vm in members]), role, hosts))
     return lines
 

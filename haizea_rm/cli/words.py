@@ -1,8 +1,6 @@
 """A lease's values, for people."""
 
-import re
-
-from haizea_rm.client.structs import ChangeStruct, LeaseStruct
+from haizea_rm.client.structs import ChangeStruct, LeaseStruct, RoleStruct
 from haizea_rm.model.resources import CORE, Resources
 
 
@@ -24,8 +22,11 @@ def duration(seconds: float) -> str:
     return format_duration(round(seconds))
 
 
-def vm_size(resources: str) -> str:
-    """From the original's spelling: `CPU:1.00 Mem:512.00 Disk:0.00 `."""
-    amounts = {name: float(amount) for name, amount in re.findall(r"([^:]+):([\d.]+) ", resources)}
-    cpu, mem = round(amounts.pop("CPU") * CORE), round(amounts.pop("Mem"))
-    return str(Resources(cpu, mem, tuple((name, round(count)) for name, count in amounts.items() if count)))
+def named_roles(lease: LeaseStruct) -> list[RoleStruct]:
+    """A lease that was booked without roles has one, with no name."""
+    return [role for role in lease["roles"] if role["name"]]
+
+
+def each_vm(role: RoleStruct) -> str:
+    size = Resources(round(role["cpu"] * CORE), role["mem"], tuple(role["resources"].items()))
+    return ", ".join([str(size), *(f"tag {tag}" for tag in role["tags"])])

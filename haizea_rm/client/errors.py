@@ -11,7 +11,9 @@ class SignInError(HaizeaError):
     code = 401
 
 
-class ForbiddenError(HaizeaError):
-    """Someone else's lease, or an operator's call."""
+class MissedStateError(HaizeaError):
+    """The lease can no longer reach the state that was waited for."""
 
-    code = 403
+
+class WaitTimeoutError(HaizeaError, TimeoutError):
+    """The time limit of a wait has passed."""

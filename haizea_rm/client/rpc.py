@@ -1,107 +1,110 @@
-"""The daemon's calls, typed."""
+"""The client: the daemon's methods, and what takes several of them."""
 
-import re
-import xmlrpc.client
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar, cast
-from xml.parsers.expat import ExpatError
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from copy import copy
+from datetime import timedelta
+from functools import partial
+from typing import Unpack
 
-from haizea_rm.client.errors import ForbiddenError, UnreachableError
+from haizea_rm.client.arguments import Duration, Request
+from haizea_rm.client.calls import Calls
+from haizea_rm.client.errors import UnreachableError
 from haizea_rm.client.login import Login, find_login
-from haizea_rm.client.structs import (
-    CallerStruct,
-    EffectStruct,
-    HostDetails,
-    HostStruct,
-    LeaseDetails,
-    LeaseStruct,
-)
-from haizea_rm.client.transport import Transport, not_haizea
-from haizea_rm.model.errors import ConflictError, InputError, NotFoundError, UnavailableError
-
-Struct = TypeVar("Struct", bound=Mapping[str, object])
-Result = TypeVar("Result")
-
-PAGE_SIZE = 1000
-_ERRORS = {
-    error.code: error
-    for error in (InputError, ForbiddenError, NotFoundError, ConflictError, UnavailableError)
-}
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+from haizea_rm.client.progress import parse_state
+from haizea_rm.client.structs import LeaseDetails
+from haizea_rm.client.waiting import Obstacle, patiently, until_reached, until_running, wait_for
+from haizea_rm.formats.values import named
+from haizea_rm.model.errors import ConflictError, HaizeaError, InputError, UnavailableError
+from haizea_rm.model.states import State
 
 
-class Client:
-    """Each method raises a HaizeaError: the one for the daemon's fault, or UnreachableError."""
+class Client(Calls):
+    """Talks to one daemon: by default $HAIZEA_SERVER, the one of `haizea login`, or this machine's.
 
-    def __init__(self, server: Login | str | None = None, timeout: float = 30) -> None:
-        login = server if isinstance(server, Login) else find_login(server)
-        self._address = login.address
-        self._transport = Transport(login, timeout)
+    A call may take `timeout` seconds. Waits and releases ride out an outage of `patience` seconds.
+    """
 
-    def whoami(self) -> CallerStruct:
-        return self._struct(CallerStruct, self._call(dict, "whoami"))
+    def __init__(
+        self,
+        server: Login | str | None = None,
+        *,
+        ca_file: str | os.PathLike[str] | None = None,
+        timeout: float = 30,
+        patience: float = 120,
+    ) -> None:
+        if not isinstance(server, Login):
+            server = find_login(server, None if ca_file is None else os.fspath(ca_file))
+        super().__init__(server, timeout)
+        self._patience = patience
 
-    def create_lease(self, request: Mapping[str, object]) -> int:
-        return self._call(int, "create_lease", dict(request))
+    def wait(self, lease_id: int, *states: str, timeout: Duration | None = None) -> LeaseDetails:
+        """Returns the lease once it is in one of the states, by default Active, or has passed one meanwhile.
 
-    def cancel_lease(self, lease_id: int) -> None:
-        self._call(int, "cancel_lease", lease_id)
+        Raises MissedStateError or WaitTimeoutError.
+        """
+        wanted = list(map(parse_state, states)) or [State.ACTIVE]
+        return self._wait(lease_id, partial(until_reached, wanted), timeout)
 
-    def get_lease(self, lease_id: int) -> LeaseDetails:
-        return self._struct(LeaseDetails, self._call(dict, "get_lease", lease_id))
+    def wait_until_running(
+        self, lease_id: int, *, timeout: Duration | None = None, addresses: bool = False
+    ) -> LeaseDetails:
+        """As `wait`, but the lease must be Active now and, with `addresses`, each VM must have one."""
+        return self._wait(lease_id, partial(until_running, addresses), timeout)
 
-    def get_leases(self, **filters: object) -> Iterator[LeaseStruct]:
-        """The leases that match `state`, `type`, `owner` and `finished`, by id, fetched a page at a time."""
-        after_id = 0
-        while page := self._list(
-            LeaseStruct, "get_leases", filters | {"after_id": after_id, "limit": PAGE_SIZE}
-        ):
-            yield from page
-            after_id = page[-1]["id"]
+    @contextmanager
+    def lease(
+        self, /, *, timeout: Duration | None = None, addresses: bool = False, **request: Unpack[Request]
+    ) -> Iterator[LeaseDetails]:
+        """Books a lease, by default for now; waits until it runs; and cancels it however the block ends."""
+        with self.booking(**request) as lease_id:
+            yield self.wait_until_running(lease_id, timeout=timeout, addresses=addresses)
 
-    def get_queue(self) -> list[LeaseStruct]:
-        return self._list(LeaseStruct, "get_queue")
-
-    def get_hosts(self) -> list[HostStruct]:
-        return self._list(HostStruct, "get_hosts")
-
-    def get_host(self, name: str) -> HostDetails:
-        return self._struct(HostDetails, self._call(dict, "get_host", name))
-
-    def set_host_state(self, name: str, state: str, reason: str = "") -> EffectStruct:
-        return self._struct(EffectStruct, self._call(dict, "set_host_state", name, state, reason))
-
-    def _list(self, kind: type[Struct], method: str, *params: object) -> list[Struct]:
-        return [self._struct(kind, item) for item in self._call(list, method, *params)]
-
-    def _struct(self, kind: type[Struct], value: object) -> Struct:
-        if not isinstance(value, dict) or not value.keys() >= kind.__annotations__.keys():
-            raise self._not_haizea("its answer lacks the expected keys")
-        return cast(Struct, value)
-
-    def _call(self, kind: type[Result], method: str, *params: object) -> Result:
-        answer = self._transport.post(_encode(method, params))
+    @contextmanager
+    def booking(self, /, **request: Unpack[Request]) -> Iterator[int]:
+        """As `lease`, but gives the id at once."""
+        for key in "repeat", "hold":
+            if request.get(key):
+                raise InputError(f"{key}: is not for a lease that is used once and then released")
+        request["start"] = request.get("start") or "now"
+        request["request_id"] = request.get("request_id") or os.urandom(16).hex()  # so a retry is harmless
+        book = partial(patiently, partial(self.create_lease, **request), self._patience)
+        self.test_func()  # a wrong address is not an outage
         try:
-            (result,), _ = xmlrpc.client.loads(answer, use_builtin_types=True)
-        except xmlrpc.client.Fault as fault:
-            if fault.faultCode in _ERRORS:
-                raise _ERRORS[fault.faultCode](fault.faultString) from None
-            raise self._not_haizea(f"fault {fault.faultCode}: {fault.faultString}") from None
-        except (xmlrpc.client.ResponseError, ExpatError, LookupError, TypeError, ValueError) as error:
-            raise self._not_haizea("its answer is not XML-RPC") from error
-        if not isinstance(result, kind):
-            raise self._not_haizea(f"{method} gave the wrong kind of answer")
-        return result
+            lease_id = book()
+        except HaizeaError:
+            raise
+        except BaseException:  # such as Ctrl-C: the daemon may have the request, and only it knows the id
+            with suppress(HaizeaError):
+                self._release(self.create_lease(**request))
+            raise
+        try:
+            yield lease_id
+        finally:
+            self._release(lease_id)
 
-    def _not_haizea(self, cause: str) -> UnreachableError:
-        return not_haizea(self._address, cause)
+    def _release(self, lease_id: int) -> None:
+        try:
+            with suppress(ConflictError):  # it has ended by itself
+                patiently(partial(self.cancel_lease, lease_id), self._patience)
+        except (UnreachableError, UnavailableError) as error:
+            advice = f"lease {lease_id} is not released; run `haizea cancel {lease_id}` later"
+            raise type(error)(f"{advice}: {error}") from error
+
+    def _wait(self, lease_id: int, obstacle: Obstacle, timeout: Duration | None) -> LeaseDetails:
+        look = partial(self._look, lease_id)
+        return wait_for(look, obstacle, _seconds(timeout), self._patience, self._answered)
+
+    def _look(self, lease_id: int, seconds: float) -> LeaseDetails:
+        hurried = copy(self)
+        hurried._timeout = min(self._timeout, seconds)
+        return hurried.get_lease(lease_id)
 
 
-def _encode(method: str, params: tuple[Any, ...]) -> bytes:
-    try:
-        document = xmlrpc.client.dumps(params, method, allow_none=True)
-    except OverflowError:
-        raise InputError(f"a whole number cannot be above {xmlrpc.client.MAXINT}") from None
-    if illegal := _NOT_XML.search(document):
-        raise InputError(f"text cannot hold the character {illegal[0]!a}")
-    return document.encode()
+def _seconds(timeout: Duration | None) -> float | None:
+    if isinstance(timeout, str):
+        from haizea_rm.formats.times import parse_duration
+
+        return named("timeout", parse_duration, timeout)
+    return timeout.total_seconds() if isinstance(timeout, timedelta) else timeout

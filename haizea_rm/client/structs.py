@@ -16,10 +16,22 @@ class StageStruct(TypedDict):
     state: int  # 0 planned, 1 under way, 2 done
     start: datetime
     end: datetime
+    nodes: list[list[int]]  # pairs of a VM's id and its host's
+
+
+class RoleStruct(TypedDict):
+    name: str
+    count: int
+    cpu: float
+    mem: int
+    resources: dict[str, int]
+    tags: list[str]
+    vmimage: str
+    essential: bool
 
 
 class LeaseStruct(TypedDict):
-    """The keys that the commands rely on. A `datetime` is in the site's zone; a time as text is RFC 3339."""
+    """A `datetime` is in the site's zone; a time as text is RFC 3339."""
 
     id: int
     name: str
@@ -30,21 +42,31 @@ class LeaseStruct(TypedDict):
     reason: str
     at_risk: bool
     note: str
+    series: int | None
     submit_time: datetime
+    start_req: datetime | None
+    start_sched: datetime | None
     start_actual: datetime | None
     end: datetime | None
+    submitted_at: str
     starts_at: str | None
     ends_at: str | None
+    deadline: str | None
+    hold_until: str | None
     duration_req: float
     duration_acc: float
+    duration_actual: float | None
     numnodes: int
     resources: str
     preemptible: bool
     diskimage_id: str
     diskimage_size: int
     keep_disk: bool
+    roles: list[RoleStruct]
+    hosts: list[str]  # under maintenance
     vms: list[VmStruct]
     rr: list[StageStruct]
+    vm_rrs: list[StageStruct]
 
 
 class HostStruct(TypedDict):
@@ -66,6 +88,8 @@ class ChangeStruct(TypedDict):
 
 class LeaseDetails(LeaseStruct):
     history: list[ChangeStruct]
+    ssh_key: str | None
+    user_data: str | None
 
 
 class HostDetails(HostStruct):
@@ -80,3 +104,33 @@ class EffectStruct(TypedDict):
 class CallerStruct(TypedDict):
     name: str
     admin: bool
+
+
+class AlternativeStruct(TypedDict):
+    starts_at: str
+    numnodes: int
+
+
+class VerdictStruct(TypedDict):
+    fits: bool
+    reason: str
+    blockers: list[int]
+    alternatives: list[AlternativeStruct]
+    starts_at: str | None
+    occurrences: list[str]
+    note: str
+
+
+class AvailabilityStruct(TypedDict):
+    starts_at: str
+    ends_at: str
+    numnodes: int
+
+
+class UsageStruct(TypedDict):
+    owner: str
+    period: str
+    starts_at: str
+    ends_at: str
+    node_hours: float
+    leases: int

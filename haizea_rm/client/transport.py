@@ -16,18 +16,17 @@ from haizea_rm.model.errors import InputError
 
 
 class Transport:
-    def __init__(self, login: Login, timeout: float) -> None:
+    def __init__(self, login: Login) -> None:
         self._login = login
-        self._timeout = timeout
         self._tls = _verifying(login.ca_file) if login.address.scheme == "https" else None
         self._headers = {"Content-Type": "text/xml"}
         if login.token:
             credentials = f"{login.name}:{login.token}".encode(errors="replace")
             self._headers["Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
 
-    def post(self, body: bytes) -> bytes:
+    def post(self, body: bytes, timeout: float) -> bytes:
         address = self._login.address
-        with closing(self._connect()) as connection:
+        with closing(self._connect(timeout)) as connection:
             if self._login.token and not self._tls and not is_loopback(connection.sock.getpeername()[0]):
                 raise InputError(f"server: a token is not sent to {address} in the clear; use https://")
             try:
@@ -52,12 +51,12 @@ class Transport:
             raise not_haizea(address, f"HTTP {response.status} {response.reason}")
         return answer
 
-    def _connect(self) -> HTTPConnection:
+    def _connect(self, timeout: float) -> HTTPConnection:
         address = self._login.address
         connection = (
-            HTTPSConnection(address.host, address.port, timeout=self._timeout, context=self._tls)
+            HTTPSConnection(address.host, address.port, timeout=timeout, context=self._tls)
             if self._tls
-            else HTTPConnection(address.host, address.port, timeout=self._timeout)
+            else HTTPConnection(address.host, address.port, timeout=timeout)
         )
         try:
             connection.connect()

@@ -27,7 +27,7 @@ def test_every_flag_of_a_request_reaches_the_lease(site, haizea):
         "Ends:      2090-03-01 15:30:00+01:00",
         "Duration:  1h30m",
         "Nodes:     2",
-        "Each VM:   0.5 cores, 2048 MB, 1 gpu",
+        "Each VM:   0.5 cores, 2048 MB, 1 gpu, tag a100, tag ib",
         "Image:     lab.img (800 MB)",
         "VMs:       1 on gpu",
         "           2 on gpu",

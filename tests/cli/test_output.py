@@ -20,7 +20,7 @@ def test_a_narrow_terminal_loses_nothing(capsys, monkeypatch):
 
 def test_fields_skip_what_is_empty_and_indent_lists(capsys):
     print_fields({"Id": 0, "Name": "", "Runs": [], "VMs": ["one", "two"]})
-    assert capsys.readouterr().out.splitlines() == ["Id:   0", "VMs:  one", "      two"]
+    assert capsys.readouterr().out.splitlines() == ["Id:  0", "VMs: one", "     two"]
 
 
 def test_text_stays_text(capsys):

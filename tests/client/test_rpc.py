@@ -1,11 +1,11 @@
 import socket
 import threading
 import xmlrpc.client
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from haizea_rm.client import rpc
+from haizea_rm.client import calls
 from haizea_rm.client.errors import UnreachableError
 from haizea_rm.client.rpc import Client
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
@@ -45,24 +45,39 @@ def result(value):
 
 def test_answers_are_plain_values_and_faults_are_the_models_errors(start_daemon):
     client = Client(start_daemon().url)
-    lease = client.get_lease(client.create_lease(LATER | {"name": "Iñaki <&>"}))
+    lease = client.get_lease(client.create_lease(**LATER, name="Iñaki <&>"))
     assert (lease["id"], lease["name"], type(lease["submit_time"])) == (1, "Iñaki <&>", datetime)
     with pytest.raises(InputError, match="duration"):
-        client.create_lease(LATER | {"duration": "soon"})
+        client.create_lease(start="now", duration="soon")
     with pytest.raises(NotFoundError, match="lease 2"):
         client.cancel_lease(2)
     with pytest.raises(ConflictError):
-        client.create_lease(LATER | {"numnodes": 1000})
+        client.create_lease(**LATER, numnodes=1000)
+
+
+def test_times_keep_their_offset_and_durations_may_be_timedeltas(start_daemon):
+    client = Client(start_daemon({"timezone": "Europe/Madrid"}).url)
+    noon = datetime(2090, 3, 1, 12, 0, 0, 500)
+    for start, expected in (noon, "12:00:00+01:00"), (noon.replace(tzinfo=UTC), "13:00:00+01:00"):
+        lease = client.get_lease(client.create_lease(start=start, duration=timedelta(days=30000), tags=set()))
+        assert (lease["starts_at"], lease["duration_req"]) == (f"2090-03-01T{expected}", 30000 * 86400)
+    assert client.update_lease(1, duration=timedelta(hours=1))["ends_at"] == "2090-03-01T13:00:00+01:00"
+
+
+def test_the_client_has_every_method_of_the_daemon(start_daemon):
+    methods = {name for name in start_daemon().rpc.system.listMethods() if not name.startswith("system.")}
+    assert methods <= set(dir(Client))
 
 
 def test_a_listing_takes_as_many_pages_as_it_needs(start_daemon, monkeypatch):
-    monkeypatch.setattr(rpc, "PAGE_SIZE", 2)
+    monkeypatch.setattr(calls, "PAGE_SIZE", 2)
     client = Client(start_daemon().url)
     for _ in range(6):
-        client.create_lease(LATER)
+        client.create_lease(**LATER)
     client.cancel_lease(3)
     assert [lease["id"] for lease in client.get_leases()] == [1, 2, 4, 5, 6]
     assert [lease["id"] for lease in client.get_leases(finished=True)] == [1, 2, 3, 4, 5, 6]
+    assert list(client.get_leases(state="cancelled", keys=["type"])) == [{"id": 3, "type": "AR"}]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +86,7 @@ def test_a_listing_takes_as_many_pages_as_it_needs(start_daemon, monkeypatch):
 )
 def test_what_xml_rpc_cannot_carry_is_bad_input(listener, field, cause):
     with pytest.raises(InputError, match=cause):
-        client_of(listener).create_lease(LATER | field)
+        client_of(listener).create_lease(**LATER, **field)
 
 
 def test_a_closed_port_is_named():
@@ -89,7 +104,7 @@ def test_a_silent_server_times_out(listener):
 def test_a_booking_whose_answer_is_lost_is_not_sent_again(listener):
     answer_once(listener, b"")
     with pytest.raises(UnreachableError, match="may have taken effect"):
-        client_of(listener).create_lease(LATER)
+        client_of(listener).create_lease(**LATER)
     listener.setblocking(False)
     with pytest.raises(BlockingIOError):
         listener.accept()

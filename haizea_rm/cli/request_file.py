@@ -1,0 +1,66 @@
+"""A request from flags and a file."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from haizea_rm.formats.guest_data import parse_ssh_keys
+from haizea_rm.formats.values import named, shown
+from haizea_rm.model.errors import InputError
+
+
+@contextmanager
+def requested(path: Path | None, flags: Mapping[str, object], start: str = "") -> Iterator[dict[str, Any]]:
+    """Yields the request. If the daemon then faults a value from the file, the error gives its line.
+
+    `start` is the default, where there is one.
+    """
+    given = {key: value for key, value in flags.items() if value is not None}
+    if path is None:
+        yield _complete(given, start)
+        return
+
+    from haizea_rm.formats.schema import FieldError
+    from haizea_rm.formats.yamlfile import open_yaml
+
+    replaced = given.keys() | ({"numnodes"} if "roles" in given else set())
+    with open_yaml(path.expanduser()) as document:
+        written = {key: value for key, value in _fields(document).items() if key not in replaced}
+        try:
+            named("ssh_key", parse_ssh_keys, written.get("ssh_key", ""))  # a private key must not be sent
+            yield _complete(written | given, start)
+            return
+        except InputError as error:
+            field, _, problem = str(error).partition(": ")
+            keys = [int(index) if index else key for index, key in re.findall(r"\[(\d+)\]|([^.\[]+)", field)]
+            if keys and keys[0] in written:
+                raise FieldError(tuple(keys), problem) from None
+            not_the_files = error
+    raise not_the_files
+
+
+def _fields(document: object) -> dict[str, object]:
+    if not isinstance(document, dict):
+        found = "an empty file" if document is None else shown(document)
+        raise InputError(f"expected a request's keys with values, such as `duration: 2h`, not {found}")
+    fields = {}
+    for spelled, value in document.items():
+        key = spelled.strip().lower()
+        if key in fields:
+            raise InputError(f"the key {shown(key)} is given twice")
+        if value is not None:
+            fields[key] = value
+    return fields
+
+
+def _complete(request: dict[str, object], start: str) -> dict[str, object]:
+    if default := "now" if request.keys() & {"earliest", "deadline"} else start:
+        request.setdefault("start", default)
+    for key, flag in ("start", "-t"), ("duration", "-d"):
+        if key not in request:
+            raise click.UsageError(f"Missing option '{flag}' / '--{key}'.")
+    return request

@@ -1,0 +1,171 @@
+"""The daemon's methods, typed."""
+
+import xmlrpc.client
+from collections.abc import Collection, Iterator, Mapping
+from datetime import date
+from typing import TypeVar, Unpack, cast
+from xml.parsers.expat import ExpatError
+
+from haizea_rm.client.arguments import Changes, Duration, Filter, Request, Time, VmSize
+from haizea_rm.client.errors import UnreachableError
+from haizea_rm.client.login import Login
+from haizea_rm.client.structs import (
+    AvailabilityStruct,
+    CallerStruct,
+    EffectStruct,
+    HostDetails,
+    HostStruct,
+    LeaseDetails,
+    LeaseStruct,
+    UsageStruct,
+    VerdictStruct,
+)
+from haizea_rm.client.transport import Transport, not_haizea
+from haizea_rm.client.wire import encode_call
+from haizea_rm.model.errors import (
+    ConflictError,
+    ForbiddenError,
+    InputError,
+    NotFoundError,
+    UnavailableError,
+)
+
+Struct = TypeVar("Struct", bound=Mapping[str, object])
+Result = TypeVar("Result")
+
+PAGE_SIZE = 1000
+_ERRORS = {
+    error.code: error
+    for error in (InputError, ForbiddenError, NotFoundError, ConflictError, UnavailableError)
+}
+
+
+class Calls:
+    """Each method raises a HaizeaError: the one for the daemon's fault, or UnreachableError."""
+
+    def __init__(self, login: Login, timeout: float) -> None:
+        self._address = login.address
+        self._transport = Transport(login)
+        self._timeout = timeout
+        self._answered = False
+
+    def test_func(self) -> None:
+        """Does nothing, if the daemon answers."""
+        self._call(int, "test_func")
+
+    def whoami(self) -> CallerStruct:
+        return self._get(CallerStruct, "whoami")
+
+    def create_lease(self, /, **request: Unpack[Request]) -> int:
+        """Returns the lease's id; of a series, the first one's."""
+        return self._call(int, "create_lease", request)
+
+    def check_lease(self, /, **request: Unpack[Request]) -> VerdictStruct:
+        """Whether `create_lease` would accept the request. Books nothing."""
+        return self._get(VerdictStruct, "check_lease", request)
+
+    def update_lease(self, lease_id: int, **changes: Unpack[Changes]) -> LeaseStruct:
+        """Makes all the changes, or none."""
+        return self._get(LeaseStruct, "update_lease", lease_id, changes)
+
+    def confirm_lease(self, lease_id: int) -> None:
+        """Keeps a lease that was booked with a `hold`."""
+        self._call(int, "confirm_lease", lease_id)
+
+    def cancel_lease(self, lease_id: int) -> None:
+        self._call(int, "cancel_lease", lease_id)
+
+    def cancel_series(self, series: int) -> list[int]:
+        """Returns the ids of the leases that it cancelled."""
+        return self._call(list, "cancel_series", series)
+
+    def notify_event(self, lease_id: int, vm_id: int = 0, event: int = 0) -> None:
+        """Says that one VM has ended or, by default, that all have."""
+        self._call(int, "notify_event", lease_id, vm_id, event)
+
+    def get_lease(self, lease_id: int) -> LeaseDetails:
+        return self._get(LeaseDetails, "get_lease", lease_id)
+
+    def get_leases(self, **wanted: Unpack[Filter]) -> Iterator[LeaseStruct]:
+        """By id, fetched a page at a time. With `keys`, a lease has only those and its id."""
+        keys = wanted.get("keys")
+        keys = None if keys is None else list(dict.fromkeys(["id", *keys]))
+        search = {**wanted, "keys": keys, "after_id": 0, "limit": PAGE_SIZE}
+        while page := self._call(list, "get_leases", search):
+            yield from [self._struct(LeaseStruct, lease, keys) for lease in page]
+            search["after_id"] = page[-1]["id"]
+
+    def get_queue(self) -> list[LeaseStruct]:
+        return self._list(LeaseStruct, "get_queue")
+
+    def get_availability(
+        self,
+        start: Time | None = None,
+        end: Time | None = None,
+        step: Duration | None = None,
+        **size: Unpack[VmSize],
+    ) -> list[AvailabilityStruct]:
+        """How many VMs of a size can be promised, wherever that changes or as the least in each step."""
+        query = {"from": start, "to": end, "step": step, **size}
+        return self._list(AvailabilityStruct, "get_availability", query)
+
+    def get_usage(
+        self,
+        start: Time | date | None = None,
+        end: Time | date | None = None,
+        by: str | None = None,
+        owner: str | None = None,
+    ) -> list[UsageStruct]:
+        """Node-hours for each owner, `by` day, week, month or in total."""
+        return self._list(UsageStruct, "get_usage", {"from": start, "to": end, "by": by, "owner": owner})
+
+    def get_hosts(self) -> list[HostStruct]:
+        return self._list(HostStruct, "get_hosts")
+
+    def get_host(self, name: str) -> HostDetails:
+        return self._get(HostDetails, "get_host", name)
+
+    def set_host_state(self, name: str, state: str, reason: str = "") -> EffectStruct:
+        return self._get(EffectStruct, "set_host_state", name, state, reason)
+
+    def create_maintenance(
+        self, hosts: Collection[str], start: Time, duration: Duration, name: str = ""
+    ) -> int:
+        """Books a window on hosts, given by name or range, and returns its id."""
+        window = {"hosts": hosts, "start": start, "duration": duration, "name": name}
+        return self._call(int, "create_maintenance", window)
+
+    def check_maintenance(
+        self, hosts: Collection[str], start: Time, duration: Duration, name: str = ""
+    ) -> VerdictStruct:
+        window = {"hosts": hosts, "start": start, "duration": duration, "name": name}
+        return self._get(VerdictStruct, "check_maintenance", window)
+
+    def _get(self, kind: type[Struct], method: str, *params: object) -> Struct:
+        return self._struct(kind, self._call(dict, method, *params))
+
+    def _list(self, kind: type[Struct], method: str, *params: object) -> list[Struct]:
+        return [self._struct(kind, item) for item in self._call(list, method, *params)]
+
+    def _struct(self, kind: type[Struct], value: object, keys: Collection[str] | None = None) -> Struct:
+        if not isinstance(value, dict) or not value.keys() >= set(keys or kind.__annotations__):
+            raise self._not_haizea("its answer lacks the expected keys")
+        return cast(Struct, value)
+
+    def _call(self, kind: type[Result], method: str, *params: object) -> Result:
+        answer = self._transport.post(encode_call(method, params), self._timeout)
+        try:
+            (result,), _ = xmlrpc.client.loads(answer, use_builtin_types=True)
+        except xmlrpc.client.Fault as fault:
+            if fault.faultCode in _ERRORS:
+                raise _ERRORS[fault.faultCode](fault.faultString) from None
+            raise self._not_haizea(f"fault {fault.faultCode}: {fault.faultString}") from None
+        except (xmlrpc.client.ResponseError, ExpatError, LookupError, TypeError, ValueError) as error:
+            raise self._not_haizea("its answer is not XML-RPC") from error
+        if not isinstance(result, kind):
+            raise self._not_haizea(f"{method} gave the wrong kind of answer")
+        self._answered = True
+        return result
+
+    def _not_haizea(self, cause: str) -> UnreachableError:
+        return not_haizea(self._address, cause)

@@ -1,0 +1,92 @@
+"""Asking again: until a lease is as wanted, or until a daemon that was away answers."""
+
+import math
+import time
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeAlias, TypeVar
+
+from haizea_rm.client.errors import MissedStateError, UnreachableError, WaitTimeoutError
+from haizea_rm.client.progress import states_ahead, times_passed
+from haizea_rm.client.structs import LeaseDetails
+from haizea_rm.model.errors import UnavailableError
+from haizea_rm.model.states import State
+
+Result = TypeVar("Result")
+# Given the first look at a lease and the latest, says why the wait goes on; empty when it is over.
+Obstacle: TypeAlias = Callable[[LeaseDetails, LeaseDetails], str]
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0  # seconds between two tries
+SHORTEST_CALL = 2.0  # seconds that a call is given, however little is left of a wait
+
+
+def patiently(call: Callable[[], Result], patience: float) -> Result:
+    """Rides out an outage of up to `patience` seconds. The call must be harmless to repeat."""
+    for _ in _turns(patience):
+        try:
+            return call()
+        except (UnreachableError, UnavailableError) as error:
+            failure = error
+    raise failure
+
+
+def wait_for(
+    look: Callable[[float], LeaseDetails],
+    obstacle: Obstacle,
+    timeout: float | None,
+    patience: float,
+    answered: bool,
+) -> LeaseDetails:
+    """`look` fetches the lease within so many seconds.
+
+    Only a daemon that has `answered` can have an outage: until then, a wrong address is more likely.
+    """
+    first = None
+    last_answer = time.monotonic() if answered else -math.inf
+    for left in _turns(math.inf if timeout is None else timeout):
+        try:
+            lease = look(max(left, SHORTEST_CALL))
+        except (UnreachableError, UnavailableError) as error:
+            if time.monotonic() - last_answer >= patience:
+                raise
+            cause = str(error)
+        else:
+            first, last_answer = first or lease, time.monotonic()
+            if not (cause := obstacle(first, lease)):
+                return lease
+    raise WaitTimeoutError(f"timed out: {cause}")
+
+
+def until_reached(wanted: Collection[State], first: LeaseDetails, lease: LeaseDetails) -> str:
+    passed = any(times_passed(lease, state) > times_passed(first, state) for state in wanted)
+    return "" if passed else _until_in(wanted, lease)
+
+
+def until_running(addresses: bool, first: LeaseDetails, lease: LeaseDetails) -> str:
+    if cause := _until_in([State.ACTIVE], lease):
+        return cause
+    if addresses and not all(vm["address"] for vm in lease["vms"]):
+        return f"some VMs of lease {lease['id']} have no address yet"
+    return ""
+
+
+def _until_in(wanted: Collection[State], lease: LeaseDetails) -> str:
+    if lease["state"] in wanted:
+        return ""
+    if states_ahead(lease).isdisjoint(wanted):
+        labels = " or ".join(state.label for state in wanted)
+        raise MissedStateError(f"{_status(lease)}, and can no longer become {labels}")
+    return _status(lease)
+
+
+def _status(lease: LeaseDetails) -> str:
+    return f"lease {lease['id']} is {lease['state_name']}" + (lease["reason"] and f" ({lease['reason']})")
+
+
+def _turns(seconds: float) -> Iterator[float]:
+    """Yields the time left: at once, then after growing pauses, and last when it has run out."""
+    end, pause = time.monotonic() + seconds, FIRST_PAUSE
+    yield seconds
+    while (left := end - time.monotonic()) > 0:
+        time.sleep(min(pause, left))
+        pause = min(2 * pause, LONGEST_PAUSE)
+        yield end - time.monotonic()
