@@ -32,9 +32,10 @@ from haizea_rm.formats.zones import parse_zone
 from haizea_rm.model.driver_settings import CommandSettings, DriverSettings
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
-from haizea_rm.model.settings import CONSERVATIVE, Imaging, Overheads, Policy, Suspension
+from haizea_rm.model.settings import CONSERVATIVE, Imaging, Overheads, Policy, QueueOrder, Suspension
 
 MAX_SERVER_NAMES = 64
+MAX_RUNTIME_OVERHEAD = 1000  # percent
 
 _ADDRESS = re.compile(
     r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>(?!\d+$)[a-z0-9._-]+))?(?:(?:^|:)(?P<port>\d+))?"
@@ -146,10 +147,11 @@ def _parse_tls(value: object) -> "_Tls | str":
     raise InputError(f"expected {{certificate: FILE, key: FILE}} or proxy, not {shown(value)}")
 
 
-def _parse_runtime(value: object) -> int:
-    if parse_number(spelling(value, "a percentage").removesuffix("%")):
-        raise InputError(f"{shown(value)} is not supported by this version: only 0 is")
-    return 0
+def _parse_runtime(value: object) -> float:
+    percent = parse_number(spelling(value, "a percentage").removesuffix("%"))
+    if not 0 <= percent <= MAX_RUNTIME_OVERHEAD:
+        raise InputError(f"expected from 0 to {MAX_RUNTIME_OVERHEAD} percent, not {shown(value)}")
+    return float(percent)
 
 
 Rate = Annotated[float, parsed_by(parse_rate)]
@@ -171,7 +173,7 @@ class _Tls(Section):
 
 class _Scheduling(Section):
     backfilling: Annotated[int, parsed_by(_parse_backfilling)] = _POLICY.planned_slots
-    queue_order: Annotated[str, parsed_by(parse_word, words=["arrival"])] = "arrival"
+    queue_order: Annotated[QueueOrder, parsed_by(parse_word, words=QueueOrder)] = _POLICY.queue_order
     suspension: Annotated[Suspension, parsed_by(parse_word, words=Suspension)] = _POLICY.suspension
     migration: Flag = _POLICY.migration
 
@@ -182,7 +184,7 @@ class _Overheads(Section):
     network_rate: Rate = _OVERHEADS.network_rate
     boot: Pause = _OVERHEADS.boot
     shutdown: Pause = _OVERHEADS.shutdown
-    runtime: Annotated[int, parsed_by(_parse_runtime)] = 0
+    runtime: Annotated[float, parsed_by(_parse_runtime)] = _OVERHEADS.runtime
 
 
 class _File(Section):
@@ -214,7 +216,7 @@ def load_config(path: Path | None) -> Config:
 def _config(given: _File, folder: Path) -> Config:
     hosts = list(expand(given.hosts))
     defaults = _LIBVIRT_OVERHEADS if given.driver.type == "libvirt" else _OVERHEADS
-    overheads = defaults._replace(**given.overheads.model_dump(exclude={"runtime"}, exclude_unset=True))
+    overheads = defaults._replace(**given.overheads.model_dump(exclude_unset=True))
     driver = driver_settings(given.driver, given.images, hosts, given.hosts, overheads, folder)
     tls, told = given.tls, notices(given.notices, folder)
     return Config(
@@ -238,7 +240,7 @@ def _config(given: _File, folder: Path) -> Config:
 
 def _policy(given: _Scheduling, driver: DriverSettings, warning: int) -> Policy:
     """Asks nothing of a driver that it cannot do."""
-    policy = Policy(given.backfilling, given.suspension, given.migration, warning)
+    policy = Policy(given.backfilling, given.suspension, given.migration, warning, given.queue_order)
     if not isinstance(driver, CommandSettings):
         return policy
     return policy._replace(

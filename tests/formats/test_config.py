@@ -7,7 +7,7 @@ from haizea_rm.formats.config import load_config
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.resources import Resources
-from haizea_rm.model.settings import CONSERVATIVE, Overheads, Policy, Suspension
+from haizea_rm.model.settings import CONSERVATIVE, Overheads, Policy, QueueOrder, Suspension
 
 ETC = Path(__file__).parents[2] / "etc"
 FULL = """\
@@ -24,11 +24,11 @@ hosts:
 driver: {type: simulated}
 scheduling:
   backfilling: off
-  queue_order: arrival
+  queue_order: Responsive
   suspension: serial_only
   migration: no
 overheads: {suspend_rate: 12.5, resume_rate: 1G/s, network_rate: 100,
-  boot: 010, shutdown: 0:01:30, runtime: 0}
+  boot: 010, shutdown: 0:01:30, runtime: 2.5 %}
 auth: none
 """
 ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9))
@@ -57,8 +57,8 @@ def test_every_key(load, tmp_path):
     )
     assert config.hosts_given
     assert config.driver.type == "simulated"
-    assert config.policy == Policy(0, Suspension.SERIAL_ONLY, False)
-    assert config.overheads == Overheads(12.5, 1024, 100, 10, 90)
+    assert config.policy == Policy(0, Suspension.SERIAL_ONLY, False, queue_order=QueueOrder.RESPONSIVE)
+    assert config.overheads == Overheads(12.5, 1024, 100, 10, 90, 2.5)
 
 
 @pytest.mark.parametrize("text", ["", "# nothing yet\n", "---\n", "hosts:\nscheduling: ~\n"])
@@ -136,7 +136,8 @@ def test_listen(load, value, address):
         ("scheduling: {backfilling: on}", "scheduling.backfilling: expected off, aggressive"),
         ("overheads: {suspend_rate: 0}", "overheads.suspend_rate: expected from 0.001"),
         ("overheads: {boot: unlimited}", "overheads.boot: 'unlimited' is longer than the limit"),
-        ("overheads: {runtime: 5}", "overheads.runtime: '5' is not supported"),
+        ("overheads: {runtime: -5}", "overheads.runtime: expected from 0 to 1000 percent"),
+        ("scheduling: {queue_order: fair}", "expected arrival or responsive"),
         ("auth: ldap", "auth: 'ldap' is not supported: expected none or tokens"),
         ("driver: {type: xen}", "driver.type: 'xen' is not supported"),
         ("state: postgresql://db/haizea", "state: a database URL is not supported"),
