@@ -1,6 +1,7 @@
 """The site's choices that the scheduler follows."""
 
 from enum import StrEnum
+from math import ceil
 from typing import NamedTuple
 
 CONSERVATIVE = 2**31 - 1  # as `planned_slots`: every queued lease gets one
@@ -32,6 +33,10 @@ class Overheads(NamedTuple):
     boot: int = 0
     shutdown: int = 0
     runtime: float = 0  # percent that best-effort work runs longer in a VM
+
+    def in_a_vm(self, seconds: int) -> int:
+        """How long so much best-effort work takes."""
+        return ceil(seconds * (100 + self.runtime) / 100)
 
 
 class Imaging(NamedTuple):

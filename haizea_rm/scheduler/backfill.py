@@ -147,9 +147,7 @@ class QueueWalk:
         hold = draft.hold_of(waiter.lease.id)
         if hold and hold.slot.cut and hold.end > draft.now and draft.room_at(hold.end).may_seat(waiter.need):
             lease = waiter.lease
-            if quota.in_the_way(
-                draft, lease, hold.slot.stop, hold.slot.start + lease.request.duration - lease.worked
-            ):
+            if quota.in_the_way(draft, lease, hold.slot.stop, hold.slot.start + self._timing.left(lease)):
                 return
             self.make_plans()
             self.gains += stretch(draft, self._timing, hold, waiter.need, limit)

@@ -100,21 +100,18 @@ class Scheduler:
 
     def check(self, request: Request, now: int) -> Verdict:
         ledger = self._at(now)
-        return _verdict(lambda: booking.plan(Search(ledger), booking.new_lease(ledger, 0, request)))
+        return _verdict(lambda: booking.plan(Search(ledger), self._trial_lease(request)))
 
     def check_series(self, requests: Sequence[Request], now: int) -> Verdict:
         ledger = self._at(now)
-        return _verdict(
-            lambda: booking.plan_series(ledger, self._series(max(self.leases, default=0) + 1, requests))
-        )
+        return _verdict(lambda: booking.plan_series(ledger, self._series(self._unused_id(), requests)))
 
     def earliest_start(self, request: Request, now: int) -> int | None:
         """The start that a promise would get; for a reservation, if it were booked as `earliest`."""
-        ledger = self._at(now)
+        self._at(now)
+        lease = self._trial_lease(request)
         try:
-            hold = self._plan(
-                booking.new_lease(ledger, 0, request), request.type is LeaseType.RESERVATION
-            ).hold_of(0)
+            hold = self._plan(lease, request.type is LeaseType.RESERVATION).hold_of(lease.id)
         except Refusal:
             return None
         return hold.slot.start if hold else None
@@ -181,6 +178,13 @@ class Scheduler:
         if earliest:
             return booking.plan_earliest(self.ledger, lease)
         return booking.plan(Search(self.ledger), lease)
+
+    def _unused_id(self) -> int:
+        """The last in order, as a real one would be: ids break ties, and a trial must break them alike."""
+        return next(reversed(self.ledger.leases), 0) + 1
+
+    def _trial_lease(self, request: Request) -> Lease:
+        return booking.new_lease(self.ledger, self._unused_id(), request)
 
     def _series(self, first_id: int, requests: Sequence[Request]) -> list[Lease]:
         return [

@@ -58,7 +58,7 @@ def advance(ledger: Ledger, lease: Lease) -> None:
     slot = lease.slot
     if slot is None or lease.state is not State.ACTIVE or slot.stop > ledger.now:
         ledger.record(lease)
-    elif slot.cut and lease.worked + ledger.now - slot.start < lease.request.duration:
+    elif slot.cut and ledger.now - slot.start < ledger.timing.left(lease):
         _preempt(ledger, lease, slot)
     else:
         finish(ledger, lease, State.DONE)

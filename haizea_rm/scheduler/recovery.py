@@ -69,7 +69,7 @@ def end_vms(ledger: Ledger, lease: Lease, vm_id: int | None, crash: str) -> None
         worked = lease.worked + (ledger.now - lease.slot.start if lease.slot and running else 0)
         story = [
             lease.reason if running else "",
-            "its VMs ended early" if worked < lease.request.duration else "",
+            "its VMs ended early" if worked < ledger.timing.work(lease.request) else "",
         ]
         lease.reason = ""
         lifecycle.finish(ledger, lease, State.DONE, "; ".join(filter(None, story)))

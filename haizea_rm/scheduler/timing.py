@@ -7,7 +7,7 @@ from typing import NamedTuple
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Placement, Share
-from haizea_rm.model.request import OnPreempt, Request
+from haizea_rm.model.request import LeaseType, OnPreempt, Request
 from haizea_rm.model.settings import Overheads, Policy, Suspension
 
 
@@ -30,6 +30,16 @@ class Timing:
             return request.numnodes == 1
         return self._suspension is Suspension.ALL
 
+    def work(self, request: Request) -> int:
+        """The seconds of running that it gets."""
+        if self.overheads.runtime and request.type is LeaseType.BEST_EFFORT:
+            return self.overheads.in_a_vm(request.duration)
+        return request.duration
+
+    def left(self, lease: Lease) -> int:
+        """After its finished runs."""
+        return self.work(lease.request) - lease.worked
+
     def promised(self, request: Request, start: int) -> Slot:
         stop = start + request.duration
         return Slot(start - self.overheads.boot, start, stop, stop + self.overheads.shutdown, ())
@@ -47,7 +57,7 @@ class Timing:
         """With at most so much of the lease's memory on any host."""
         resume = ceil(megabytes / self.overheads.resume_rate)
         lead = resume + (self.migration(megabytes) if moving else 0) if lease.vms else self.overheads.boot
-        whole = lead + lease.request.duration - lease.worked + self.overheads.shutdown
+        whole = lead + self.left(lease) + self.overheads.shutdown
         if not self.suspendable(lease.request):
             return Lengths(whole, whole)
         # A run is worth it if it is as long as all that it costs: getting going, a save and a restore.
@@ -65,7 +75,7 @@ class Timing:
     def ending_by(self, lease: Lease, slot: Slot, limit: int) -> Slot:
         """The slot with as long a run as leaves its hosts free at `limit`."""
         begin, start, _, _, placement, _, granted = slot
-        stop = start + lease.request.duration - lease.worked
+        stop = start + self.left(lease)
         if stop + self.overheads.shutdown <= limit:
             return Slot(begin, start, stop, stop + self.overheads.shutdown, placement)
         return Slot(begin, start, limit - self.tail(lease, placement), limit, placement, True, granted)

@@ -51,7 +51,7 @@ def update(ledger: Ledger, lease: Lease, request: Request) -> None:
     elif lease.slot and (lease.state in UNDER_WAY or lease.state is State.PREPARING):
         lease.slot, draft = _change_end(ledger, lease, lease.slot, request)
         lease.request = request
-    elif request.duration > lease.worked:
+    elif ledger.timing.work(request) > lease.worked:
         lease.request = request
     else:
         raise _too_short(lease, lease.worked)
@@ -85,7 +85,12 @@ def _book_anew(ledger: Ledger, lease: Lease, request: Request) -> tuple[Lease, D
 def _change_end(ledger: Ledger, lease: Lease, slot: Slot, request: Request) -> tuple[Slot, Draft | None]:
     timing, old = ledger.timing, lease.request.duration
     changed = replace(lease, request=request)
-    stop = slot.start + request.duration - lease.worked if slot.cut else slot.stop + request.duration - old
+
+    def lasting(duration: int) -> Slot:
+        more = timing.work(request._replace(duration=duration)) - timing.work(lease.request)
+        return slot._replace(stop=slot.stop + more, end=slot.end + more)
+
+    stop = slot.start + timing.left(changed) if slot.cut else lasting(request.duration).stop
     if stop < ledger.now or stop <= slot.start:
         raise _too_short(lease, lease.worked + max(ledger.now - slot.start, 0))
     if stop + slot.end - slot.stop > END_OF_TIME or (request.deadline and stop > request.deadline):
@@ -99,10 +104,6 @@ def _change_end(ledger: Ledger, lease: Lease, slot: Slot, request: Request) -> t
         )
     if slot.cut:
         return timing.ending_by(changed, slot, slot.end), None
-
-    def lasting(duration: int) -> Slot:
-        return slot._replace(stop=slot.stop + duration - old, end=slot.end + duration - old)
-
     if request.duration <= old:
         return lasting(request.duration), None
     search, since = Search(ledger), max(slot.end, ledger.now)

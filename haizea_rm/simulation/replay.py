@@ -12,11 +12,12 @@ from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.model.events import Event, QueuePass, Submit, Tick
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.model.workload import Job, Workload
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.simulation.pretend_hosts import PretendHosts
-from haizea_rm.simulation.results import AllocationTable, LeaseTable
+from haizea_rm.simulation.results import AllocationTable, LeaseTable, write_hosts
 from haizea_rm.simulation.scores import Scores
 
 Progress = Callable[[int, int], None]
@@ -40,6 +41,7 @@ def replay(
             if out:
                 out.mkdir(parents=True, exist_ok=True)
             summary_file = create("summary.json")
+            write_hosts(create("hosts.csv"), hosts)
             tables = LeaseTable(create("leases.csv")), AllocationTable(create("allocations.csv"), hosts)
             summary = _Replay(jobs, hosts, config, *tables, progress).run()
             summary_file.write(f"{json.dumps(summary, indent=2)}\n")
@@ -72,6 +74,7 @@ class _Replay:
             hosts, config.policy, config.overheads, "{} s".format, imaging=config.imaging
         )
         self._hosts = PretendHosts(config.overheads, allocations.add, self._is_done)
+        self._overheads = config.overheads
         self._leases = leases
         self._allocations = allocations
         self._progress = progress
@@ -117,7 +120,8 @@ class _Replay:
         except ConflictError as refusal:
             self._report(Lease(lease_id, job.request, job.arrival, State.REJECTED, reason=str(refusal)))
         else:
-            self._hosts.expect(lease_id, job.runtime)
+            slowed = job.request.type is LeaseType.BEST_EFFORT
+            self._hosts.expect(lease_id, self._overheads.in_a_vm(job.runtime) if slowed else job.runtime)
 
     def _handle(self, event: Event) -> None:
         outcome = self._scheduler.handle(event, self._now)

@@ -86,3 +86,15 @@ def test_a_lease_that_needs_an_unbroken_gap_names_what_ends_this_one():
         "waiting for a longer gap: the free hosts are needed by lease 1 at 09:30:00; "
         "planned to start at 10:30:00"
     )
+
+
+def test_only_best_effort_work_runs_longer_in_a_vm():
+    pool = Pool(1, runtime=5)
+    batch = pool.submit(best_effort(2000))
+    booked = pool.submit(reservation("09:20", 600))
+    pool.update(batch, duration=4000)
+    pool.run_until("12:00")
+    assert [(pool.state(each), pool[each].worked) for each in (batch, booked)] == [
+        ("Done", 4200),
+        ("Done", 600),
+    ]
