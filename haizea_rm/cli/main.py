@@ -4,20 +4,23 @@ import click
 
 from haizea_rm import __version__
 from haizea_rm.cli.cancel import cancel
+from haizea_rm.cli.capacity import free, usage
 from haizea_rm.cli.check import check
 from haizea_rm.cli.command import SETTINGS, debug_option, examples, server_option
 from haizea_rm.cli.completion import completion
 from haizea_rm.cli.host import host
 from haizea_rm.cli.listings import hosts, list_leases, queue
 from haizea_rm.cli.login import login, logout
-from haizea_rm.cli.reports import free, usage
+from haizea_rm.cli.report import report
 from haizea_rm.cli.request import maintenance, request
 from haizea_rm.cli.serve import serve
 from haizea_rm.cli.show import show
 from haizea_rm.cli.simulate import simulate
+from haizea_rm.cli.sweep import sweep
 from haizea_rm.cli.update import confirm, extend, update
 from haizea_rm.cli.user import user
 from haizea_rm.cli.wait import run, wait
+from haizea_rm.cli.workload import workload
 
 
 @click.group(
@@ -35,15 +38,18 @@ from haizea_rm.cli.wait import run, wait
         logout,
         maintenance,
         queue,
+        report,
         request,
         run,
         serve,
         show,
         simulate,
+        sweep,
         update,
         usage,
         user,
         wait,
+        workload,
     ],
     context_settings=SETTINGS,
     epilog=examples("haizea serve", 'haizea request -t "tomorrow 14:00" -d 2h -n 4', "haizea list"),
