@@ -194,3 +194,13 @@ def test_formats():
 def test_what_is_printed_reads_back(time, zone, seconds):
     assert parse_time(format_time(time, zone), NOW, zone) == time
     assert parse_duration(format_duration(seconds)) == seconds
+
+
+def test_swappable_day_and_month_are_named_before_a_missing_time_of_day():
+    with pytest.raises(InputError, match="day and month could be swapped"):
+        parse_time("01/02/2027", 0, UTC)
+
+
+@pytest.mark.parametrize("day", ["1970-01-02", "tomorrow", "Friday", "2 Jan 1970"])
+def test_a_day_may_stand_for_its_beginning(day):
+    assert parse_time(day, 3600, UTC, day_suffices=True) == 86400

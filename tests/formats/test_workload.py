@@ -148,6 +148,16 @@ def test_tables_as_people_save_them(read, clean, save):
     assert read(save(clean)).jobs == read(clean).jobs
 
 
+def test_a_deadline_needs_an_exact_start(read):
+    plain = read(XML)
+    given = read(XML.replace("</lease>", '<deadline time="1:00:00:00"/></lease>'))
+    for before, after in zip(plain.jobs, given.jobs, strict=True):
+        due = {"type": LeaseType.DEADLINE, "deadline": 86400} if before.request.type is AR else {}
+        assert after.request == before.request._replace(**due)
+    assert LeaseType.DEADLINE in [job.request.type for job in given.jobs]
+    assert "<deadline> is ignored" in given.warnings[-1]
+
+
 def test_a_title_is_reported(read):
     assert read("Our trace\n" + LWF).warnings == ("w: line 1 is taken as a title: 'Our trace'",)
 

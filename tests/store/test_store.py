@@ -27,7 +27,7 @@ FULL = Lease(
     request=Request(
         type=LeaseType.RESERVATION,
         duration=UNLIMITED,
-        roles=(Role("head", 2, SIZE, frozenset({"a100", "ssd"}), "head.img", 700),),
+        roles=(Role("head", 2, SIZE, frozenset({"a100", "ssd"}), "head.img", 700, essential=True),),
         start=100,
         preemptible=True,
         on_preempt=OnPreempt.REQUEUE,
@@ -40,6 +40,11 @@ FULL = Lease(
         user_data="#cloud-config\n",
         keep_disk=True,
         note="requeued if preempted",
+        deadline=400,
+        hold=50,
+        series=1,
+        hosts=host_set([4, 5]),
+        max_nodes=8,
     ),
     submitted=10,
     state=State.MIGRATING,
@@ -58,6 +63,9 @@ FULL = Lease(
     staged=True,
     failures=2,
     avoid=host_set([2, 3, 9]),
+    at_risk=True,
+    lapses=60,
+    warned=200,
 )
 
 
@@ -85,7 +93,7 @@ def all_filled(value):
 
 def test_every_field_survives(path):
     assert all_filled(FULL), "a new field needs a value here, and a key in the codec"
-    leases = [FULL, Lease(2, PLAIN._replace(start=0), 0, started=0)]
+    leases = [FULL, Lease(2, PLAIN._replace(start=0, max_nodes=0), 0, started=0)]
     with open_state(path) as connection:
         Store(connection).save(leases)
     with open_state(path) as connection:

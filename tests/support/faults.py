@@ -1,3 +1,4 @@
+import re
 import xmlrpc.client
 from contextlib import contextmanager
 
@@ -5,8 +6,9 @@ import pytest
 
 
 @contextmanager
-def fault(code, text=""):
-    """The block must end in an XML-RPC fault with this code, whose message holds `text`."""
+def fault(code, pattern=""):
+    """The block must end in an XML-RPC fault with this code, in whose message `pattern` is found."""
     with pytest.raises(xmlrpc.client.Fault) as caught:
         yield
-    assert (caught.value.faultCode, text in caught.value.faultString) == (code, True), caught.value
+    assert caught.value.faultCode == code, caught.value
+    assert re.search(pattern, caught.value.faultString), caught.value

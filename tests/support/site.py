@@ -9,6 +9,7 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import Clock
 
 from haizea_rm.daemon.access import ANYONE
+from haizea_rm.daemon.engine import LONGEST_SLEEP
 from haizea_rm.daemon.operations import Operations
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.rpc import Dispatcher
@@ -85,12 +86,21 @@ class Site:
     def run_until(self, time):
         self.wait(seconds(time) - self.step - self.clock.seconds())
 
+    def jump_to(self, moment):
+        """To an RFC 3339 time, without the timers in between. Stop at each start and end that matters."""
+        self.step += datetime.fromisoformat(moment).timestamp() - self.wall() - LONGEST_SLEEP
+        self.wait(LONGEST_SLEEP)
+
     def book(self, start, duration="1h", **fields):
         start = at(start) if start[0].isdigit() else start
         return self.rpc.create_lease({"start": start, "duration": duration, **fields})
 
     def lease(self, lease_id):
         return self.rpc.get_lease(lease_id)
+
+    def span(self, lease_id):
+        lease = self.lease(lease_id)
+        return lease["starts_at"], lease["ends_at"]
 
     def states(self, *lease_ids):
         return [self.lease(lease_id)["state_name"] for lease_id in lease_ids]

@@ -31,6 +31,8 @@ class ChangeOperations(BaseOperations):
                 quota = self._quota(caller)
                 self._warden.check_update(quota, lease, new, now)
                 new = new._replace(max_nodes=quota.max_nodes)
+            elif old.type is LeaseType.RESERVATION:  # it stays within its time, so no limit is in question
+                new = new._replace(max_nodes=None)
             self._apply(caller, lease.id, self._difference(old, new), now, Update(lease.id, new))
         return self._in_full(caller, self._lease(lease.id))
 

@@ -1,0 +1,72 @@
+import pytest
+
+from haizea_rm.daemon.notices.webhook import post
+from haizea_rm.formats.notice_config import NoticesSection, notices
+from haizea_rm.formats.schema import validate
+from haizea_rm.store.letters import Letter
+from tests.support.receivers import SECRET, SlowServer, WebServer, free_port
+
+LETTER = Letter("webhook default", "", "msg_1", 0, "Lease 1 has started", "{}")
+
+
+@pytest.fixture
+def send(tmp_path):
+    def send(url, **keys):
+        section = validate(NoticesSection, {"webhooks": {"url": url, "secret": SECRET, **keys}})
+        return post(*notices(section, tmp_path).destinations, LETTER, 0)
+
+    return send
+
+
+@pytest.mark.parametrize(
+    ("status", "final"), [(307, False), (400, True), (401, False), (404, False), (410, True), (503, False)]
+)
+def test_only_a_refusal_of_the_notice_is_final_and_no_redirect_is_followed(web, send, status, final):
+    web.statuses, web.headers = [status], {"Location": web.url}
+    assert send(web.url)[:2] == (f"HTTP status {status}", final)
+    assert [post.path for post in web.posts] == ["/hook?token=hush"]
+
+
+def test_a_final_refusal_lets_the_next_notice_go(make_site, web, caplog):
+    web.statuses = [410]
+    site = make_site(notices={"webhooks": [web.config()]})
+    site.rpc.cancel_lease(site.book("now"))
+    assert web.heard == [(1, "started"), (1, "cancelled")]
+    assert 'gave up on "Lease 1 has started": HTTP status 410' in caplog.text
+
+
+@pytest.mark.parametrize(("asked", "wait"), [("120", 120), ("99999", 600), ("soon", 5)])
+def test_retry_after_is_heeded_within_reason(make_site, web, asked, wait):
+    web.statuses, web.headers = [429], {"Retry-After": asked}
+    site = make_site(notices={"webhooks": [web.config()]})
+    site.book("now")
+    site.wait(700)
+    first, second = (int(post.headers["webhook-timestamp"]) for post in web.posts)
+    assert second - first == wait
+
+
+def test_a_closed_port_is_tried_again(send):
+    assert send(f"http://127.0.0.1:{free_port()}")[:2] == ("Connection refused", False)
+
+
+def test_the_time_limit_is_for_the_whole_answer(send, serve):
+    slow = serve(SlowServer(b"HTTP/1.1 "))
+    assert send(f"http://127.0.0.1:{slow.port}", timeout=1)[:2] == ("no answer within 1 s", False)
+
+
+def test_an_endless_body_is_not_read(send, serve):
+    endless = serve(SlowServer(b"HTTP/1.1 200 OK\r\n\r\n"))
+    assert send(f"http://127.0.0.1:{endless.port}") is None
+
+
+def test_headers_are_bounded(web, send):
+    web.headers = {"Padding": "x" * 70_000}
+    assert send(web.url).cause == "no valid HTTP answer (LineTooLong)"
+
+
+def test_tls_is_verified(send, serve, authority):
+    good, misnamed = serve(WebServer(authority.issue())), serve(WebServer(authority.issue("other.test")))
+    assert "certificate verify failed" in send(good.url).cause
+    assert "mismatch" in send(misnamed.url, ca_file="ca.pem").cause
+    assert good.posts == misnamed.posts == []
+    assert (send(good.url, ca_file="ca.pem"), len(good.posts)) == (None, 1)
