@@ -78,6 +78,12 @@ class AllocationTable:
         )
 
 
+def write_hosts(file: TextIO, hosts: Iterable[Host]) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(["name", "cpu", "mem"])
+    writer.writerows([as_text(host.name), _cores(host.capacity.cores), host.capacity.mem] for host in hosts)
+
+
 def _cores(cores: float) -> str:
     return f"{cores:.2f}".rstrip("0").rstrip(".")
 
