@@ -1,8 +1,9 @@
 PYTHON ?= python3
+RESULTS ?= results
 BIN := .venv/bin
 PACKAGING := setup.cfg pyproject.toml $(wildcard bin/*)
 
-.PHONY: run test test-libvirt lint bench
+.PHONY: run test test-libvirt lint bench paper responsive
 
 run: .venv/installed
 	@echo "Starting the daemon; Ctrl-C stops it. In another terminal, try:"
@@ -26,6 +27,13 @@ lint: .venv/installed-dev
 # DATA and YARDSTICK, if given, add the simulator's rows: see tests/bench/simulator.py.
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.bench $(ONLY)
+
+# DATA has 30days.swf and reservations-{10,20,30}.lwf, itself or in blue-horizon/: see docs/paper.md.
+paper responsive: .venv/installed
+	@data="$(DATA)"; test -f "$$data/30days.swf" || data="$$data/blue-horizon"; \
+	test -f "$$data/30days.swf" || { echo "Usage: make $@ DATA=folder, which has 30days.swf" >&2; exit 2; }; \
+	$(BIN)/python -m haizea_rm sweep etc/experiments/$@.yaml --data "$$data" --out "$(RESULTS)/$@"
+	@$(BIN)/python etc/experiments/$@.py "$(RESULTS)/$@/results.csv"
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -38,6 +38,7 @@ def simulate(
     from haizea_rm.formats.config import load_config
     from haizea_rm.formats.workload import read_workload
     from haizea_rm.simulation.replay import replay
+    from haizea_rm.simulation.variation import varied
 
     job_size = Resources(named("--cpu", parse_cpu, cpu), named("--mem", parse_memory, mem))
     site = load_config(config)
@@ -46,7 +47,7 @@ def simulate(
         for warning in workload.warnings:
             warn(f"Warning: {warning}")
     with _progress_bar() as progress:
-        summary = replay(workloads, site, out, progress)
+        summary = replay(varied(workloads, site.simulation), site, out, progress)
     if as_json:
         print_json(summary)
     else:

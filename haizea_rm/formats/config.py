@@ -13,6 +13,7 @@ from pydantic import FailFast, InstanceOf
 
 from haizea_rm.formats.config_driver import DriverSection, ImagesSection, driver_settings, imaging
 from haizea_rm.formats.config_hosts import HostGroup, expand
+from haizea_rm.formats.config_simulation import Simulation
 from haizea_rm.formats.hostnames import MAX_HOSTS
 from haizea_rm.formats.notice_config import Notices, NoticesSection, notices
 from haizea_rm.formats.quota_config import Quotas
@@ -75,6 +76,7 @@ class Config:
     policy: Policy
     overheads: Overheads
     imaging: Imaging
+    simulation: Simulation
     health: Health
     quotas: Quotas
     notices: Notices
@@ -198,6 +200,7 @@ class _File(Section):
     health: _Health = _Health.model_construct()
     scheduling: _Scheduling = _Scheduling.model_construct()
     overheads: _Overheads = _Overheads.model_construct()
+    simulation: Simulation = Simulation.model_construct()
     quotas: Quotas = Quotas.model_construct()
     notices: NoticesSection = NoticesSection.model_construct()
     auth: Annotated[Literal["none", "tokens"], parsed_by(parse_word, words=["none", "tokens"])] = "none"
@@ -210,7 +213,12 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return _config(_File.model_construct(), Path.cwd())
     with open_yaml(path) as document:
-        return _config(validate(_File, {} if document is None else document), path.absolute().parent)
+        return parse_config(document, path.absolute().parent)
+
+
+def parse_config(document: object, folder: Path) -> Config:
+    """Relative paths start at `folder`. A FieldError gives the key."""
+    return _config(validate(_File, {} if document is None else document), folder)
 
 
 def _config(given: _File, folder: Path) -> Config:
@@ -228,6 +236,7 @@ def _config(given: _File, folder: Path) -> Config:
         policy=_policy(given.scheduling, driver, told.warning),
         overheads=overheads,
         imaging=imaging(given.images, given.driver),
+        simulation=given.simulation,
         health=Health(**given.health.model_dump()),
         quotas=given.quotas,
         notices=told,

@@ -143,7 +143,7 @@ def with_amount(resources: Amounts, name: str, amount: int | None, path: KeyPath
     return tuple(sorted(item for item in amounts.items() if item[1]))
 
 
-def _parse_path(value: object) -> str:
+def parse_path(value: object) -> str:
     path = parse_text(value, MAX_PATH)
     if not path:
         raise InputError("expected a path")
@@ -162,7 +162,7 @@ def _parse_interval(value: object, least: int) -> int:
 Cpu = Annotated[int, parsed_by(parse_cpu)]
 Duration = Annotated[int, parsed_by(parse_duration)]
 Extras = Annotated[Amounts, parsed_by(_parse_resources)]
-FilePath = Annotated[str, parsed_by(_parse_path)]
+FilePath = Annotated[str, parsed_by(parse_path)]
 Flag = Annotated[bool, parsed_by(parse_flag)]
 Interval = Annotated[int, parsed_by(_parse_interval, least=1)]
 Memory = Annotated[int, parsed_by(parse_memory)]

@@ -1,0 +1,1 @@
+"""Many simulations at once, each kept in a folder of its own."""
