@@ -5,7 +5,6 @@ scheduler is thrown away and built again from the store, as at start-up.
 """
 
 import logging
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import count
 from typing import Protocol, TypeAlias
@@ -13,24 +12,10 @@ from typing import Protocol, TypeAlias
 from twisted.internet.interfaces import IReactorTime
 
 from haizea_rm.daemon.alarm import Alarm
-from haizea_rm.drivers.calls import Calls
-from haizea_rm.drivers.courier import Courier
-from haizea_rm.drivers.enactor import RETRIED, Enactor
+from haizea_rm.daemon.outbox import Outbox
 from haizea_rm.drivers.interface import Driver
-from haizea_rm.model.actions import Action, ActionKind, Eviction, Transfer
 from haizea_rm.model.errors import HaizeaError, UnavailableError
-from haizea_rm.model.events import (
-    ActionDone,
-    ActionFailed,
-    Event,
-    HostsChanged,
-    Order,
-    Outcome,
-    QueuePass,
-    Report,
-    Tick,
-    VmEnded,
-)
+from haizea_rm.model.events import Event, HostsChanged, Order, Outcome, QueuePass, Report, Tick, VmEnded
 from haizea_rm.model.hosts import Host, HostState
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.notices import Notice
@@ -72,19 +57,12 @@ class Engine:
         # All that the site ever had.
         self.hosts = {host.id: host for host in store.hosts(present=True)}
         self.hosts.update({host.id: _removed(host) for host in store.hosts(present=False)})
-        self._calls = Calls(clock, self.hosts)
-        self.enactor = Enactor(driver, self._calls, self.report)
-        self.courier = Courier(driver, self._calls, self.report)
+        self.outbox = Outbox(driver, clock, self.hosts, self.report)
         self._new_scheduler = new_scheduler
         self._scheduler: Scheduler | None = None
         self._just_built = False
         self._alarm = Alarm(clock, self._work)
-
-        self._outbox: deque[Action | Eviction | Transfer] = deque()  # on disk, and not yet sent
-        self._unanswered: set[tuple[int, ActionKind, int]] = set()  # so that a rebuild does not double them
         self._results: list[Report | VmEnded] = []  # not yet on disk
-        self._hosts_changed = False  # and calls in flight have yet to hear of it
-
         self._store_problem = ""
         self._scheduler_problem = ""
 
@@ -167,7 +145,8 @@ class Engine:
         site |= {host.id: _removed(host) for host in self.hosts.values() if host.id not in site}
         for host in site.values():
             if host != (before := self.hosts.get(host.id)):
-                self.hosts[host.id], self._hosts_changed = host, True
+                self.hosts[host.id] = host
+                self.outbox.hosts_changed()
                 if before and before.state is not host.state:
                     why = host.reason and f": {host.reason}"
                     log.info("%s is %s%s%s", host.name, host.state, why, _asked(by))
@@ -187,7 +166,7 @@ class Engine:
             except Exception as error:
                 raise self._scheduler_failed("the stored leases", error) from error
             self._scheduler, self._just_built = scheduler, True
-            self._post([action for action in unconfirmed if _key(action) not in self._unanswered])
+            self.outbox.repeat(unconfirmed)
             self._note_hosts(hosts)
             self._note_leases(leases)
         return self._scheduler
@@ -214,7 +193,7 @@ class Engine:
                     raise
                 if reported and isinstance(event, Report | VmEnded):
                     self._results.remove(event)  # out of the others' way; the rebuild repeats its action
-                    self._settle(event)
+                    self.outbox.settle(event)
                 raise self._scheduler_failed(type(event).__name__, error) from error
             total.changed.update(outcome.changed)
             total.actions += outcome.actions
@@ -225,8 +204,7 @@ class Engine:
             self._commit(total, hosts, letters)
         for lease_id, decision in total.decisions:
             log.info("lease %d: %s%s", lease_id, decision, _asked(by))
-        self._post(total.actions)
-        self._outbox += [*total.evictions, *total.transfers]
+        self.outbox.post([*total.actions, *total.evictions, *total.transfers])
         self._note_leases(total.changed.values())
         return total
 
@@ -255,29 +233,6 @@ class Engine:
         log.error("the scheduler failed on %s, and is rebuilt from the store", what, exc_info=error)
         return UnavailableError(self._scheduler_problem)
 
-    def _post(self, actions: list[Action]) -> None:
-        self._outbox += actions
-        self._unanswered.update(map(_key, actions))
-
-    def _send(self) -> None:
-        while self._outbox:
-            match order := self._outbox.popleft():
-                case Action():
-                    self.enactor.enact(order)
-                case Eviction():
-                    self.courier.evict(order)
-                case Transfer():
-                    self.courier.transfer(order)
-        if self._hosts_changed:
-            self._hosts_changed = False
-            self._calls.abandon_down_hosts()
-
-    def _settle(self, result: Report | VmEnded) -> None:
-        if isinstance(result, ActionDone) or (
-            isinstance(result, ActionFailed) and result.action.kind not in RETRIED
-        ):
-            self._unanswered.discard(_key(result.action))
-
     def _work(self) -> None:
         try:
             if not all(self._step() for _ in range(STEPS_PER_TURN)):
@@ -294,7 +249,7 @@ class Engine:
     def _step(self) -> bool:
         """Send what is on disk, then decide on what is waiting, in one commit. False if nothing was."""
         scheduler = self.scheduler
-        self._send()
+        self.outbox.send()
         self._check_store()
         due = [Tick()] if scheduler.next_wake is not None and scheduler.next_wake <= self.now() else []
         results = self._results[:]
@@ -306,12 +261,12 @@ class Engine:
         self._decide(events or [QueuePass()], self.now())
         del self._results[: len(results)]
         for result in results:
-            self._settle(result)
+            self.outbox.settle(result)
         return True
 
     def _plan_wake(self) -> None:
         scheduler = self._scheduler
-        pending = self._outbox or self._results or self._hosts_changed
+        pending = self.outbox.has_work or self._results
         if scheduler is None or self.problem or pending or scheduler.wants_pass:
             self._alarm.wake_in(0)
         elif scheduler.next_wake is not None:
@@ -324,7 +279,3 @@ def _asked(by: str) -> str:
 
 def _removed(host: Host) -> Host:
     return host._replace(state=HostState.DOWN, reason="removed from the configuration", unhealthy=False)
-
-
-def _key(action: Action) -> tuple[int, ActionKind, int]:
-    return action.lease_id, action.kind, action.serial

@@ -43,7 +43,7 @@ class Pool:
         if not isinstance(config.driver, SimulatedSettings):  # its hosts never fail, and may be thousands
             self._reconciler = Reconciler(self.engine, self.driver, reactor)
             self.engine.observers += self._health, self._reconciler
-            self.engine.enactor.clearance = self._reconciler.clearance
+            self.engine.outbox.enactor.clearance = self._reconciler.clearance
             self.engine.on_built = self._reconciler.survey_all  # image caches are not in the store
             self.driver.watch(self._reconciler)
 

@@ -93,7 +93,7 @@ class Reconciler:
             for vm in lease.vms + lease.leaving:
                 for host_id in filter(None, (vm.host, vm.source)):
                     self._account(host_id).lease_ids.add(lease.id)
-            self._engine.enactor.drop(lease.id, lease.leaving)
+            self._engine.outbox.enactor.drop(lease.id, lease.leaving)
             if lease.action is ActionKind.STOP or not lease.vms:
                 self._rumours.pop(lease.id, None)
             elif not lease.action:
@@ -149,7 +149,8 @@ class Reconciler:
 
     async def _reconcile(self, host: Host, account: _Account) -> None:
         before, returned = self._tenants(host.id), account.returned
-        cache_changes = self._engine.courier.changes[host.id]
+        courier = self._engine.outbox.courier
+        cache_changes = courier.changes[host.id]
         settled = [tenant for tenant in before.values() if tenant.settled_at is not None]
         survey = await self._driver.survey(host, [_guest(lease, vm, host) for lease, vm, _ in settled])
         if self._engine.hosts[host.id].state is HostState.DOWN or account.returned != returned:
@@ -159,7 +160,7 @@ class Reconciler:
             for key, tenant in now.items():
                 if tenant.settled_at is not None and key in before and before[key][1:] == tenant[1:]:
                     self._judge(tenant, host, survey)
-            if survey.images is not None and cache_changes == self._engine.courier.changes[host.id]:
+            if survey.images is not None and cache_changes == courier.changes[host.id]:
                 self._engine.report(ImagesFound(host.id, survey.images))
             tenants = (before | now).items()
             ours = {key for key, tenant in tenants if not (returned and _is_arriving(tenant, host))}

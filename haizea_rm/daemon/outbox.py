@@ -1,0 +1,66 @@
+"""What the scheduler has ordered, from its commit until the driver's answer is on disk too."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+
+from twisted.internet.interfaces import IReactorTime
+
+from haizea_rm.drivers.calls import Calls
+from haizea_rm.drivers.courier import Courier
+from haizea_rm.drivers.enactor import RETRIED, Enactor
+from haizea_rm.drivers.interface import Driver
+from haizea_rm.model.actions import Action, ActionKind, Eviction, Transfer
+from haizea_rm.model.events import ActionDone, ActionFailed, Report, VmEnded
+from haizea_rm.model.hosts import Host
+
+
+class Outbox:
+    def __init__(
+        self, driver: Driver, clock: IReactorTime, hosts: Mapping[int, Host], report: Callable[[Report], None]
+    ) -> None:
+        self._calls = Calls(clock, hosts)
+        self.enactor = Enactor(driver, self._calls, report)
+        self.courier = Courier(driver, self._calls, report)
+        self._unsent: deque[Action | Eviction | Transfer] = deque()
+        self._unanswered: set[tuple[int, ActionKind, int]] = set()
+        self._hosts_changed = False  # and calls in flight have yet to hear of it
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._unsent) or self._hosts_changed
+
+    def post(self, orders: Iterable[Action | Eviction | Transfer]) -> None:
+        for order in orders:
+            self._unsent.append(order)
+            if isinstance(order, Action):
+                self._unanswered.add(_key(order))
+
+    def repeat(self, unconfirmed: Iterable[Action]) -> None:
+        """But for those in flight, which a rebuilt scheduler must not double."""
+        self.post([action for action in unconfirmed if _key(action) not in self._unanswered])
+
+    def hosts_changed(self) -> None:
+        self._hosts_changed = True
+
+    def send(self) -> None:
+        while self._unsent:
+            match order := self._unsent.popleft():
+                case Action():
+                    self.enactor.enact(order)
+                case Eviction():
+                    self.courier.evict(order)
+                case Transfer():
+                    self.courier.transfer(order)
+        if self._hosts_changed:
+            self._hosts_changed = False
+            self._calls.abandon_down_hosts()
+
+    def settle(self, result: Report | VmEnded) -> None:
+        if isinstance(result, ActionDone) or (
+            isinstance(result, ActionFailed) and result.action.kind not in RETRIED
+        ):
+            self._unanswered.discard(_key(result.action))
+
+
+def _key(action: Action) -> tuple[int, ActionKind, int]:
+    return action.lease_id, action.kind, action.serial
