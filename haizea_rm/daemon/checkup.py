@@ -1,9 +1,10 @@
 """Tries what the daemon will need, without starting it or changing its store."""
 
+import logging
 from collections.abc import Coroutine, Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from uuid import uuid4
 
 from twisted.internet.defer import Deferred, DeferredSemaphore, gatherResults
@@ -22,6 +23,9 @@ from haizea_rm.store.opening import inspect_state
 from haizea_rm.store.store import Store
 from haizea_rm.store.users import Users
 
+if TYPE_CHECKING:  # an extra
+    from haizea_rm.drivers.libvirt import LibvirtDriver
+
 PROBES_AT_ONCE = 64
 
 
@@ -39,6 +43,7 @@ class Finding(NamedTuple):
 
 def check(config_path: Path | None) -> list[Finding]:
     """Runs the reactor, so it can be called once in a process."""
+    logging.disable(logging.WARNING)  # the findings say the same
     try:
         config = load_config(config_path)
         summary = f"{len(config.hosts)} {config.driver.type} hosts, times in {config.timezone}"
@@ -92,7 +97,7 @@ def _driver(config: Config) -> Iterator[Finding]:
     if isinstance(settings, CommandSettings) and not settings.health:
         yield Finding("hosts", Result.OK, "not tried: the driver has no health command")
     elif not isinstance(settings, SimulatedSettings):
-        yield from _run(reactor, _probe_all(driver, config.hosts))
+        yield from _run(reactor, _probe_all(driver, config))
 
 
 def _images(repository: str) -> Iterator[Finding]:
@@ -126,20 +131,23 @@ def _run(reactor: Any, work: Coroutine[Any, Any, list[Finding]]) -> list[Finding
     return result
 
 
-async def _probe_all(driver: Driver, hosts: tuple[Host, ...]) -> list[Finding]:
+async def _probe_all(driver: Driver, config: Config) -> list[Finding]:
     turns = DeferredSemaphore(PROBES_AT_ONCE)
+    look = (
+        cast("LibvirtDriver", driver).inspect if isinstance(config.driver, LibvirtSettings) else driver.probe
+    )
 
     async def probe(host: Host) -> Finding:
         try:
             async with turns:
-                await driver.probe(host)  # within the driver's time limit
+                detail = await look(host)  # within the driver's time limit
         except DriverError as error:
             return Finding(f"host {host.name}", Result.PROBLEM, str(error))
-        return Finding(f"host {host.name}", Result.OK, "answers")
+        return Finding(f"host {host.name}", Result.OK, detail or "answers")
 
     try:
         return await gatherResults(
-            [Deferred.fromCoroutine(probe(host)) for host in hosts], consumeErrors=True
+            [Deferred.fromCoroutine(probe(host)) for host in config.hosts], consumeErrors=True
         )
     finally:
         await driver.close()

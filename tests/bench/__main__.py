@@ -8,11 +8,12 @@ import tempfile
 from pathlib import Path
 
 from tests.bench.booking import booking
+from tests.bench.frozen_host import frozen_host
 from tests.bench.measure import SkippedError
 from tests.bench.simulator import simulator
 from tests.bench.startup import startup
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (booking, startup, simulator)}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (booking, startup, frozen_host, simulator)}
 
 
 def main(names):

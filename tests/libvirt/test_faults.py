@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -13,7 +12,7 @@ import pytest
 
 from haizea_rm.drivers.interface import DriverError, Presence
 from tests.support.daemon import PATIENCE, wait_until
-from tests.support.libvirt_hosts import COUNTER
+from tests.support.libvirt_hosts import COUNTER, stopped
 
 VM = (1, 1)
 CHANGES = {
@@ -68,15 +67,6 @@ def held(owner, name):
             yield called
         finally:
             released.set()
-
-
-@contextmanager
-def stopped(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def test_a_start_that_breaks_off_at_any_step_is_finished_by_the_next(lab, site):
@@ -143,8 +133,7 @@ def test_a_save_that_outlives_its_caller_is_waited_for(lab, site):
     (disk,) = lab.a.pool.glob("*.qcow2")
     with stopped(lab.a.qemu_pid(domain)):
         caller = subprocess.Popen(["virsh", "-c", lab.a.uri, "save", domain, disk.with_suffix(".sav")])
-        status = lab.a.folder / f"run/libvirt/qemu/run/{domain}.xml"
-        wait_until(lambda: "async='save'" in status.read_text(), "the save to begin")
+        wait_until(lambda: lab.a.is_busy_with(1, "async='save'"), "the save to begin")
         caller.kill()
         caller.wait()
         suspension = site.begin("suspend", guest)
@@ -274,6 +263,27 @@ def test_a_reload_adds_mends_and_removes_hosts(lab, open_site):
     site.reconfigure(config)
     site.stop(guest)
     assert lab.b.domains() == []
+
+
+def test_an_inspection_names_what_a_vm_would_lack(lab, open_site):
+    site = open_site(lab.config(host={"memory": "100T"}, uefi=True))
+    assert "the configuration promises 104857600" in site.inspect(site.hosts["a"])
+    site = open_site(lab.config(host={"pci": {"gpu": ["fe:1f.7"]}}, bridge="nobr0"))
+    with pytest.raises(DriverError, match=r"no bridge nobr0.*no PCI device 0000:fe:1f\.7"):
+        site.inspect(site.hosts["a"])
+    site = open_site(lab.config(host={"uri": f"qemu+unix:///session?socket={lab.folder}/no-{{name}}"}))
+    with pytest.raises(DriverError, match=r"cannot connect to a.*virsh --connect '\S+/no-a' version"):
+        site.inspect(site.hosts["a"])
+
+
+def test_an_error_text_that_is_not_utf8_still_tells_its_cause(lab, open_site):
+    emulator, template = lab.folder / "emulator", lab.folder / "garbled.xml"
+    emulator.write_text("#!/bin/sh\nprintf 'd\\351sol\\351, no luck' >&2; exit 1\n")
+    emulator.chmod(0o755)
+    template.write_text(f"<domain><devices><emulator>{emulator}</emulator></devices></domain>")
+    site = open_site(lab.config(template=str(template)))
+    with pytest.raises(DriverError, match="no luck"):
+        site.start(site.guest())
 
 
 def test_the_health_check_names_what_is_wrong(lab, open_site):

@@ -1,10 +1,12 @@
 import os
 import subprocess
+import threading
 
 import pytest
 
 from haizea_rm.drivers.interface import DriverError
-from haizea_rm.model.errors import InputError
+from haizea_rm.drivers.libvirt import catalogue
+from haizea_rm.model.errors import InputError, UnavailableError
 from haizea_rm.model.request import OnPreempt
 from tests.support.libvirt_hosts import COUNTER
 
@@ -98,6 +100,19 @@ def test_only_plain_images_in_the_repository_can_be_booked(lab, site):
         assert message in str(error.value)
     with pytest.raises(InputError, match=r"^roles\[1\]\.vmimage: there is no image 'x'"):
         site.guest(roles=[{}, {"vmimage": "x"}])
+
+
+def test_a_repository_that_hangs_keeps_no_booking_waiting(site, monkeypatch):
+    before, looks, answers = site.guest(), [], threading.Event()
+    monkeypatch.setattr(catalogue, "find_image", lambda *given: looks.append(given) or answers.wait())
+    monkeypatch.setattr(catalogue, "LONGEST_WAIT", 0.1)
+    try:
+        assert [site.guest(), site.guest()] == [before] * 2
+        with pytest.raises(UnavailableError, match=r"repository \S+ does not answer"):
+            site.guest(vmimage="new.raw")
+        assert len(looks) == 1
+    finally:
+        answers.set()
 
 
 def test_disk_is_counted_where_hosts_declare_it(lab, site, open_site):

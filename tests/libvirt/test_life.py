@@ -10,14 +10,10 @@ import yaml
 
 from haizea_rm.drivers.interface import DriverError, Presence
 from tests.support.daemon import wait_until
-from tests.support.guests import LINUX_ADDRESS
+from tests.support.guests import KEY, LINUX_ADDRESS
 from tests.support.libvirt_hosts import COUNTER
 
 VM = (1, 1)
-KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f ana: #laptop"
-STRANGER = """
-<domain type="qemu"><name>{name}</name><memory unit="M">16</memory><os><type>hvm</type></os></domain>
-"""
 
 
 def twice(call, *arguments):
@@ -89,8 +85,7 @@ def test_a_failed_live_migration_leaves_it_running(lab, site):
     guest = site.guest()
     site.start(guest)
     (domain,) = lab.a.domains()
-    (lab.folder / "stranger.xml").write_text(STRANGER.format(name=domain))
-    lab.b.virsh("create", lab.folder / "stranger.xml")
+    lab.b.virsh("create", lab.stranger(domain))
     with pytest.raises(DriverError, match="already"):
         site.move(site.moved(guest, "b"))
     lab.wait_for_counting(1)
@@ -130,6 +125,14 @@ def test_a_guest_that_ignores_the_power_button_is_destroyed(lab, site):
     assert (lab.a.domains(), lab.a.vm_files(), site.ended) == ([], [], [])
 
 
+def test_a_stop_in_a_hurry_does_not_ask(lab, open_site):
+    site = open_site(lab.config() | {"overheads": {"shutdown": 600}})
+    site.start(site.guest())
+    lab.wait_for_counting(1)
+    site.stop(site.guest()._replace(hurry=True))
+    assert (lab.a.domains(), lab.a.vm_files(), lab.console(1).endswith(".")) == ([], [], False)
+
+
 def test_keep_disk(lab, site):
     guest = site.guest(keep_disk=True)
     site.start(guest)
@@ -145,12 +148,10 @@ def test_keep_disk(lab, site):
     subprocess.run(["qemu-img", "compare", disk, lab.repository / COUNTER], check=True)
 
 
-@pytest.mark.parametrize("uefi", [False, True])
-def test_case_g_a_cancelled_suspended_vm_leaves_nothing_and_strangers_alone(lab, open_site, uefi):
-    site, neighbour = open_site(lab.config(uefi=uefi)), open_site()
+def test_a_uefi_vm_moves_with_its_nvram_and_leaves_nothing_and_strangers_alone(lab, open_site):
+    site, neighbour = open_site(lab.config(uefi=True)), open_site()
     neighbour.start(neighbour.guest("b", lease_id=2))
-    (lab.folder / "stranger.xml").write_text(STRANGER.format(name="lease1-vm1"))
-    lab.b.virsh("define", lab.folder / "stranger.xml")
+    lab.b.virsh("define", lab.stranger("lease1-vm1"))
     (lab.b.pool / "lease1-vm1.qcow2").write_text("someone's")
     site.transfer(COUNTER, 1, [site.hosts["b"]])
     before = lab.b.domains(), lab.b.files()
@@ -160,7 +161,7 @@ def test_case_g_a_cancelled_suspended_vm_leaves_nothing_and_strangers_alone(lab,
     site.suspend(guest)
     guest = site.moved(guest, "b")
     site.migrate(guest)
-    assert ("lease1-vm1.nvram" in lab.b.vm_files()) == uefi
+    assert "lease1-vm1.nvram" in lab.b.vm_files()
     site.resume(guest)
     site.suspend(guest)
     assert lab.a.vm_files() == []
@@ -180,8 +181,7 @@ def test_a_linux_guest_gets_its_key_user_data_and_disk_and_its_panic_is_reported
     user_data = "#cloud-config\nruncmd:\n  - echo 'ñ & <b>'\n"
     roles = [{"name": "head: no"}]
     site.start(site.guest(lease_id=7, mem=256, disk=100, ssh_key=KEY, user_data=user_data, roles=roles))
-    wait_until(lambda: "READY" in lab.console(7), "Linux to boot")
-    seen = dict(re.findall(r"<(\w+-data)>\n(.*)</\1>", lab.console(7), re.DOTALL))
+    seen = lab.seed(7)
     assert seen["user-data"] == user_data
     (domain,) = lab.a.domains()
     assert yaml.safe_load(seen["meta-data"]) == {
@@ -191,6 +191,7 @@ def test_a_linux_guest_gets_its_key_user_data_and_disk_and_its_panic_is_reported
         "lease": 7,
         "vm": 1,
         "role": "head: no",
+        "members": [],
     }
     assert f"sectors: {100 * 2048}" in lab.console(7)
     assert wait_until(lambda: site.driver.address((7, 1)), "its address") == LINUX_ADDRESS

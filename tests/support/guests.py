@@ -61,6 +61,7 @@ _MODULES = (
     "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk virtio_console "
     "failover net_failover virtio_net cdrom isofs pvpanic pvpanic-mmio"
 )
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f ana: #laptop"
 LINUX_ADDRESS = "10.0.2.15"
 # It prints its cloud-init disk, and answers the two questions that libvirt asks a guest agent for addresses.
 _INIT = f"""#!/bin/busybox sh

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -32,11 +33,23 @@ _SUPERVISOR = """
 trap 'kill -KILL $! $(for file in run/libvirt/qemu/run/*.pid; do cat $file; echo; done); wait; exit' TERM
 while :; do libvirtd & wait; sleep 0.1; done
 """
+_STRANGER = """
+<domain type="qemu"><name>{name}</name><memory unit="M">16</memory><os><type>hvm</type></os></domain>
+"""
 _LINUX_DEVICES = """
     <interface type="user"><model type="virtio"/></interface>
     <channel type="unix"><target type="virtio" name="org.qemu.guest_agent.0"/></channel>
     <panic model="isa"/>
 """
+
+
+@contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def _owner():
@@ -104,15 +117,13 @@ class RealHost:
     def qemu_pid(self, domain):
         return int((self._run / f"qemu/run/{domain}.pid").read_text())
 
-    @contextmanager
+    def is_busy_with(self, lease_id, sign):
+        """Whether libvirt's notes on one of the lease's domains have that text. Waits for no call."""
+        return any(sign in notes.read_text() for notes in self._run.glob(f"qemu/run/*-lease{lease_id}-*.xml"))
+
     def frozen(self):
         """libvirtd answers nothing; guests run on."""
-        pid = self._libvirtd_pid()
-        os.kill(pid, signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            os.kill(pid, signal.SIGCONT)
+        return stopped(self._libvirtd_pid())
 
     def restart(self):
         os.kill(self._libvirtd_pid(), signal.SIGKILL)
@@ -193,6 +204,17 @@ class Lab:
         """What the guest has written to its serial port, on either host."""
         path = self._consoles / f"{lease_id}-{vm_id}"
         return path.read_text(errors="replace") if path.exists() else ""
+
+    def seed(self, lease_id, vm_id=1):
+        """The files that the Linux guest found on its cloud-init disk, once it has booted."""
+        wait_until(lambda: "READY" in self.console(lease_id, vm_id), "Linux to boot")
+        return dict(re.findall(r"<(\w+-data)>\n(.*)</\1>", self.console(lease_id, vm_id), re.DOTALL))
+
+    def stranger(self, name):
+        """A file with the XML of someone else's domain."""
+        path = self.folder / "stranger.xml"
+        path.write_text(_STRANGER.format(name=name))
+        return path
 
     def count(self, lease_id, vm_id=1):
         """How far the counting guest has come. It must have done so without a gap, and from 1 only once."""

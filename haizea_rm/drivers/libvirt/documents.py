@@ -83,6 +83,10 @@ def rehomed(xml: str, names: Names, folder: str) -> str:
     return _text(domain)
 
 
+def has_kvm(capabilities: str) -> bool:
+    return fromstring(capabilities).find("guest/arch/domain[@type='kvm']") is not None
+
+
 def pci_devices(xml: str) -> set[str]:
     """The addresses of the host's devices that a domain holds."""
     addresses = fromstring(xml).iterfind("devices/hostdev[@type='pci']/source/address")

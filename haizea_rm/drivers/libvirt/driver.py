@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from twisted.internet.defer import Deferred, DeferredList
 
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, Survey, VmKey
-from haizea_rm.drivers.libvirt import booking, moving
+from haizea_rm.drivers.libvirt import booking, inspection, moving
 from haizea_rm.drivers.libvirt import host as on_host
 from haizea_rm.drivers.libvirt.catalogue import Catalogue
 from haizea_rm.drivers.libvirt.job import Job
@@ -117,6 +117,9 @@ class LibvirtDriver:
 
     async def probe(self, host: Host) -> None:
         await self._on_host(host, on_host.probe, min(self._settings.timeout, LONGEST_PROBE))
+
+    async def inspect(self, host: Host) -> str:
+        return await self._on_host(host, inspection.inspect, min(self._settings.timeout, LONGEST_PROBE))
 
     async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey:
         survey = await self._on_host(host, on_host.survey)

@@ -22,6 +22,16 @@ def in_background(work: Callable[..., object], *arguments: object) -> None:
     threading.Thread(target=work, args=arguments, daemon=True).start()
 
 
+def cause_of(error: Exception) -> str:
+    text = str(error)
+    garbled = error.__cause__ or error
+    if isinstance(garbled, UnicodeDecodeError):  # libvirt-python fails on an error text that is not UTF-8
+        text = garbled.object.decode(errors="replace")
+    elif not isinstance(error, DriverError | libvirt.libvirtError | OSError):
+        log.error("a call to libvirt went wrong", exc_info=error)
+    return " ".join(text.split()) or type(error).__name__
+
+
 class Job:
     """A thread cannot be killed: once its job is over, it gives up at its next check."""
 
@@ -79,10 +89,8 @@ class Job:
             self.check()
             outcome = work(self)
         except Exception as error:
-            if not isinstance(error, DriverError | libvirt.libvirtError | OSError):
-                log.exception("a call to libvirt went wrong")
             # Only the text: a traceback holds connections, and freeing one can block.
-            outcome = DriverError(" ".join(str(error).split()) or type(error).__name__)
+            outcome = DriverError(cause_of(error))
         self.finished.set()
         self._reactor.callFromThread(self._conclude, outcome)
 

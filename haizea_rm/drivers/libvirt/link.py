@@ -16,7 +16,7 @@ from typing import Any
 import libvirt
 
 from haizea_rm.drivers.interface import DriverError, Listener, VmKey
-from haizea_rm.drivers.libvirt.job import Job, in_background
+from haizea_rm.drivers.libvirt.job import Job, cause_of, in_background
 from haizea_rm.drivers.libvirt.names import Names
 from haizea_rm.model.driver_settings import LibvirtHost, LibvirtSettings
 from haizea_rm.model.hosts import Host
@@ -160,8 +160,8 @@ class Link:
                 None, libvirt.VIR_DOMAIN_EVENT_ID_LIFECYCLE, self._on_event, None
             )
             self._catch_up(connection)
-        except libvirt.libvirtError as error:
-            self._fail(attempt, str(error))
+        except Exception as error:
+            self._fail(attempt, cause_of(error))
         else:
             self._delay = FIRST_RETRY
             if again and not attempt.failure:

@@ -10,10 +10,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 
 import libvirt
-from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import DriverError, Guest, VmKey
-from haizea_rm.drivers.libvirt.documents import domain_xml, pci_devices, rehomed
+from haizea_rm.drivers.libvirt.documents import domain_xml, has_kvm, pci_devices, rehomed
 from haizea_rm.drivers.libvirt.job import POLL, Job, in_background
 from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.names import PARTIAL, Part
@@ -169,8 +168,7 @@ class Vm:
 
     def _create(self, guest: Guest) -> None:
         link = self.link
-        capabilities = fromstring(self.connection.getCapabilities())
-        kvm = capabilities.find("guest/arch/domain[@type='kvm']") is not None
+        kvm = has_kvm(self.connection.getCapabilities())
         wanted = {name: count for name, count in guest.role.size.extra if name in link.place.pci}
         with self.job.holding(link.pci_lock) if wanted else nullcontext():
             pci = free_devices(self.connection, link.place.pci, wanted) if wanted else []

@@ -5,7 +5,7 @@ from haizea_rm.model.events import HostsChanged
 from haizea_rm.scheduler.core import Scheduler
 from tests.support.disk import full_disk
 from tests.support.faults import fault
-from tests.support.site import seconds
+from tests.support.site import at, seconds
 
 
 def states(site):
@@ -58,6 +58,25 @@ def test_a_draining_host_that_dies_gives_up_its_work_and_stays_out_of_use(lab):
     site.wait(100)
     reason = "health check failed: no luck; it was draining: new disk"
     assert (states(site), site.engine.hosts[1].reason) == (["down", "up"], reason)
+
+
+def test_a_host_may_be_dead_before_its_maintenance_and_reboot_during_it(lab):
+    site = lab()
+    window = site.rpc.create_maintenance({"hosts": ["h1"], "start": at("09:01:10"), "duration": "1h"})
+    later = site.book("12:00", numnodes=2)
+    site.wait(1)
+    site.driver.unplugged = {"h1"}
+    site.run_until("09:50")
+    assert (states(site), site.states(window), site.lease(later)["at_risk"]) == (
+        ["up"] * 2,
+        ["Active"],
+        False,
+    )
+    site.run_until("10:02")
+    assert states(site) == ["down", "up"]
+    site.driver.unplugged = set()
+    site.wait(10)
+    assert (states(site), site.states(window), site.lease(later)["at_risk"]) == (["up"] * 2, ["Done"], False)
 
 
 def test_an_operator_learns_what_moved_and_what_is_at_risk(lab):
