@@ -42,7 +42,8 @@ def load_identity(config: Config) -> Identity | None:
             f"tls.key: {files.key} is not the key of the first certificate in {files.certificate}. "
             "The daemon's own certificate comes first, then those that signed it"
         )
-    context = CertificateOptions().getContext()  # Twisted's choice of versions and ciphers
+    # Twisted chooses versions and ciphers. With no protocol named, it turns away clients that name theirs.
+    context = CertificateOptions(acceptableProtocols=[b"http/1.1"]).getContext()
     try:
         context.use_certificate(certificate)
         context.use_privatekey(key)

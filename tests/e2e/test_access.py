@@ -2,9 +2,10 @@
 
 import json
 import socket
+import ssl
 import xmlrpc.client
 from contextlib import closing
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 
 import pytest
 
@@ -82,6 +83,15 @@ def test_the_commands_verify_the_certificate(secured, authority, tmp_path):
         assert (result.returncode, message in result.stderr) == (status, True), result.stderr
         assert secured.tokens["op"] not in result.stderr
     assert "Traceback" not in secured.log
+
+
+@pytest.mark.parametrize("protocols", [["http/1.1"], ["h2", "http/1.1"]], ids=["python", "curl or a browser"])
+def test_clients_that_name_their_protocols_are_served(secured, authority, protocols):
+    context = ssl.create_default_context(cafile=authority.file)
+    context.set_alpn_protocols(protocols)
+    with closing(HTTPSConnection(secured.config["listen"], timeout=10, context=context)) as connection:
+        connection.request("GET", "/health")
+        assert connection.getresponse().status == 200
 
 
 def test_a_reload_takes_a_new_certificate(secured, tmp_path):
