@@ -127,6 +127,7 @@ request_options = _together(
         help='now, best_effort, or a time in the site\'s zone: "2027-03-01 14:00", +2h, "friday 2pm".',
     ),
     click.option("-d", "--duration", metavar="DURATION", help="90m, 2h30m, 01:30:00, unlimited."),
+    click.option("--end", "--until", "end", metavar="TIME", help="The end, in place of a duration."),
     click.option("--earliest", is_flag=True, default=None, help="Take the first slot from START on."),
     click.option("--deadline", metavar="TIME", help="Run at any time from START on, but be done by then."),
     click.option("-n", "--numnodes", metavar="N", help="How many VMs. Default: 1."),

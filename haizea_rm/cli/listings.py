@@ -1,21 +1,25 @@
 """`haizea list`, `haizea queue` and `haizea hosts`."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import click
 
 from haizea_rm.cli.command import command, connect, json_option, series_of, server_option
 from haizea_rm.cli.output import print_rows
-from haizea_rm.cli.words import duration, moment, named_roles, state_of
+from haizea_rm.cli.words import duration, moment, named_roles, state_of, zone_of
 from haizea_rm.client.progress import STATES
 from haizea_rm.client.structs import HostStruct, LeaseStruct
 from haizea_rm.model.request import LeaseType
 
-_LEASE_COLUMNS: dict[str, Callable[[LeaseStruct], object]] = {
+_Columns: TypeAlias = dict[str, Callable[[LeaseStruct], object]]
+
+_START = "Starting time"
+_LEASE_COLUMNS: _Columns = {
     "ID": lambda lease: lease["id"],
     "Type": lambda lease: lease["type"],
     "State": state_of,
-    "Starting time": lambda lease: moment(lease["starts_at"]) or "-",
+    _START: lambda lease: moment(lease["starts_at"]) or "-",
     "Duration": lambda lease: duration(lease["duration_req"]),
     "Nodes": lambda lease: lease["numnodes"],
     "Roles": lambda lease: ",".join(f"{role['name']}:{role['count']}" for role in named_roles(lease)),
@@ -27,7 +31,7 @@ _LEASE_COLUMNS: dict[str, Callable[[LeaseStruct], object]] = {
 }
 _LEASE_KEYS = [  # all that those columns read
     *("type", "state_name", "at_risk", "starts_at", "duration_req", "numnodes"),
-    *("roles", "series", "deadline", "hold_until", "owner", "name"),
+    *("roles", "series", "deadline", "hold_until", "owner", "name", "timezone"),
 ]
 _QUEUE_COLUMNS = _LEASE_COLUMNS | {"Reason": lambda lease: lease["reason"]}
 _HOST_COLUMNS: dict[str, Callable[[HostStruct], object]] = {
@@ -73,7 +77,7 @@ def list_leases(
         finished=finished,
         keys=None if as_json else _LEASE_KEYS,
     )
-    print_rows(_LEASE_COLUMNS, list(leases), as_json, "No leases.")
+    _print_leases(_LEASE_COLUMNS, list(leases), as_json, "No leases.")
 
 
 @command("queue", "haizea queue")
@@ -81,7 +85,7 @@ def list_leases(
 @json_option
 def queue(as_json: bool) -> None:
     """List waiting work in order, and what it waits for."""
-    print_rows(_QUEUE_COLUMNS, connect().get_queue(), as_json, "Queue is empty.")
+    _print_leases(_QUEUE_COLUMNS, connect().get_queue(), as_json, "Queue is empty.")
 
 
 @command("hosts", "haizea hosts")
@@ -90,3 +94,9 @@ def queue(as_json: bool) -> None:
 def hosts(as_json: bool) -> None:
     """List the hosts and their capacity."""
     print_rows(_HOST_COLUMNS, connect().get_hosts(), as_json, "No hosts.")
+
+
+def _print_leases(columns: _Columns, leases: list[LeaseStruct], as_json: bool, if_empty: str) -> None:
+    if leases and (zone := zone_of(leases[0])):
+        columns = {f"{title} ({zone})" if title == _START else title: cell for title, cell in columns.items()}
+    print_rows(columns, leases, as_json, if_empty)

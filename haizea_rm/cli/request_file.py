@@ -12,6 +12,12 @@ from haizea_rm.formats.guest_data import parse_ssh_keys
 from haizea_rm.formats.values import named, shown
 from haizea_rm.model.errors import InputError
 
+_IN_PLACE_OF = {
+    "roles": "numnodes",
+    "end": "duration",
+    "duration": "end",
+}  # a flag, and a key that it replaces
+
 
 @contextmanager
 def requested(path: Path | None, flags: Mapping[str, object], start: str = "") -> Iterator[dict[str, Any]]:
@@ -27,7 +33,7 @@ def requested(path: Path | None, flags: Mapping[str, object], start: str = "") -
     from haizea_rm.formats.schema import FieldError
     from haizea_rm.formats.yamlfile import open_yaml
 
-    replaced = given.keys() | ({"numnodes"} if "roles" in given else set())
+    replaced = given.keys() | {_IN_PLACE_OF[key] for key in given.keys() & _IN_PLACE_OF}
     with open_yaml(path.expanduser()) as document:
         written = {key: value for key, value in _fields(document).items() if key not in replaced}
         try:
@@ -60,7 +66,8 @@ def _fields(document: object) -> dict[str, object]:
 def _complete(request: dict[str, object], start: str) -> dict[str, object]:
     if default := "now" if request.keys() & {"earliest", "deadline"} else start:
         request.setdefault("start", default)
-    for key, flag in ("start", "-t"), ("duration", "-d"):
-        if key not in request:
-            raise click.UsageError(f"Missing option '{flag}' / '--{key}'.")
+    if "start" not in request:
+        raise click.UsageError("Missing option '-t' / '--start'.")
+    if not request.keys() & {"duration", "end"}:
+        raise click.UsageError("Missing option '-d' / '--duration'.")
     return request

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from haizea_rm.cli.command import command, connect, json_option, lease_argument, server_option
 from haizea_rm.cli.output import print_fields, print_json
-from haizea_rm.cli.words import duration, each_vm, history, moment, named_roles, state_of
+from haizea_rm.cli.words import duration, each_vm, history, moment, named_roles, state_of, zone_of
 from haizea_rm.client.structs import LeaseDetails, RoleStruct, StageStruct, VmStruct
 
 MOST_VMS_LISTED = 8
@@ -52,6 +52,7 @@ def _describe(lease: LeaseDetails) -> dict[str, object]:
         "Started" if lease["start_actual"] else "Starts": moment(lease["starts_at"]),
         "Ended" if lease["end"] else "Ends": moment(lease["ends_at"]),
         "Deadline": moment(lease["deadline"]),
+        "Time zone": zone_of(lease),
         "Duration": duration(lease["duration_req"]) + worked,
         "Nodes": lease["numnodes"],
         "Each VM": "" if roles or lease["hosts"] else each_vm(lease["roles"][0]),

@@ -8,6 +8,11 @@ def moment(rfc3339: str | None) -> str:
     return (rfc3339 or "").replace("T", " ")
 
 
+def zone_of(lease: LeaseStruct) -> str:
+    """Empty for UTC, which an offset of +00:00 says already."""
+    return "" if lease["timezone"].endswith("UTC") else lease["timezone"]
+
+
 def state_of(lease: LeaseStruct) -> str:
     return lease["state_name"] + (", at risk" if lease["at_risk"] else "")
 

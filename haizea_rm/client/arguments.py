@@ -30,6 +30,7 @@ class Role(_Vm, total=False):
 class Request(_Vm, total=False):
     start: Time
     duration: Duration
+    end: Time
     numnodes: int
     roles: Sequence[Role]
     name: str

@@ -48,6 +48,7 @@ class LeaseStruct(TypedDict):
     start_sched: datetime | None
     start_actual: datetime | None
     end: datetime | None
+    timezone: str
     submitted_at: str
     starts_at: str | None
     ends_at: str | None

@@ -34,6 +34,8 @@ class Warden:
         """`requests` are one, or a series in the order of its starts."""
         first = requests[0]
         _check_duration(quota, first)
+        if quota.max_ahead is not None or quota.node_hours_per_week is not None:
+            requests = [self._as_planned(request, now) for request in requests]
         self._check_ahead(quota, requests[-1], now)
         if quota.max_queued is not None and first.type is LeaseType.BEST_EFFORT:
             queued = sum(lease.request.owner == first.owner for lease in self._engine.scheduler.queue())
@@ -54,6 +56,12 @@ class Warden:
             moved = new.start if new.start and new.start != old.start else start
             added = self._asked(new, moved) - self._asked(old, start)
             self._check_hours(quota, old.owner, [added], now)
+
+    def _as_planned(self, request: Request, now: int) -> Request:
+        """A deadline lease is judged where it would run, which may be long after its earliest start."""
+        if request.type is not LeaseType.DEADLINE:
+            return request
+        return request._replace(start=self._engine.scheduler.earliest_start(request, now) or request.start)
 
     def _check_ahead(self, quota: Quota, request: Request, now: int) -> None:
         if quota.max_ahead is not None and request.start and request.start - now > quota.max_ahead:

@@ -72,6 +72,7 @@ class Views:
             "note": request.note,
             "starts_at": self._rfc3339(start),
             "ends_at": self._rfc3339(end),
+            "timezone": str(self._zone),
             "submitted_at": self._rfc3339(lease.submitted),
             "deadline": self._rfc3339(request.deadline),
             "hold_until": self._rfc3339(lease.lapses),

@@ -41,6 +41,8 @@ def parse_booking(
     if request.type is LeaseType.BEST_EFFORT:
         key = "earliest" if given.earliest else "repeat"
         raise FieldError((key,), "needs a start of now or a time, not best_effort")
+    if given.earliest and any(value is not None for value in only(fields, "end").values()):
+        raise FieldError(("end",), "needs a fixed start: with earliest, give a duration")
     request = _fixed(request, now)
     if given.repeat is None and request.deadline is None:
         return Booking((request,), earliest=True)

@@ -46,7 +46,10 @@ _FILTERS_OF = {
 _PARTS = ("FREQ", "COUNT", "UNTIL", "INTERVAL", "WKST", "EXDATE", *sorted(_FILTERS))
 _WEEKDAYS = ("mo", "tu", "we", "th", "fr", "sa", "su")
 _WEEKDAY = re.compile(rf"([+-]?[1-9][0-9]?)?(?:{'|'.join(_WEEKDAYS)})", re.IGNORECASE | re.ASCII)
-_EXDATE = re.compile(r"EXDATE(?:;VALUE=[\w-]+|;TZID=([\w/+-]+))*\s*[:=]([^;\n]*)", re.IGNORECASE)
+_PARAMETERS = r"(?:;VALUE=[\w-]+|;TZID=([\w/+-]+))*\s*[:=]"
+_EXDATE = re.compile(rf"EXDATE{_PARAMETERS}([^;\n]*)", re.IGNORECASE)
+_DTSTART = re.compile(rf"DTSTART{_PARAMETERS}\s*([^;\s]*)", re.IGNORECASE)
+_BETWEEN_PARTS = re.compile(r"[;\n]|RRULE\s*:|(?:,|, | )(?=[A-Z]+ ?=)")
 _DAY = re.compile(r"\d{4}-?\d\d-?\d\d", re.ASCII)
 
 
@@ -62,18 +65,28 @@ def parse_rule(value: object, start: int, zone: tzinfo) -> list[int]:
         for text in match[2].split(",")
     }
     first = _local(start, zone)
-    moments = _expand(_parse_parts(_EXDATE.sub("", value)), first, zone)
+    for match in _DTSTART.finditer(value):  # as calendars and dateutil write it
+        if named("DTSTART", _parse_date, match[2], zone=zone, given_in=match[1]) not in (first, first.date()):
+            raise InputError(f"leave out DTSTART: it is not the request's start, {format_time(start, zone)}")
+    rule = _DTSTART.sub("", _EXDATE.sub("", value)).removeprefix("\ufeff")
+    moments = _expand(_parse_parts(rule), first, zone)
     kept = [moment for moment in moments if moment not in left_out and moment.date() not in left_out]
     if not kept:
         raise InputError(f"the rule has no occurrence from {format_time(start, zone)} on")
-    return [start if moment == first else timestamp(moment, zone) for moment in kept]
+    return [start if moment == first else _occurrence(moment, zone) for moment in kept]
+
+
+def _occurrence(moment: datetime, zone: tzinfo) -> int:
+    try:
+        return timestamp(moment, zone)
+    except InputError as error:
+        advice = f"Leave that day out with EXDATE={moment:%Y%m%d}, and book it by itself"
+        raise InputError(f"{error}. {advice}") from None
 
 
 def _parse_parts(rule: str) -> dict[str, str]:
-    if "DTSTART" in rule.upper():
-        raise InputError("leave out DTSTART: the request's start takes its place")
     parts: dict[str, str] = {}
-    for part in filter(str.strip, re.split(r"[;\n]|RRULE\s*:", rule.upper())):
+    for part in filter(str.strip, _BETWEEN_PARTS.split(rule.upper())):
         name, equals, text = map(str.strip, part.partition("="))
         if not equals:
             raise InputError(f"expected a rule such as {_EXAMPLE}, not {shown(rule)}")

@@ -74,7 +74,8 @@ class _RoleFields(VmFields):
 
 class _RequestFields(VmFields):
     start: object  # read afterwards, with the clock and the zone
-    duration: Duration
+    duration: Duration | None = None
+    end: object = None
     numnodes: VmCount | None = None
     roles: Annotated[list[_RoleFields], parsed_by(parse_list, most=MAX_ROLES)] | None = None
     vmimagesize: Annotated[int, parsed_by(parse_size)] = 0
@@ -105,7 +106,7 @@ def parse_request(fields: Mapping[str, object], now: int, zone: tzinfo) -> Reque
         raise FieldError(("hold",), "must be at least 1 second; for a firm booking, leave it out")
     request = Request(
         type=kind,
-        duration=given.duration,
+        duration=_duration(given, kind, start or now, now, zone),
         roles=_roles(given),
         start=start,
         preemptible=given.preemptible and kind is LeaseType.BEST_EFFORT,
@@ -122,6 +123,26 @@ def parse_request(fields: Mapping[str, object], now: int, zone: tzinfo) -> Reque
     )
     check_times(request, now, zone)
     return request
+
+
+def _duration(given: _RequestFields, kind: LeaseType, start: int, now: int, zone: tzinfo) -> int:
+    if given.end is None:
+        if given.duration is None:
+            raise FieldError(("duration",), "is required")
+        return given.duration
+    if given.duration is not None:
+        raise FieldError(("end",), "cannot be combined with duration")
+    if kind in (LeaseType.BEST_EFFORT, LeaseType.DEADLINE):
+        raise FieldError(("end",), "needs a fixed start: with best_effort or a deadline, give a duration")
+    return time_until(named("end", parse_time, given.end, now=now, zone=zone), start, zone)
+
+
+def time_until(end: int, start: int, zone: tzinfo) -> int:
+    if end <= start:
+        raise FieldError(
+            ("end",), f"{format_time(end, zone)} is not after the start, {format_time(start, zone)}"
+        )
+    return end - start
 
 
 def check_times(request: Request, now: int, zone: tzinfo) -> None:

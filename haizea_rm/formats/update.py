@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from datetime import tzinfo
+from typing import Annotated
 
-from haizea_rm.formats.request import VmCount, check_times, parse_start
-from haizea_rm.formats.schema import Duration, FieldError, Section, Text, validate
-from haizea_rm.formats.times import format_time, parse_time
+from haizea_rm.formats.request import VmCount, check_times, parse_start, time_until
+from haizea_rm.formats.schema import Duration, FieldError, Section, Text, parsed_by, validate
+from haizea_rm.formats.times import format_time, parse_duration, parse_time
 from haizea_rm.formats.values import named
 from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.model.lease import Lease
@@ -14,11 +15,16 @@ from haizea_rm.model.request import LeaseType, Request, Role
 _LENGTHS = ("duration", "end", "extend")
 
 
+def _parse_extension(value: object) -> int:
+    """`+30m` says the same as `30m`. As a duration it is refused: it could mean either."""
+    return parse_duration(value.strip().removeprefix("+") if isinstance(value, str) else value)
+
+
 class _Update(Section):
     start: object = None  # times are read afterwards, with the clock and the zone
     duration: Duration | None = None
     end: object = None
-    extend: Duration = 0
+    extend: Annotated[int, parsed_by(_parse_extension)] = 0
     deadline: object = None
     numnodes: VmCount | None = None
     name: Text | None = None
@@ -73,13 +79,10 @@ def _duration_until(value: object, lease: Lease, start: int | None, now: int, zo
         raise FieldError(("end",), f"lease {lease.id} has no fixed end yet: change its duration instead")
     if start is None or start == request.start:
         start = slot.stop - request.duration  # which leaves out the time that it was suspended
-    if end <= start:
-        raise FieldError(
-            ("end",), f"{format_time(end, zone)} is not after the start, {format_time(start, zone)}"
-        )
+    duration = time_until(end, start, zone)
     if end < now:
         raise FieldError(("end",), f"{format_time(end, zone)} is in the past; to end it now, cancel it")
-    return end - start
+    return duration
 
 
 def _resized(lease: Lease, numnodes: int) -> tuple[Role, ...]:

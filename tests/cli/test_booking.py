@@ -47,6 +47,17 @@ def test_a_lease_is_changed_whole_or_not_at_all(site, haizea):
     assert data(haizea("update 1 --name '' --json"))["name"] == ""
 
 
+def test_case_n_a_listing_agrees_with_the_daemon_and_names_the_zone(site, haizea, tmp_path):
+    daemon = site(hosts=TWO_HOSTS, timezone="Europe/Paris")
+    (tmp_path / "class.yaml").write_text("duration: 1h\nnumnodes: 2\nrepeat: FREQ=WEEKLY;COUNT=3\n")
+    haizea(f"request -f {tmp_path}/class.yaml -t '2090-03-20 09:00' --end '2090-03-20 11:00'")
+    header, *rows = haizea("list").stdout.splitlines()
+    assert "Starting time (Europe/Paris)" in header
+    starts = ["2090-03-20T09:00:00+01:00", "2090-03-27T09:00:00+02:00", "2090-04-03T09:00:00+02:00"]
+    assert [lease["starts_at"] for lease in daemon.rpc.get_leases()] == starts
+    assert [row.split()[3:6] for row in rows] == [[*start.split("T"), "2h"] for start in starts]
+
+
 def test_a_series_is_named_by_any_of_its_leases(site, haizea):
     site()
     haizea(f"request {LATER}")

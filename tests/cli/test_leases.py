@@ -73,8 +73,8 @@ def test_listings_and_their_filters(site, haizea):
     daemon.wait_for(2, "Active")
 
     assert haizea("list --type ar").stdout.splitlines() == [
-        "ID  Type  State      Starting time              Duration  Nodes  Name",
-        "1   AR    Scheduled  2090-03-01 14:00:00+01:00  1h30m     1      lab",
+        "ID  Type  State      Starting time (Europe/Madrid)  Duration  Nodes  Name",
+        "1   AR    Scheduled  2090-03-01 14:00:00+01:00      1h30m     1      lab",
     ]
     for flags, expected in {
         "": [1, 2, 3],

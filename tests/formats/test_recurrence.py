@@ -24,6 +24,11 @@ def starts(rule, first=MONDAYS[0], zone=PARIS):
         "FREQ=WEEKLY;COUNT=3",
         "RRULE:FREQ=WEEKLY;BYDAY=MO;COUNT=3\r\n",
         " rrule: freq = Weekly; count=3; wkst=su;",
+        "\ufeffFREQ=WEEKLY, BYDAY=MO,COUNT=3",
+        "freq=weekly byday=mo count = 3",
+        "DTSTART:20270322T090000\nRRULE:FREQ=WEEKLY;COUNT=3",
+        "DTSTART;TZID=Europe/London:20270322T080000 RRULE:FREQ=WEEKLY;COUNT=3",
+        "FREQ=WEEKLY;DTSTART=20270322T080000Z;COUNT=3",
         "FREQ=DAILY;INTERVAL=7;UNTIL=20270405",
         "FREQ=WEEKLY;UNTIL=2027-04-05",
         "FREQ=WEEKLY;UNTIL=20270405T090000",
@@ -52,7 +57,7 @@ def test_a_start_with_an_offset_may_be_a_repeated_time():
 @pytest.mark.parametrize(
     ("first", "cause"),
     [
-        ("2027-03-27T02:30+01:00", "2027-03-28 02:30:00 does not exist"),
+        ("2027-03-27T02:30+01:00", "2027-03-28 02:30:00 does not exist.* EXDATE=20270328"),
         ("2027-10-30T02:30+02:00", "2027-10-31 02:30:00 occurs twice"),
     ],
 )

@@ -26,10 +26,10 @@ class BookingOperations(BaseOperations):
         """create_lease(request), or (start, duration, preemptible, numnodes, cpu, mem, vmimage, vmimagesize)
 
         Books a lease, and returns its id once it is on disk; of a series, the first id. A request needs
-        start ("now", "best_effort" or a time) and duration. Its other keys are numnodes, cpu, mem, vmimage,
-        vmimagesize, resources, tags, roles, name, preemptible, on_preempt, request_id, disk, keep_disk,
-        ssh_key, user_data, deadline, repeat, hold and earliest. Fault 409 says why it does not fit, and
-        fault 403 which quota it would pass.
+        start ("now", "best_effort" or a time) and duration or end. Its other keys are numnodes, cpu, mem,
+        vmimage, vmimagesize, resources, tags, roles, name, preemptible, on_preempt, request_id, disk,
+        keep_disk, ssh_key, user_data, deadline, repeat, hold and earliest. Fault 409 says why it does not
+        fit, and fault 403 which quota it would pass.
         """
         if len(arguments) == 1:
             fields = parse_struct("request", arguments[0])

@@ -25,6 +25,7 @@ def limited(make_site):
         ({"max_ahead": "2h"}, {"start": at("12:00")}, "max_ahead is 2h, .* is 3h from now"),
         ({"max_ahead": "2d"}, {"repeat": "FREQ=DAILY;COUNT=4"}, "max_ahead is 2d, and 2027-03-04"),
         ({"max_ahead": "30m"}, {"earliest": True}, "max_ahead is 30m, and 2027-03-01 10:00"),
+        ({"max_ahead": "30m"}, {"deadline": "+1d"}, "max_ahead is 30m, and 2027-03-01 10:00"),
         ({"max_queued": 0}, {"start": "best_effort"}, "max_queued is 0"),
         ({"max_nodes": 1}, {"numnodes": 2}, "max_nodes"),
         ({"max_nodes": 1}, {"start": "best_effort", "numnodes": 2}, "max_nodes"),
@@ -130,6 +131,16 @@ def test_a_week_counts_what_ran_what_is_booked_and_what_waits(limited, restart):
     assert site.rpc.update_lease(last, {"start": at("16:00")})["starts_at"] == at("16:00")
     with fault(403, "week from 2027-03-08"):
         site.rpc.update_lease(last, {"start": "2027-03-10 09:00"})
+
+
+def test_a_deadline_lease_is_charged_to_the_week_in_which_it_would_run(limited):
+    site = limited(node_hours_per_week=1)
+    site.rpc.create_lease({"start": "2027-03-10 09:00", "duration": "1h"})
+    site.caller = OPERATOR
+    site.book("now", "7d", numnodes=2)
+    site.caller = ANA
+    with fault(403, "week from 2027-03-08"):
+        site.book("now", deadline="+9d")
 
 
 def test_a_new_week_begins_on_monday_in_the_sites_zone(make_site):

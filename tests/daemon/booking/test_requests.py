@@ -96,6 +96,11 @@ def test_a_check_tells_the_start_that_booking_gives(site, fields, start, occurre
     [
         ("now", {"deadline": at("09:59")}, 400, "deadline: .*too soon"),
         ("now", {"deadline": "soon"}, 400, "deadline: "),
+        ("now", {"end": "+2h"}, 400, "end: cannot be combined with duration"),
+        ("12:00", {"duration": None, "end": at("11:00")}, 400, "end: .* is not after the start"),
+        ("now", {"duration": None, "end": "+2h", "deadline": "+3h"}, 400, "end: needs a fixed start"),
+        ("now", {"duration": None, "end": "+2h", "earliest": True}, 400, "end: needs a fixed start"),
+        ("best_effort", {"duration": None, "end": "+2h"}, 400, "end: needs a fixed start"),
         ("now", {"hold": 0}, 400, "hold: "),
         ("now", {"repeat": "FREQ=DAILY"}, 400, "repeat: .*no end"),
         ("now", {"repaet": HOURLY}, 400, "did you mean 'repeat'"),
