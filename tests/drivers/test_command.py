@@ -222,6 +222,15 @@ def test_a_program_that_cannot_run_is_an_error_at_start_up(configure, program, p
         configure(start=["true"], stop=["true"], health=[program])
 
 
+@pytest.mark.parametrize("text", [b"#!/bin/sh\r\ntrue\r\n", b"true\n", b"\xef\xbb\xbf#!/bin/sh\n"])
+def test_a_script_with_a_bad_first_line_is_told_so(configure, tmp_path, text):
+    (tmp_path / "script").write_bytes(text)
+    (tmp_path / "script").chmod(0o755)
+    bench = configure(start=["./script"], stop=["true"])
+    with pytest.raises(DriverError, match=r"must begin with #!.*Unix line ends"):
+        bench.start(bench.guest())
+
+
 def test_a_program_that_has_gone_since_is_a_failure(configure, tmp_path):
     shutil.copy(shutil.which("true"), tmp_path)
     bench = configure(start=["./true"], stop=["./true"])

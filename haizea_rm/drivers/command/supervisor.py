@@ -5,6 +5,7 @@ to its time limit, its result is still recorded, and the next daemon's command f
 it. It imports nothing from the package, and ends when its input and its programs have.
 """
 
+import errno
 import fcntl
 import json
 import os
@@ -96,7 +97,10 @@ def _run(job: Job) -> Result:
     try:
         return _watch(_launch(job, outputs), outputs, job["timeout"])
     except OSError as error:
-        return _failure(f"cannot run {job['command'][0]}: {error.strerror}")
+        program, cause = job["command"][0], error.strerror
+        if error.errno in (errno.ENOENT, errno.ENOEXEC) and os.path.isfile(program):
+            cause = "a script must begin with #! and an interpreter that exists, and have Unix line ends"
+        return _failure(f"cannot run {program}: {cause}")
     finally:
         threading.Thread(target=outputs.drain).start()
 

@@ -11,7 +11,7 @@ def hosts_of(site, lease):
     return sorted(vm["host"] for vm in site.lease(lease)["vms"])
 
 
-def test_a_cancel_during_the_start_frees_the_hosts_once_the_late_vms_are_gone(lab):
+def test_case_b_a_cancel_during_the_start_frees_the_hosts_once_the_late_vms_are_gone(lab):
     site = lab()
     site.driver.hanging = {"start"}
     lease = site.book("10:00", numnodes=2)
@@ -29,7 +29,7 @@ def test_a_cancel_during_the_start_frees_the_hosts_once_the_late_vms_are_gone(la
     assert sorted(lease_id for _, lease_id, _ in site.driver.vms) == waiting[:2]
 
 
-def test_a_vm_that_will_not_die_makes_the_next_one_late(lab):
+def test_case_c_a_vm_that_will_not_die_makes_the_next_one_late(lab):
     site = lab(1)
     first, second = site.book("10:00"), site.book("11:00")
     site.driver.failing = {("stop", "h1")}
@@ -42,7 +42,7 @@ def test_a_vm_that_will_not_die_makes_the_next_one_late(lab):
     assert (site.states(second), "late" in site.lease(second)["reason"]) == (["Active"], True)
 
 
-def test_a_vm_that_will_not_die_sends_the_next_one_to_a_spare_host(lab):
+def test_case_c_a_vm_that_will_not_die_sends_the_next_one_to_a_spare_host(lab):
     site = lab(2)
     first, second = site.book("10:00"), site.book("11:00")
     assert hosts_of(site, first) == hosts_of(site, second) == ["h1"]
@@ -51,7 +51,7 @@ def test_a_vm_that_will_not_die_sends_the_next_one_to_a_spare_host(lab):
     assert (site.states(second), hosts_of(site, second)) == (["Active"], ["h2"])
 
 
-def test_hosts_that_are_silent_after_a_restart_cost_no_promise(lab):
+def test_case_d_hosts_that_are_silent_after_a_restart_cost_no_promise(lab):
     site = lab()
     promise = site.book("12:00", numnodes=2)
     site.run_until("11:00")
@@ -69,7 +69,7 @@ def test_hosts_that_are_silent_after_a_restart_cost_no_promise(lab):
 
 
 @pytest.mark.parametrize("time", ["11:58:59", "11:59:01", "11:59:57"])
-def test_a_reservation_leaves_a_host_that_fails_just_before_it(lab, time):
+def test_case_e_a_reservation_leaves_a_host_that_fails_just_before_it(lab, time):
     site = lab(3)
     promise = site.book("12:00", "2h", numnodes=2)
     assert hosts_of(site, promise) == ["h1", "h2"]
@@ -82,7 +82,7 @@ def test_a_reservation_leaves_a_host_that_fails_just_before_it(lab, time):
         site.book("now")
 
 
-def test_a_reservation_with_nowhere_to_go_says_so_and_heals(lab):
+def test_case_e_a_reservation_with_nowhere_to_go_says_so_and_heals(lab):
     site = lab()
     promise = site.book("12:00", "2h", numnodes=2)
     site.run_until("11:59")
@@ -95,7 +95,7 @@ def test_a_reservation_with_nowhere_to_go_says_so_and_heals(lab):
     assert site.states(promise) == ["Active"]
 
 
-def test_a_restore_that_fails_is_never_shown_as_running_and_blocks_nobody(lab):
+def test_case_f_a_restore_that_fails_is_never_shown_as_running_and_blocks_nobody(lab):
     site = lab(1)
     work = site.book("best_effort", "4h")
     site.book("11:00")
@@ -111,7 +111,7 @@ def test_a_restore_that_fails_is_never_shown_as_running_and_blocks_nobody(lab):
     assert site.driver.vms == {("h1", waiting, 1): Presence.RUNNING}
 
 
-def test_saved_work_that_is_cancelled_does_not_come_back(lab):
+def test_case_g_saved_work_that_is_cancelled_does_not_come_back(lab):
     site = lab(1)
     work = site.book("best_effort", "4h")
     site.book("10:00")
@@ -122,7 +122,7 @@ def test_saved_work_that_is_cancelled_does_not_come_back(lab):
     assert (site.states(work), site.driver.vms, site.driver.times("resume", work)) == (["Cancelled"], {}, [])
 
 
-def test_a_group_that_lacks_a_role_holds_nothing(lab):
+def test_case_h_a_group_that_lacks_a_role_holds_nothing(lab):
     size = {"cpu": 1, "memory": 1024}
     site = lab([{"name": "h[1-2]", "tags": ["plain"], **size}, {"name": "s", "tags": ["special"], **size}])
     site.book("now", "3h", tags=["special"])
