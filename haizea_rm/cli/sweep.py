@@ -13,6 +13,7 @@ import click
 
 from haizea_rm.cli.command import REFUSED, command, json_option
 from haizea_rm.cli.output import print_fields, print_json, warn
+from haizea_rm.formats.values import safe_text
 from haizea_rm.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,11 +53,10 @@ def sweep(
     from haizea_rm.simulation.sweep.engine import run_sweep
     from haizea_rm.simulation.sweep.folder import TABLE
 
-    workers = _workers(jobs, dask)
     runs = load_sweep(path, data)
     out = out or Path("results", path.stem)
-    with _progress(len(runs)) as settled:
-        results = run_sweep(runs, out, workers, settled, warn)
+    with _progress(len(runs)) as (settled, tell):
+        results = run_sweep(runs, out, _workers(jobs, dask, tell), settled, tell)
     failed = sum(result.status == "failed" for result in results)
     if as_json:
         print_json([result.row() for result in results])
@@ -68,7 +68,7 @@ def sweep(
         click.get_current_context().exit(REFUSED)
 
 
-def _workers(jobs: int | None, dask: str | None) -> "Workers":
+def _workers(jobs: int | None, dask: str | None, tell: Callable[[str], None]) -> "Workers":
     if dask is None:
         from haizea_rm.simulation.sweep.local import run_locally, usable_cores
 
@@ -81,36 +81,39 @@ def _workers(jobs: int | None, dask: str | None) -> "Workers":
         raise InputError("--dask needs the extra of that name: pip install 'haizea_rm[dask]'")
     from haizea_rm.simulation.sweep.cluster import run_on_cluster
 
-    return partial(run_on_cluster, dask.strip(), warn)
+    return partial(run_on_cluster, dask.strip(), tell)
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[["Result"], None]]:
-    """A bar on a terminal, and elsewhere a line for each run."""
+def _progress(total: int) -> Iterator[tuple[Callable[["Result"], None], Callable[[str], None]]]:
+    """A bar on a terminal, and elsewhere a line for each run. Yields what takes results and messages."""
     if not sys.stderr.isatty():
         numbers = count(1)
 
         def log(result: "Result") -> None:
             warn(f"[{next(numbers)}/{total}] {_describe(result)}")
 
-        yield log
+        yield log, warn
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
     # Without a thread that refreshes it, as runs are forked.
-    console = Console(stderr=True, soft_wrap=True)
+    console = Console(stderr=True)
     with Progress(
         "Running", BarColumn(), MofNCompleteColumn(), console=console, transient=True, auto_refresh=False
     ) as bar:
         task = bar.add_task("", total=total)
 
+        def tell(message: str) -> None:
+            console.out(safe_text(message), highlight=False)
+
         def advance(result: "Result") -> None:
             if result.error:
-                warn(_describe(result))
+                tell(_describe(result))
             bar.update(task, advance=1, refresh=True)
 
-        yield advance
+        yield advance, tell
 
 
 def _describe(result: "Result") -> str:

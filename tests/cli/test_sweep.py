@@ -149,6 +149,7 @@ def test_two_sweeps_do_not_share_a_folder(haizea):
         ("study.yaml --out jobs.swf/results", "cannot write the results to jobs.swf/results"),
         ("study.yaml --jobs 2 --dask none://", "--jobs is for this machine"),
         ("study.yaml --dask ' '", "expected an address"),
+        ("study.yaml --dask none://", "as a Dask scheduler's address"),
     ],
 )
 def test_bad_usage_is_one_message_and_status_2(haizea, arguments, cause):

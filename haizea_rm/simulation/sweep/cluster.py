@@ -1,5 +1,6 @@
 """Tasks on a Dask cluster. Input and results travel in the messages, so no file system is shared."""
 
+import logging
 import pickle
 import zlib
 from collections import deque
@@ -47,7 +48,13 @@ def run_on_cluster(
 
 
 def _connect(address: str) -> Any:
+    # It logs a traceback for what is reported here in a line.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
+        # Client would take half a minute to give up on these.
+        _dask.comm.get_address_host_port(address)
+        if address.startswith("tls://") and not _dask.Security().get_connection_args("client")["ssl_context"]:
+            raise ValueError("Dask's configuration has no certificates under distributed.comm.tls")
         return _dask.Client(address, timeout=_CONNECT_TIMEOUT, set_as_default=False)
     except (ValueError, TypeError) as error:
         raise InputError(f"cannot use {shown(address)} as a Dask scheduler's address: {error}") from None
