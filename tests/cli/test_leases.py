@@ -25,6 +25,7 @@ def test_every_flag_of_a_request_reaches_the_lease(site, haizea):
         "State:     Scheduled",
         "Starts:    2090-03-01 14:00:00+01:00",
         "Ends:      2090-03-01 15:30:00+01:00",
+        "Time zone: Europe/Madrid",
         "Duration:  1h30m",
         "Nodes:     2",
         "Each VM:   0.5 cores, 2048 MB, 1 gpu, tag a100, tag ib",
