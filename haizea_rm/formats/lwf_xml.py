@@ -1,6 +1,7 @@
 """Haizea's XML lease workload format."""
 
-from haizea_rm.formats.hostnames import MAX_HOSTS
+from haizea_rm.formats.hostnames import MAX_HOSTS, parse_host_names
+from haizea_rm.formats.request import MAX_IMAGE_NAME
 from haizea_rm.formats.sizes import parse_size
 from haizea_rm.formats.times import parse_duration
 from haizea_rm.formats.values import (
@@ -10,11 +11,12 @@ from haizea_rm.formats.values import (
     parse_flag,
     parse_label,
     parse_text,
+    parse_word,
     shown,
 )
 from haizea_rm.formats.xmlfile import Element, Rule, parse_xml
 from haizea_rm.model.hosts import Host
-from haizea_rm.model.request import LeaseType, Request, Role
+from haizea_rm.model.request import LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import MAX_AMOUNT, Resources
 from haizea_rm.model.workload import Job, Workload
 
@@ -27,7 +29,8 @@ _GRAMMAR = {
     "site": Rule(("resource-types", "nodes")),
     "resource-types": Rule(attributes=("names",)),
     "nodes": Rule(("node-set",)),
-    "node-set": Rule(("res",), ("numnodes",)),
+    "node-set": Rule(("res", "tag"), ("numnodes", "name", "image")),
+    "tag": Rule(attributes=("name",)),
     "res": Rule(("instance",), ("type", "amount")),
     "instance": Rule(attributes=("amount",)),
     "lease-requests": Rule(("lease-request",)),
@@ -35,7 +38,7 @@ _GRAMMAR = {
     "realduration": _TIME,
     "lease": Rule(
         ("nodes", "start", "duration", "deadline", "software", "extra"),
-        ("id", "preemptible", "state", "submit-time", "user"),
+        ("id", "preemptible", "on-preempt", "state", "submit-time", "user"),
     ),
     "start": Rule(("now", "exact")),
     "now": Rule(),
@@ -91,7 +94,7 @@ class _LeaseReader:
                 kind = LeaseType.DEADLINE
         software = lease.optional("software")
         disk = software.optional("disk-image") if software else None
-        image = disk.get("id", parse_text) if disk else ""
+        image = disk.get("id", parse_text, longest=MAX_IMAGE_NAME) if disk else ""
         request = Request(
             type=kind,
             duration=duration,
@@ -99,6 +102,7 @@ class _LeaseReader:
             start=start,
             deadline=deadline,
             preemptible=lease.get("preemptible", parse_flag, True) and kind is LeaseType.BEST_EFFORT,
+            on_preempt=OnPreempt(lease.get("on-preempt", parse_word, "suspend", words=OnPreempt)),
             image=image,
             image_size=disk.get("size", parse_size) if disk else 0,
             name=f"{self._name}:{lease.get('id', parse_text, '') or position}",
@@ -113,8 +117,10 @@ class _LeaseReader:
             cpu, mem, extra = _resources(node_set)
             self.ignored |= self._uncounted & dict(extra).keys()
             size = Resources(cpu, mem, tuple(item for item in extra if item[0] not in self._uncounted))
-            name = f"role{number}" if len(nodes.children) > 1 else ""
-            roles.append(Role(name, node_set.get("numnodes", parse_count, least=1), size, image=image))
+            name = node_set.get("name", parse_text, f"role{number}" if len(nodes.children) > 1 else "")
+            count = node_set.get("numnodes", parse_count, least=1)
+            own_image = node_set.get("image", parse_text, image, longest=MAX_IMAGE_NAME)
+            roles.append(Role(name, count, size, _tags(node_set), own_image))
         return self._shared.setdefault(tuple(roles), tuple(roles))
 
 
@@ -127,22 +133,33 @@ def _start(start: Element) -> tuple[LeaseType, int | None]:
 
 
 def _hosts(site: Element) -> tuple[Host, ...]:
-    hosts: list[Host] = []
+    hosts: dict[str, Host] = {}
     for node_set in site.one("nodes").children:
-        capacity = _resources(node_set)
+        capacity, tags = _resources(node_set), _tags(node_set)
         last = len(hosts) + node_set.get("numnodes", parse_count, least=1)
         if last > MAX_HOSTS:
             raise node_set.error(f"takes the site past the limit of {MAX_HOSTS} hosts")
-        hosts += [Host(number, f"simul-{number}", capacity) for number in range(len(hosts) + 1, last + 1)]
+        numbers = range(len(hosts) + 1, last + 1)
+        names = node_set.get("name", parse_host_names, [f"simul-{number}" for number in numbers])
+        if len(names) != len(numbers):
+            raise node_set.error(f"has {len(numbers)} host(s), but {len(names)} name(s)")
+        for number, name in zip(numbers, names, strict=True):
+            if name in hosts:
+                raise node_set.error(f"gives a second host the name {shown(name)}")
+            hosts[name] = Host(number, name, capacity, tags)
     if not hosts:
         raise site.error("has no <node-set>")
-    return tuple(hosts)
+    return tuple(hosts.values())
+
+
+def _tags(node_set: Element) -> frozenset[str]:
+    return frozenset(tag.get("name", parse_label) for tag in node_set.all("tag"))
 
 
 def _resources(node_set: Element) -> Resources:
     """CPU is in percent of a core, which is the scheduler's unit."""
     amounts: dict[str, int] = {}
-    for res in node_set.children:
+    for res in node_set.all("res"):
         kind = res.get("type", parse_label)
         if kind in amounts:
             raise res.error(f"{shown(kind)} is given twice")

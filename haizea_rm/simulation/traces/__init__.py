@@ -1,0 +1,1 @@
+"""Tools for workloads: describing, reshaping and generating them."""
