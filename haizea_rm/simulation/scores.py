@@ -1,8 +1,9 @@
 """The figures by which a schedule is judged."""
 
 from collections import Counter
+from collections.abc import Sequence
 from statistics import mean
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
@@ -10,7 +11,18 @@ from haizea_rm.model.states import State
 
 _WARM_UP = 0.05  # the share of best-effort leases, by submission, that means leave out: the site starts empty
 _SLOWDOWN_BOUND = 10  # seconds; shorter jobs count as this long
-_WIDE = 64  # VMs
+WIDE = 64  # VMs
+
+T = TypeVar("T")
+
+
+def delay_and_slowdown(stay: int, runtime: int) -> tuple[int, float]:
+    """Of a lease that took `stay` from its submission to its end."""
+    return stay - runtime, stay / max(runtime, _SLOWDOWN_BOUND)
+
+
+def after_warm_up(by_submission: Sequence[T]) -> Sequence[T]:
+    return by_submission[int(len(by_submission) * _WARM_UP) :]
 
 
 class _Finished(NamedTuple):
@@ -36,12 +48,9 @@ class Scores:
             and start is not None
             and end is not None
         ):
-            stay = end - lease.submitted
-            slowdown = stay / max(runtime, _SLOWDOWN_BOUND)
-            wide = lease.request.numnodes >= _WIDE
-            self._best_effort.append(
-                _Finished(lease.id, start - lease.submitted, stay - runtime, slowdown, wide)
-            )
+            delay, slowdown = delay_and_slowdown(end - lease.submitted, runtime)
+            wide = lease.request.numnodes >= WIDE
+            self._best_effort.append(_Finished(lease.id, start - lease.submitted, delay, slowdown, wide))
             self._all_done = max(self._all_done, end)
             self._preemptions += lease.preemptions
 
@@ -57,7 +66,7 @@ class Scores:
         }
         if not done:
             return summary
-        scored = done[int(len(done) * _WARM_UP) :]
+        scored = after_warm_up(done)
         return summary | {
             "all_done": self._all_done,
             "mean_wait": round(mean(job.wait for job in scored), 2),

@@ -1,0 +1,193 @@
+"""Reading back the folders that simulations wrote."""
+
+import csv
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from haizea_rm.formats.files import MB, LineError, in_file, read_text
+from haizea_rm.formats.values import safe_text, shown
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.request import LeaseType
+from haizea_rm.model.states import State
+from haizea_rm.simulation.scores import after_warm_up, delay_and_slowdown
+
+T = TypeVar("T")
+Collected = TypeVar("Collected")
+Numbers = NDArray[np.float64]
+
+WORK, PROMISE, OVERHEAD, LOST = range(4)  # what a host's cores are spent on
+_USES = {"run": WORK, "lost": LOST, **dict.fromkeys(["boot", "shutdown", "suspend", "resume"], OVERHEAD)}
+_HOLD_NOTHING = ("migrate", "transfer")
+_HOLD = np.dtype(
+    [("lease", "i4"), ("use", "i1"), ("host", "i4"), ("start", "f8"), ("end", "f8"), ("cpu", "f8")]
+)
+_SUMMARY = "summary.json"
+
+
+class LeaseRow(NamedTuple):
+    id: int
+    name: str
+    best_effort: bool
+    state: str
+    submit: int
+    runtime: int
+    numnodes: int
+    start: int | None
+    end: int | None
+    reason: str
+
+
+class Scored(NamedTuple):
+    """The leases that the summary's means are of."""
+
+    vms: Numbers
+    runtime: Numbers
+    delay: Numbers
+    slowdown: Numbers
+
+
+class Run(NamedTuple):
+    summary: dict[str, float]
+    hosts: list[str]
+    cores: Numbers  # of each host
+    leases: list[LeaseRow]
+    holds: NDArray[np.void]  # what each VM held; `host` is a position in `hosts`
+
+    @property
+    def end(self) -> int:
+        return int(max([self.holds["end"].max(initial=1), *(lease.submit for lease in self.leases)]))
+
+    def scored(self) -> Scored:
+        rows = [
+            (lease.numnodes, lease.runtime, *delay_and_slowdown(lease.end - lease.submit, lease.runtime))
+            for lease in self.leases
+            if lease.best_effort and lease.state == State.DONE.label and lease.end is not None
+        ]
+        return Scored(*np.array(after_warm_up(rows), float).reshape(-1, 4).T)
+
+
+def find_runs(folders: Iterable[Path], warn: Callable[[str], None]) -> dict[str, Path]:
+    """Each run under its name: its path from the folder that they all share."""
+    found: dict[Path, Path] = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise in_file(folder, InputError("is not a folder" if folder.exists() else "does not exist"))
+        summaries = [folder / _SUMMARY] if (folder / _SUMMARY).exists() else folder.rglob(_SUMMARY)
+        finished = []
+        for path in sorted(summaries, key=_in_natural_order):
+            if any(part.startswith(".") for part in path.relative_to(folder).parts):
+                continue
+            if path.stat().st_size:
+                finished.append(path.parent)
+            else:
+                warn(f"{path.parent} is left out, as its simulation did not finish")
+        if not finished:
+            raise in_file(folder, InputError("holds no results of `haizea simulate --out` or `haizea sweep`"))
+        found |= {Path(os.path.abspath(run)): run for run in finished}
+    shared = os.path.commonpath([path.parent for path in found])
+    return {str(path.relative_to(shared)): run for path, run in found.items()}
+
+
+def _in_natural_order(path: Path) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path.parent))]
+
+
+def read_run(folder: Path) -> Run:
+    hosts = _table(folder / "hosts.csv", "name cpu", lambda name, cpu: (name, _cores(cpu)), list)
+    if not hosts:
+        raise in_file(folder / "hosts.csv", InputError("has no hosts"))
+    lease_columns = "id name type state submit runtime numnodes start end reason"
+    leases = sorted(_table(folder / "leases.csv", lease_columns, _lease, list), key=lambda lease: lease.id)
+    positions = {name: position for position, (name, _) in enumerate(hosts)}
+    best_effort = {lease.id: lease.best_effort for lease in leases}
+
+    def hold(lease: str, kind: str, host: str, start: str, end: str, cpu: str) -> tuple[float, ...] | None:
+        if kind in _HOLD_NOTHING:
+            return None
+        lease_id, use = int(lease), _USES[kind]
+        use = PROMISE if not best_effort[lease_id] and use == WORK else use
+        return lease_id, use, positions[host], int(start), int(end), _cores(cpu)
+
+    holds = _table(
+        folder / "allocations.csv",
+        "lease kind host start end cpu",
+        hold,
+        lambda rows: np.fromiter(filter(None, rows), _HOLD),
+    )
+    names = [safe_text(name) for name, _ in hosts]
+    return Run(_summary(folder / _SUMMARY), names, np.array([cpu for _, cpu in hosts]), leases, holds)
+
+
+def _lease(number: str, name: str, kind: str, state: str, *rest: str) -> LeaseRow:
+    submit, runtime, numnodes, start, end, reason = rest
+    return LeaseRow(
+        int(number),
+        safe_text(name),
+        kind == LeaseType.BEST_EFFORT,
+        state,
+        int(submit),
+        int(runtime),
+        int(numnodes),
+        int(start) if start else None,
+        int(end) if end else None,
+        safe_text(reason),
+    )
+
+
+def _cores(text: str) -> float:
+    if not 0 < (cores := float(text)) < math.inf:
+        raise ValueError(f"{shown(text)} is not a number of cores")
+    return cores
+
+
+def _table(
+    path: Path, columns: str, parse: Callable[..., T], collect: Callable[[Iterable[T]], Collected]
+) -> Collected:
+    """Row by row, as allocations can be millions. A spreadsheet may have saved the file again."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            delimiter = max(",;\t", key=file.readline(MB).count)
+            file.seek(0)
+            rows = csv.reader(file, delimiter=delimiter)
+            try:
+                wanted = _positions(next(rows, []), columns.split())
+                return collect(parse(*[row[index] for index in wanted]) for row in rows if any(row))
+            except UnicodeDecodeError:
+                raise InputError("is not UTF-8 text") from None
+            except IndexError:
+                raise LineError(rows.line_num, "has too few fields") from None
+            except KeyError as error:
+                raise LineError(rows.line_num, f"{shown(error.args[0])} is not known in this run") from None
+            except (ValueError, OverflowError, csv.Error) as error:
+                raise LineError(rows.line_num, f"is not as `haizea simulate` writes it: {error}") from None
+    except OSError as error:
+        raise in_file(path, InputError(f"cannot be read: {error.strerror}")) from None
+    except InputError as error:
+        raise in_file(path, error) from None
+
+
+def _positions(header: Sequence[str], columns: Sequence[str]) -> list[int]:
+    header = [name.strip().lower() for name in header]
+    if missing := [name for name in columns if name not in header]:
+        raise LineError(1, f"has no column {missing[0]}")
+    return [header.index(name) for name in columns]
+
+
+def _summary(path: Path) -> dict[str, float]:
+    try:
+        summary = json.loads(read_text(path, MB), parse_int=float)
+    except InputError as error:
+        raise in_file(path, error) from None
+    except (ValueError, RecursionError):
+        summary = None
+    if not isinstance(summary, dict):
+        raise in_file(path, InputError("is not a summary as `haizea simulate` writes it"))
+    return {key: value for key, value in summary.items() if isinstance(value, float) and 0 <= value < 1e18}
