@@ -282,7 +282,7 @@ def test_an_error_text_that_is_not_utf8_still_tells_its_cause(lab, open_site):
     emulator.chmod(0o755)
     template.write_text(f"<domain><devices><emulator>{emulator}</emulator></devices></domain>")
     site = open_site(lab.config(template=str(template)))
-    with pytest.raises(DriverError, match="no luck"):
+    with pytest.raises(DriverError, match="d\ufffdsol\ufffd, no luck"):
         site.start(site.guest())
 
 
