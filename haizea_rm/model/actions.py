@@ -13,6 +13,7 @@ class ActionKind(StrEnum):
     SUSPEND = "suspend"
     MIGRATE = "migrate"  # move saved VMs from their `source` to their `host`
     RESUME = "resume"
+    MOVE = "move"  # the same as MIGRATE, for one VM that runs
     STOP = "stop"  # end the VMs and remove every trace; supersedes the lease's action in flight
     REMOVE = "remove"  # the same for VMs that ended alone, while the rest go on
 

@@ -9,6 +9,7 @@ from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.notices import Notice
 from haizea_rm.model.request import Request
+from haizea_rm.model.resources import Resources
 
 
 @dataclass(slots=True)
@@ -47,6 +48,24 @@ class VmEnded:
     lease_id: int
     vm_id: int | None = None  # None: all of them
     crash: str = ""  # what happened, unless it ended in an orderly way
+
+
+@dataclass(slots=True)
+class Move:
+    """Move a running VM, if every promise still holds."""
+
+    lease_id: int
+    vm_id: int
+    destinations: tuple[int, ...]  # host ids, the best first
+
+
+@dataclass(slots=True)
+class Lent:
+    """Not stored: until it is told again, a new scheduler takes a host to lend what runs on it."""
+
+    host_id: int
+    amount: Resources  # all that may be in use there: what runs, and what is offered
+    doubt: int = 0  # that it will stay; hosts with the least are taken first
 
 
 @dataclass(slots=True)
@@ -91,8 +110,8 @@ class QueuePass:
 
 
 Report: TypeAlias = ActionDone | ActionFailed | TransferEnded | ImagesFound
-Order: TypeAlias = Submit | SubmitSeries | Update | Confirm | Cancel | VmEnded
-Event: TypeAlias = Order | Report | HostsChanged | Tick | QueuePass
+Order: TypeAlias = Submit | SubmitSeries | Update | Confirm | Cancel | VmEnded | Move
+Event: TypeAlias = Order | Report | HostsChanged | Lent | Tick | QueuePass
 
 
 @dataclass(slots=True)

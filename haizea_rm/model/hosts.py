@@ -24,6 +24,7 @@ class Host(NamedTuple):
     state: HostState = HostState.UP
     reason: str = ""  # why it is not up
     unhealthy: bool = False  # a health check put it down, so a passed one brings it back
+    lends: bool = False  # only what it offers of its capacity, and only to preemptible work
 
 
 def host_set(ids: Iterable[int]) -> HostSet:

@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from haizea_rm.model.advice import NO_ADVICE, Advice
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.resources import Resources
 
@@ -57,6 +58,7 @@ class Request(NamedTuple):
     series: int = 0  # the id of the first lease of its series
     hosts: HostSet = 0  # under maintenance
     max_nodes: int | None = None  # its owner's quota of VMs at any one time, as it was at booking
+    advice: Advice = NO_ADVICE
 
     @property
     def fixed_start(self) -> int | None:

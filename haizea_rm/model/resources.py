@@ -1,5 +1,7 @@
 """Amounts of what hosts have and VMs need."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 CORE = 100
@@ -18,3 +20,11 @@ class Resources(NamedTuple):
     def __str__(self) -> str:
         cores = f"{self.cores:g} core{'' if self.cpu == CORE else 's'}"
         return ", ".join([cores, f"{self.mem} MB", *(f"{amount} {name}" for name, amount in self.extra)])
+
+
+def total_of(parts: Iterable[Resources]) -> Resources:
+    cpu, mem, extra = 0, 0, Counter[str]()
+    for part in parts:
+        cpu, mem = cpu + part.cpu, mem + part.mem
+        extra.update(dict(part.extra))
+    return Resources(cpu, mem, tuple(sorted(extra.items())))

@@ -26,6 +26,7 @@ class QueueWalk:
 
     def __init__(self, ledger: Ledger) -> None:
         self.draft = ledger.draft(overdue_by=0)
+        self.line = ledger.line
         self.gains = 0  # leases that start, or go on for longer
         self._ledger = ledger
         self._timing = ledger.timing
@@ -33,14 +34,19 @@ class QueueWalk:
         self._deliveries: list[Delivery] = []
         self._at_quota: set[tuple[str, int, int]] = set()
         self._unplanned: list[Waiter] = []
+        self._cut_short: set[int] = set()  # by this walk
 
     @property
     def unfinished(self) -> bool:
         return self.gains >= _MAX_GAINS
 
+    def next_review(self) -> int | None:
+        """When to walk again even if nothing happens."""
+        return None
+
     def walk(self) -> None:
         ledger, draft, now = self._ledger, self.draft, self.draft.now
-        for waiter in ledger.line:
+        for waiter in self.line:
             if (slot := waiter.lease.slot) and slot.granted > slot.end and waiter.lease.state in UNDER_WAY:
                 self._stretch(waiter, slot.granted)
                 if self.unfinished:
@@ -51,7 +57,7 @@ class QueueWalk:
         with_images = self._repository.enabled  # then a lease may be given hosts that are not free yet
         seats = Seats(draft.room_at(now))
         closed = False
-        for waiter in ledger.line:
+        for waiter in self.line:
             lease, (shape, count) = waiter.lease, waiter.need[0]
             if lease.slot and lease.state in UNDER_WAY:
                 self._stretch(waiter, END_OF_TIME)
@@ -59,7 +65,9 @@ class QueueWalk:
                 continue
             elif lease.action or lease.leaving:
                 closed = not ledger.policy.planned_slots
-            elif (count <= seats[shape] or with_images) and self._start(waiter, seats.room):
+            elif (
+                (count <= seats[shape] or with_images) and self._start(waiter, seats.room)
+            ) or self._make_room(waiter):
                 seats = Seats(draft.room_at(now))
                 if self.unfinished:
                     return
@@ -98,6 +106,10 @@ class QueueWalk:
         self.gains += started
         return started
 
+    def _make_room(self, waiter: Waiter) -> bool:
+        """For a lease that cannot start as things are. In the order of arrival nobody gives way to it."""
+        return False
+
     def _over_quota(self, waiter: Waiter) -> bool:
         """Such a lease is passed over, and keeps nobody waiting."""
         lease, now = waiter.lease, self.draft.now
@@ -123,28 +135,37 @@ class QueueWalk:
         holders = repository.holders(lease.request)
         soonest = now + repository.seconds_for_one_host(lease.request)
         begins = [now] if Room(room.open & holders, room.free).may_seat(waiter.need) else []
-        if not repository.in_flight and (repository.multicast or not self._deliveries):
-            begins += [soonest] if draft.room_at(soonest).may_seat(waiter.need) else []
+        if self._may_send() and draft.room_at(soonest).may_seat(waiter.need):
+            begins.append(soonest)
         for begin in begins:
             self.make_plans()
-            trial = draft.fork()
-            if not self._place(trial, waiter, begin, holders, planned=False) or not (
-                hold := trial.hold_of(lease.id)
-            ):
-                continue
-            delivery = repository.delivery(lease, hold.slot.placement, begin)
-            ready = not repository.lacking(lease.request, hold.slot.placement)
-            if ready or repository.has_time(delivery, now, self._deliveries):
-                draft.adopt(trial)
-                self._deliveries += [] if ready else [delivery]
+            needed = self._take_with_image(draft.fork(), waiter, begin)
+            if needed == begin:
                 return True
-            if now < begin < now + delivery.seconds:
-                begins.append(now + delivery.seconds)  # its hosts get the image one after another
+            if needed and begin > now:
+                begins.append(needed)  # its hosts get the image one after another
         return False
+
+    def _may_send(self) -> bool:
+        return not self._repository.in_flight and (self._repository.multicast or not self._deliveries)
+
+    def _take_with_image(self, trial: Draft, waiter: Waiter, begin: int) -> int | None:
+        """`begin` if it has got a slot from then; a later time if it lacks only the time for sending."""
+        repository, lease, now = self._repository, waiter.lease, self.draft.now
+        placed = self._place(trial, waiter, begin, repository.holders(lease.request), planned=False)
+        if not placed or not (hold := trial.hold_of(lease.id)):
+            return None
+        if repository.lacking(lease.request, hold.slot.placement):
+            delivery = repository.delivery(lease, hold.slot.placement, begin)
+            if not repository.has_time(delivery, now, self._deliveries):
+                return now + delivery.seconds if begin < now + delivery.seconds else None
+            self._deliveries.append(delivery)
+        self.draft.adopt(trial)
+        return begin
 
     def _stretch(self, waiter: Waiter, limit: int) -> None:
         draft = self.draft
-        hold = draft.hold_of(waiter.lease.id)
+        hold = None if waiter.lease.id in self._cut_short else draft.hold_of(waiter.lease.id)
         if hold and hold.slot.cut and hold.end > draft.now and draft.room_at(hold.end).may_seat(waiter.need):
             lease = waiter.lease
             if quota.in_the_way(draft, lease, hold.slot.stop, hold.slot.start + self._timing.left(lease)):

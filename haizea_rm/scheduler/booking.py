@@ -26,7 +26,7 @@ def new_lease(ledger: Ledger, lease_id: int, request: Request) -> Lease:
 
 
 def plan(search: Search, lease: Lease) -> Draft:
-    site, request = search.ledger.site, lease.request
+    site, request = search.ledger.site.at_best, lease.request
     if request.max_nodes is None or request.numnodes <= request.max_nodes:
         if request.type is LeaseType.BEST_EFFORT:
             if fits_idle_site(site, site.need(request)):

@@ -14,6 +14,8 @@ from haizea_rm.model.events import (
     Event,
     HostsChanged,
     ImagesFound,
+    Lent,
+    Move,
     Outcome,
     QueuePass,
     Submit,
@@ -29,14 +31,14 @@ from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.settings import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, WAITING, State
 from haizea_rm.model.verdict import Availability, Verdict
-from haizea_rm.scheduler import booking, clock, lifecycle, promises, recovery, staging
+from haizea_rm.scheduler import booking, clock, lending, lifecycle, moving, promises, recovery, staging
 from haizea_rm.scheduler.availability import availability
-from haizea_rm.scheduler.backfill import QueueWalk
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.forecast import Forecast
 from haizea_rm.scheduler.host_changes import change_hosts
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.refusal import Refusal
+from haizea_rm.scheduler.responsive import new_walk
 from haizea_rm.scheduler.search import Search
 from haizea_rm.scheduler.updating import update
 
@@ -67,7 +69,7 @@ class Scheduler:
     def next_wake(self) -> int | None:
         """When to send a Tick."""
         ledger = self.ledger
-        times = ledger.timers.first(), ledger.lapses.first(), ledger.repository.next_start()
+        times = ledger.timers.first(), ledger.lapses.first(), ledger.repository.next_start(), ledger.review_at
         return min([time for time in times if time is not None], default=None)
 
     @property
@@ -77,7 +79,7 @@ class Scheduler:
         return ledger.stirred and bool(ledger.line or ledger.troubled)
 
     def queue(self) -> list[Lease]:
-        return [waiter.lease for waiter in self.ledger.line if waiter.lease.state in WAITING]
+        return [waiter.lease for waiter in new_walk(self.ledger).line if waiter.lease.state in WAITING]
 
     def preparing(self) -> Iterable[Lease]:
         """The leases that wait for images to reach their hosts."""
@@ -171,6 +173,10 @@ class Scheduler:
                 staging.transfer_ended(ledger, transfer, failure)
             case ImagesFound(host_id, images):
                 ledger.repository.found(host_id, images)
+            case Move(lease_id, vm_id, destinations):
+                moving.move(ledger, self._lease(lease_id), vm_id, destinations)
+            case Lent():
+                lending.lend(ledger, event)
             case HostsChanged(hosts):
                 change_hosts(ledger, hosts)
 
@@ -242,11 +248,12 @@ class Scheduler:
         if ledger.freed and ledger.troubled:
             promises.heal(ledger)
             clock.tick(ledger)
-        walk = QueueWalk(ledger)
+        walk = new_walk(ledger)
         walk.walk()
         if walk.gains:
             lifecycle.apply(ledger, walk.draft)
         ledger.stirred, ledger.freed = walk.unfinished, False
+        ledger.review_at = walk.next_review()
 
 
 def _verdict(plan: Callable[[], Draft]) -> Verdict:

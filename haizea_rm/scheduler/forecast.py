@@ -8,6 +8,7 @@ from haizea_rm.scheduler import quota, wording
 from haizea_rm.scheduler.backfill import QueueWalk
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.responsive import new_walk
 from haizea_rm.scheduler.room import Room
 from haizea_rm.scheduler.waiter import Waiter
 
@@ -41,15 +42,19 @@ class Forecast:
         return "; ".join(filter(None, [*story, self._obstacle(waiter), plan]))
 
     @cached_property
-    def _draft(self) -> Draft:
-        walk = QueueWalk(self._ledger)
+    def _walk(self) -> QueueWalk:
+        walk = new_walk(self._ledger)
         walk.walk()
         walk.make_plans()
-        return walk.draft
+        return walk
+
+    @property
+    def _draft(self) -> Draft:
+        return self._walk.draft
 
     @cached_property
     def _waiters(self) -> dict[int, Waiter]:
-        return {waiter.lease.id: waiter for waiter in self._ledger.line if waiter.lease.state in WAITING}
+        return {waiter.lease.id: waiter for waiter in self._walk.line if waiter.lease.state in WAITING}
 
     @cached_property
     def _room(self) -> Room:
@@ -69,6 +74,10 @@ class Forecast:
             return "waiting for hosts other than those on which it failed"
         if not waiter.possible:
             impossible = wording.why_impossible(ledger.site, lease.request) if waiter.may_move else ""
+            if waiter.may_move and not impossible:
+                idle = Room(ledger.site.everything, ledger.site.capacities)
+                short = wording.shortages(ledger.site, lease.request, waiter.need, idle, "lending too little")
+                return f"waiting for an offer: {'; '.join(short) or 'its roles do not fit together'}"
             return f"waiting for hosts: {impossible or 'those that hold its saved VMs are not up'}"
         lengths = waiter.lengths
         if own := quota.in_the_way(self._draft, lease, ledger.now, ledger.now + lengths.whole):

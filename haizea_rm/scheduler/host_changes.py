@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 
+from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.hosts import Host, HostSet, HostState, first_hosts, host_ids, host_set
 from haizea_rm.model.notices import Notice
 from haizea_rm.model.placement import only_on
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import ABOUT_TO_BEGIN, State
-from haizea_rm.scheduler import lifecycle, promises, recovery, wording
+from haizea_rm.scheduler import lending, lifecycle, promises, recovery, wording
 from haizea_rm.scheduler.ledger import GRACE, Ledger
 from haizea_rm.scheduler.seating import claim
 from haizea_rm.scheduler.slot_table import Hold
@@ -23,6 +24,8 @@ def change_hosts(ledger: Ledger, hosts: Iterable[Host]) -> None:
     if (transfer := ledger.repository.in_flight) and not transfer.hosts & ~gone:
         ledger.repository.ended(transfer, arrived=False)  # so that a hung host holds up no other's images
     for lease in list(ledger.leases.values()) if gone else ():
+        if lease.action is ActionKind.MOVE and any(vm.source and gone >> vm.host & 1 for vm in lease.vms):
+            recovery.stay_put(ledger, lease, "the host that it was moving to is lost")
         # Saved VMs are safe on their host's disk until it returns.
         fatal = removed if lease.state is State.SUSPENDED_QUEUED else gone
         if lost := tuple([vm for vm in lease.vms if fatal & (1 << vm.host | 1 << vm.source)]):
@@ -52,11 +55,13 @@ def change_hosts(ledger: Ledger, hosts: Iterable[Host]) -> None:
         if lease.at_risk:
             ledger.notify(lease, Notice.AT_RISK)
             ledger.record(lease, f"at risk: {lease.reason}")
+    for host_id in host_ids(altered & ledger.site.lending):
+        lending.take_back(ledger, host_id)
     ledger.retry_troubled()
 
 
 def _equipment(host: Host) -> object:
-    return host.capacity, host.tags
+    return host.capacity, host.tags, host.lends
 
 
 def _keep(ledger: Ledger, hold: Hold) -> bool:

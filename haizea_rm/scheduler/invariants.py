@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.hosts import HostState
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.placement import vms_of
+from haizea_rm.model.placement import hosts_of, vms_of
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
@@ -20,10 +20,8 @@ _ACTIONS: dict[State, set[ActionKind | None]] = {
     State.RESUMING: {ActionKind.RESUME},
     State.QUEUED: {None, ActionKind.STOP},
     **{state: {ActionKind.STOP} for state in (State.DONE, State.CANCELLED, State.FAIL)},
-    **{
-        state: {None}
-        for state in (*ABOUT_TO_BEGIN, State.ACTIVE, State.SUSPENDED_QUEUED, State.RESUMED_READY)
-    },
+    State.ACTIVE: {None, ActionKind.MOVE},
+    **{state: {None} for state in (*ABOUT_TO_BEGIN, State.SUSPENDED_QUEUED, State.RESUMED_READY)},
 }
 
 
@@ -80,6 +78,9 @@ def _lease_faults(ledger: Ledger, lease: Lease) -> Iterator[str]:
         yield f"rests in {lease.state.label} with action {lease.action}"
     if not (lease.state in WAITING or lease.action or ledger.timers.get(lease.id) is not None):
         yield "waits for nothing"
+    hosts = hosts_of(lease.slot.placement) if lease.slot else 0
+    if any(hosts & ~allowed for _, allowed, _ in lease.request.advice.filters):
+        yield "is on a host that a filter ruled out"
     if lease.slot is None:
         if lease.state in ABOUT_TO_BEGIN or lease.state in UNDER_WAY or lease.state is State.SUSPENDING:
             yield f"is {lease.state.label} without a slot"
@@ -107,13 +108,18 @@ def _promise_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
         host = ledger.site.hosts.get(vm.host)
         if host is None or host.state is not HostState.UP or not request.roles[vm.role].tags <= host.tags:
             yield f"is promised host {vm.host}, which does not suit it"
+        elif host.lends and not request.preemptible:
+            yield f"is promised host {vm.host}, which only lends"
 
 
 def _run_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
     if not slot.begin <= slot.start <= slot.stop:
         yield f"has a slot out of order: {slot}"
     held = Counter((vm.role, vm.host) for vm in vms_of(slot.placement))
-    if held != Counter((vm.role, vm.host) for vm in lease.vms + lease.leaving):
+    vms = lease.vms + lease.leaving
+    if lease.action is ActionKind.MOVE:
+        vms += tuple(vm._replace(host=vm.source) for vm in vms if vm.source)
+    if held != Counter((vm.role, vm.host) for vm in vms):
         yield "does not hold the seats of its VMs"
     if slot.cut and lease.request.type is not LeaseType.BEST_EFFORT:
         yield "is a promise that is to be preempted"

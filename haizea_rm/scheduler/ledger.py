@@ -1,12 +1,16 @@
 """The scheduler's state. The leases are the truth; every index is derived from them in one place."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 
-from haizea_rm.model.events import Outcome
+from haizea_rm.model.actions import ActionKind
+from haizea_rm.model.events import Lent, Outcome
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.notices import Notice
+from haizea_rm.model.placement import only_on, vms_of
+from haizea_rm.model.resources import Resources, total_of
 from haizea_rm.model.settings import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
 from haizea_rm.scheduler.budget import Budget
@@ -39,12 +43,16 @@ class Ledger:
         self.now = max((lease.since for lease in self.leases.values() if lease.slot and lease.vms), default=0)
         self.outcome = Outcome()
         self.repository = Repository(imaging, overheads.network_rate)
-        self.site = Site(hosts)
+        self.site = Site(hosts, {})
+        self.site.use_loans(self._loans_in_use())
         self.table = SlotTable()
         self.timers = Timers()
         self.lapses = Timers()
         self.budget = Budget()
-        self.line: list[Waiter] = []  # in the order of arrival
+        # Queued, suspended, or under way in a slot that ends before their work does; by arrival.
+        self.line: list[Waiter] = []
+        self.review_at: int | None = None  # when the queue is due a pass, even if nothing happens
+        self._waiters: dict[int, Waiter] = {}
         self.preemptible: dict[int, Lease] = {}  # those that hold hosts, and could give them up
         self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
         self.stuck: dict[int, str] = {}  # why their VMs could not be removed at the last try
@@ -56,14 +64,21 @@ class Ledger:
         self.retry_troubled()
 
     def use_hosts(self, hosts: Iterable[Host]) -> None:
-        before, self.site = self.site, Site(hosts)
+        before, self.site = self.site, Site(hosts, self.site.loans)
         self.stirred = self.freed = True
+        self._waiters.clear()
         stale = [waiter.lease for waiter in self.line]
-        if (before.capacities, before.countable) != (self.site.capacities, self.site.countable):
+        if (before.fixed, before.countable) != (self.site.fixed, self.site.countable):
             self.table = SlotTable()
             stale = list(self.leases.values())
         for lease in stale:
             self._index(lease)
+
+    def use_loans(self, loans: Mapping[int, Lent]) -> None:
+        self.site.use_loans(loans)
+        self.stirred = True
+        self._waiters.clear()
+        self.line = [self.waiter(waiter.lease) for waiter in self.line]
 
     def retry_troubled(self) -> None:
         """Those whose time has come get another try at the next tick."""
@@ -81,6 +96,11 @@ class Ledger:
         else:
             self.leases.pop(lease.id, None)
         self._index(lease)
+
+    def waiter(self, lease: Lease) -> Waiter:
+        if lease.id not in self._waiters:
+            self._waiters[lease.id] = Waiter(lease, self.site, self.timing, self.policy.migration)
+        return self._waiters[lease.id]
 
     def notify(self, lease: Lease, notice: Notice) -> None:
         self.outcome.notices.append((lease.id, notice))
@@ -104,6 +124,14 @@ class Ledger:
             barred |= hold.hosts
         return Draft(self.site, self.table, self.now, self.budget, barred, barred_until or self.now)
 
+    def _loans_in_use(self) -> dict[int, Lent]:
+        sizes: dict[int, list[Resources]] = defaultdict(list)
+        for lease in self.leases.values() if self.site.lending else ():
+            if lease.slot and lease.request.preemptible:
+                for vm in vms_of(only_on(lease.slot.placement, self.site.lending)):
+                    sizes[vm.host].append(lease.request.roles[vm.role].size)
+        return {host_id: Lent(host_id, total_of(parts)) for host_id, parts in sizes.items()}
+
     def _index(self, lease: Lease) -> None:
         lease_id, slot, state = lease.id, lease.slot, lease.state
         promised = state is State.SCHEDULED and not (lease.at_risk or lease.request.hosts)
@@ -113,11 +141,11 @@ class Ledger:
         elif hold is None or hold.slot is not slot or hold.movable != promised:
             self.table.put(make_hold(self.site, lease, slot, movable=promised))
 
+        self._waiters.pop(lease_id, None)
         position = bisect_left(self.line, lease_id, key=_lease_id)
         in_line = position < len(self.line) and self.line[position].lease.id == lease_id
         if state in WAITING or (slot and slot.cut and state in UNDER_WAY):
-            waiter = Waiter(lease, self.site, self.timing, self.policy.migration)
-            self.line[position : position + in_line] = [waiter]
+            self.line[position : position + in_line] = [self.waiter(lease)]
         elif in_line:
             del self.line[position]
 
@@ -131,8 +159,8 @@ class Ledger:
 
     def _wake_time(self, lease: Lease) -> int | None:
         slot = lease.slot
-        if slot is None or lease.action:
-            return None
+        if slot is None or (lease.action and (lease.action is not ActionKind.MOVE or slot.cut)):
+            return None  # a lease may end while a VM moves, but cannot be saved until it has arrived
         match lease.state:
             case State.ACTIVE:
                 warning = self.warning_time(lease)

@@ -19,6 +19,7 @@ from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES
 
 # Seconds of a late start that best-effort work loses, rather than be preempted for them.
 _TIME_WRITTEN_OFF = 60
+TAKEN_BACK = "took back what it had lent"
 _ENDINGS = {State.DONE: Notice.ENDED, State.CANCELLED: Notice.CANCELLED, State.FAIL: Notice.FAILED}
 
 
@@ -87,7 +88,7 @@ def requeue(ledger: Ledger, lease: Lease, cause: str) -> None:
 def unconfirmed(lease: Lease, *, hurry: bool = False) -> Action:
     """What the driver owes an answer to, for a lease that has something in flight."""
     kind, vms = lease.action or ActionKind.REMOVE, lease.vms
-    if kind is ActionKind.MIGRATE:
+    if kind in (ActionKind.MIGRATE, ActionKind.MOVE):
         vms = tuple([vm for vm in vms if vm.source])
     elif kind is ActionKind.STOP:
         vms += lease.leaving
@@ -119,6 +120,11 @@ def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
         case ActionKind.RESUME:
             lease.past += (Phase(PhaseKind.RESUME, min(lease.since, now), now, lease.vms),)
             lease.become(State.RESUMED_READY, now)
+            advance(ledger, lease)
+        case ActionKind.MOVE:
+            arrived = "".join([f"VM {vm.id} has moved" for vm in lease.vms if vm.source])
+            lease.vms = tuple([vm._replace(source=0) for vm in lease.vms])
+            _release(ledger, lease, lease.vms + lease.leaving, arrived)
             advance(ledger, lease)
         case ActionKind.STOP:
             lease.vms = lease.leaving = ()
@@ -153,6 +159,7 @@ def _take(ledger: Ledger, hold: Hold) -> None:
     elif slot.cut:
         ledger.record(lease, f"will be preempted at {ledger.show_time(slot.stop)}")
     else:
+        lease.reason = "" if lease.reason.endswith(TAKEN_BACK) else lease.reason
         ledger.record(lease, f"no longer to be preempted; runs until {ledger.show_time(slot.stop)}")
 
 
@@ -214,7 +221,9 @@ def _make_up_for_lateness(ledger: Ledger, lease: Lease, slot: Slot) -> None:
 
 def _preempt(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     next_up = sorted(hold.lease.id for hold in ledger.table.beginning(slot.end, slot.end + 1))
-    cause = f"preempted for {wording.leases(next_up) if next_up else 'work that came before it'}"
+    cause = f"preempted for {wording.leases(next_up) if next_up else 'work ahead of it in the queue'}"
+    if lease.reason.endswith(TAKEN_BACK):
+        cause = lease.reason
     lease.preemptions += 1
     if ledger.timing.suspendable(lease.request):
         _close_run(ledger, lease)

@@ -1,8 +1,10 @@
 """Choosing hosts for a lease's VMs, given the room."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from haizea_rm.model.advice import best_first
 from haizea_rm.model.hosts import HostSet, first_hosts
 from haizea_rm.model.placement import Placement, Share
 from haizea_rm.scheduler.matching import match_roles
@@ -44,9 +46,12 @@ def _fill(
     classes = [
         (how_many(free, shape.size), hosts) for free, hosts in sorted(room.free.items()) if hosts & usable
     ]
+    if shape.advice.spread:
+        most = _fewest_per_host([(seats, (hosts & usable).bit_count()) for seats, hosts in classes], count)
+        classes = [(min(seats, most), hosts) for seats, hosts in classes]
     chosen: dict[int, HostSet] = defaultdict(int)
     for preferred in (*prefer, usable):
-        for rank in site.plainest_first:
+        for rank in _in_order(site, shape, room, preferred):
             for seats, hosts in classes:
                 hosts &= preferred & rank & usable
                 while seats and hosts:
@@ -59,3 +64,17 @@ def _fill(
                     hosts ^= taken
                     usable ^= taken
     return None
+
+
+def _in_order(site: Site, shape: Shape, room: Room, hosts: HostSet) -> Iterable[HostSet]:
+    if not shape.advice.ranking:
+        return site.plainest_first
+    ranked = best_first(shape.advice.ranking, hosts & room.hosts_with_a_seat(shape))
+    return (tied & plain for tied in ranked for plain in site.plainest_first)
+
+
+def _fewest_per_host(classes: list[tuple[int, int]], count: int) -> int:
+    """From the seats on each host of a class, and how many hosts it has."""
+    return bisect_left(
+        range(count), count, key=lambda most: sum([min(seats, most) * hosts for seats, hosts in classes])
+    )

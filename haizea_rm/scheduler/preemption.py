@@ -1,16 +1,16 @@
 """Making room for a promise by cutting short as little best-effort work as will do, as late as can be."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
-from operator import add
 from typing import NamedTuple
 
+from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.reshuffling import seat_promise
-from haizea_rm.scheduler.room import Room, shifted
 from haizea_rm.scheduler.seating import ANY_NUMBER, claim
 from haizea_rm.scheduler.site import Need, Shape
 from haizea_rm.scheduler.slot_table import Hold, make_hold
@@ -29,20 +29,26 @@ class Victim(NamedTuple):
     clear: int  # the soonest that it can be off its hosts
     cost: int
 
+    @property
+    def rank(self) -> float:
+        return self.hold.lease.request.advice.preempt_rank
+
 
 def can_give_way(lease: Lease) -> bool:
     return lease.request.preemptible and (lease.state in UNDER_WAY or lease.state is State.PREPARING)
 
 
 def possible_victims(timing: Timing, holds: Iterable[Hold], now: int) -> list[Victim]:
-    """The cheapest first, and of equals the youngest."""
+    """By the site's own rank, then the cheapest first, and of equals the youngest."""
     victims = []
     for hold in holds:
         lease, slot = hold.lease, hold.slot
         if can_give_way(lease):
             clear = max(now, slot.start) + timing.tail(lease, slot.placement) if lease.vms else now
+            if lease.action is ActionKind.MOVE:
+                clear += timing.migration(max([role.size.mem for role in lease.request.roles]))
             victims.append(Victim(hold, min(clear, hold.end), _cost(timing, hold)))
-    return sorted(victims, key=lambda victim: (victim.cost, -victim.hold.lease.id))
+    return sorted(victims, key=lambda victim: (-victim.rank, victim.cost, -victim.hold.lease.id))
 
 
 def cut_short(draft: Draft, timing: Timing, victims: Iterable[Victim], by: int) -> Draft:
@@ -69,6 +75,7 @@ def make_room(draft: Draft, timing: Timing, promise: Hold, need: Need) -> bool:
     last_resort = cut_short(draft, timing, victims, promise.begin)
     if not seat_promise(last_resort, promise, need):
         return False
+    victims, last_resort = _highest_ranks(draft, timing, victims, promise, need) or (victims, last_resort)
     for chosen in _choices(draft, timing, victims, promise, need):
         trial = cut_short(draft, timing, chosen, promise.begin)
         if seat_promise(trial, promise, need):
@@ -122,6 +129,21 @@ def _cost(timing: Timing, hold: Hold) -> int:
     return each * (len(hold.lease.vms) or request.numnodes) + 1  # for as many VMs, the fewest leases
 
 
+def _highest_ranks(
+    draft: Draft, timing: Timing, victims: list[Victim], promise: Hold, need: Need
+) -> tuple[list[Victim], Draft] | None:
+    """The fewest ranks that are enough, with the promise seated; None if it takes them all."""
+    ends = [end for end in range(1, len(victims)) if victims[end].rank != victims[end - 1].rank]
+    trials = {}
+
+    def enough(end: int) -> bool:
+        trials[end] = cut_short(draft, timing, victims[:end], promise.begin)
+        return seat_promise(trials[end], promise, need)
+
+    first = bisect_left(ends, True, key=enough)
+    return (victims[: ends[first]], trials[ends[first]]) if first < len(ends) else None
+
+
 def _choices(
     draft: Draft, timing: Timing, victims: list[Victim], promise: Hold, need: Need
 ) -> Iterator[list[Victim]]:
@@ -152,13 +174,9 @@ def _cover_worst_instant(
         for victim in victims
         if max(victim.clear, victim.hold.begin) <= time < victim.hold.end
         and draft.hold_of(victim.hold.lease.id) is victim.hold
-        if (gain := _without(room, victim.hold).seats(shape) - seats) > 0
+        if (gain := room.without(victim.hold).seats(shape) - seats) > 0
     ]
     return _cheapest_cover(gains, count - seats)
-
-
-def _without(room: Room, hold: Hold) -> Room:
-    return Room(room.open | hold.filled, shifted(room.free, hold.shared, add))
 
 
 def _cheapest_cover(gains: list[tuple[Victim, int]], deficit: int) -> list[Victim]:
@@ -182,7 +200,7 @@ def _cheapest_cover(gains: list[tuple[Victim, int]], deficit: int) -> list[Victi
 
 def _give_back(draft: Draft, timing: Timing, victims: list[Victim]) -> None:
     """Let each run for as long as it turns out that it can, the costliest first."""
-    for before, _, _ in sorted(victims, key=lambda victim: (-victim.cost, victim.hold.lease.id)):
+    for before, _, _ in sorted(victims, key=lambda victim: (victim.rank, -victim.cost, victim.hold.lease.id)):
         cut = draft.hold_of(before.lease.id)
         if cut is None:
             claim(draft, before, max(before.begin, draft.now), BEST_EFFORT_MOVES)

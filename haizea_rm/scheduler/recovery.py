@@ -15,19 +15,29 @@ _MAX_FAILURES = 3
 
 
 def action_failed(ledger: Ledger, lease: Lease, action: Action, cause: str, hosts: HostSet) -> None:
-    if action.kind not in (ActionKind.STOP, ActionKind.REMOVE):
+    if action.kind is ActionKind.MOVE:
+        stay_put(ledger, lease, cause)
+    elif action.kind not in (ActionKind.STOP, ActionKind.REMOVE):
         set_back(ledger, lease, cause, hosts)
     elif ledger.stuck.get(lease.id) != cause:
         ledger.stuck[lease.id] = cause
         ledger.outcome.decisions.append((lease.id, f"keeps its hosts for now: {cause}"))
 
 
+def stay_put(ledger: Ledger, lease: Lease, cause: str) -> None:
+    """A VM that does not move runs on where it was."""
+    lease.vms = tuple([Vm(vm.id, vm.role, vm.source or vm.host) for vm in lease.vms])
+    ledger.outcome.decisions.append((lease.id, f"stays on its hosts: {cause}"))
+    lifecycle.action_done(ledger, lease, lifecycle.unconfirmed(lease))
+
+
 def set_back(ledger: Ledger, lease: Lease, cause: str, hosts: HostSet) -> None:
     """Clear away what there is of it, and start it afresh on other hosts if there are any."""
     lease.failures += 1
     lease.avoid |= hosts
-    elsewhere = ledger.site.need(lease.request, lease.avoid)
-    if lease.failures >= _MAX_FAILURES or (hosts and not fits_idle_site(ledger.site, elsewhere)):
+    site = ledger.site.at_best
+    elsewhere = site.need(lease.request, lease.avoid)
+    if lease.failures >= _MAX_FAILURES or (hosts and not fits_idle_site(site, elsewhere)):
         lifecycle.finish(ledger, lease, State.FAIL, cause)
     elif lease.request.type is LeaseType.BEST_EFFORT:
         lifecycle.requeue(ledger, lease, cause)
@@ -79,7 +89,7 @@ def lose_vms(ledger: Ledger, lease: Lease, lost: tuple[Vm, ...], cause: str) -> 
     """Their host is gone, which is no fault of the lease's: work that can start again does."""
     if lease.action is ActionKind.STOP:
         return
-    if lease.state is State.READY or lease.action:
+    if lease.state is State.READY or lease.action not in (None, ActionKind.MOVE):
         set_back(ledger, lease, cause, 0)
     elif len(lost) < len(lease.vms) and not _any_essential(lease, lost):
         _carry_on_without(ledger, lease, lost, f"lost {len(lost)} of its {len(lease.vms)} VMs: {cause}")

@@ -76,11 +76,11 @@ def over_quota(search: Search, lease: Lease, start: int, stop: int) -> Refusal |
     if limit is None:
         return None
     waits_its_turn = lease.request.type is LeaseType.BEST_EFFORT and not lease.slot
-    own = [] if waits_its_turn else quota.in_the_way(search.base, lease, start, stop)
+    own = [] if waits_its_turn or wanted > limit else quota.in_the_way(search.base, lease, start, stop)
     if not own and wanted <= limit:
         return None
     ids = sorted(hold.lease.id for hold in own)
-    story = f"Over quota: max_nodes is {limit} at any one time, and this lease has {wanted}"
+    story = f"Over quota: the limit max_nodes is {limit} at any one time, and this lease has {wanted}"
     if own:
         when = search.ledger.show_time(max(start, *(hold.slot.start for hold in own)))
         used = sum(quota.nodes(hold.lease) for hold in own)

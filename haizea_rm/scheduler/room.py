@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from operator import itemgetter, sub
+from operator import add, itemgetter, sub
 from typing import TypeAlias
 
 from haizea_rm.model.hosts import HostSet
@@ -46,6 +46,12 @@ class Room:
 
     def less(self, usages: Iterable[Usage]) -> "Room":
         return Room(self.open, shifted(self.free, usages, sub))
+
+    def without(self, hold: Hold) -> "Room":
+        return Room(self.open | hold.filled, shifted(self.free, hold.shared, add))
+
+    def beside(self, hold: Hold) -> "Room":
+        return Room(self.open & ~hold.filled, shifted(self.free, hold.shared, sub))
 
     def lacking(self, usages: list[Usage]) -> HostSet:
         """The hosts that cannot give this much."""

@@ -1,19 +1,24 @@
 """The hosts as the scheduler sees them: sets of like hosts, and which of them suit a VM."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import TypeAlias
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeAlias
 
-from haizea_rm.model.hosts import Host, HostSet, HostState
+from haizea_rm.model.advice import NO_ADVICE, Advice
+from haizea_rm.model.events import Lent
+from haizea_rm.model.hosts import Host, HostSet, HostState, host_ids
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Placement
 from haizea_rm.model.request import Request
 from haizea_rm.model.resources import Resources
 
 Amounts: TypeAlias = tuple[int, ...]
-"""CPU, memory, then the site's countable resources by name."""
+"""CPU, memory, the site's countable resources by name, and then berths."""
+
+# Every host has so many berths. A VM with a cap of N to a host takes an Nth of them, and any other none.
+_BERTHS = 2**40
 
 Usage: TypeAlias = tuple[HostSet, Amounts]
 """So much of each of these hosts."""
@@ -26,6 +31,7 @@ class Shape:
     size: Amounts
     hosts: HostSet  # those that are up and suit it
     most_per_host: int
+    advice: Advice
 
 
 Need: TypeAlias = tuple[tuple[Shape, int], ...]
@@ -39,33 +45,71 @@ def how_many(free: Amounts, size: Amounts) -> int:
     return min(have // take for have, take in zip(free, size, strict=True) if take)
 
 
-class Site:
-    def __init__(self, hosts: Iterable[Host]) -> None:
-        self.hosts = {host.id: host for host in hosts}
-        kinds: dict[tuple[Resources, frozenset[str], HostState], HostSet] = defaultdict(int)
-        for host in self.hosts.values():
-            kinds[host.capacity, host.tags, host.state] |= 1 << host.id
-        self._kinds = kinds
-        self.countable = sorted({name for capacity, _, _ in kinds for name, _ in capacity.extra})
-        self.everything: HostSet = sum(kinds.values())
-        self.down: HostSet = sum(
-            members for (_, _, state), members in kinds.items() if state is HostState.DOWN
-        )
+class _Kind(NamedTuple):
+    capacity: Resources
+    tags: frozenset[str]
+    state: HostState
+    lends: bool
 
-        capacities: dict[Amounts, HostSet] = defaultdict(int)
+
+class Site:
+    def __init__(self, hosts: Iterable[Host], loans: Mapping[int, Lent] | None = None) -> None:
+        """Without `loans`, the hosts that lend are taken to lend all they have."""
+        self.hosts = {host.id: host for host in hosts}
+        kinds: dict[_Kind, HostSet] = defaultdict(int)
+        for host in self.hosts.values():
+            kinds[_Kind(host.capacity, host.tags, host.state, host.lends)] |= 1 << host.id
+        self._kinds = kinds
+        self.countable = sorted({name for kind in kinds for name, _ in kind.capacity.extra})
+        self.everything: HostSet = sum(kinds.values())
+        self.down: HostSet = sum(members for kind, members in kinds.items() if kind.state is HostState.DOWN)
+        self.lending: HostSet = sum(members for kind, members in kinds.items() if kind.lends)
+
+        fixed: dict[Amounts, HostSet] = defaultdict(int)
+        self._totals: dict[Amounts, HostSet] = defaultdict(int)
         by_features: dict[int, HostSet] = defaultdict(int)
-        for (capacity, tags, _), members in kinds.items():
-            capacities[self._amounts(capacity)] |= members
-            by_features[len(tags) + len(capacity.extra)] |= members
-        self.capacities = dict(capacities)
+        for kind, members in kinds.items():
+            self._totals[self._capacity(kind.capacity)] |= members
+            by_features[len(kind.tags) + len(kind.capacity.extra)] |= members
+            if not kind.lends:
+                fixed[self._capacity(kind.capacity)] |= members
+        self.fixed = dict(fixed)
         # Special hosts are taken last, so that they stay free for those who need them.
-        self.plainest_first = [by_features[features] for features in sorted(by_features)]
+        self._by_features = [by_features[features] for features in sorted(by_features)]
 
         self.shape = lru_cache(maxsize=4096)(self._shape)
         self.portion = lru_cache(maxsize=4096)(self._portion)
+        self.loans: dict[int, Lent] = {}
+        self.capacities, self.plainest_first = dict(self._totals), self._by_features
+        if loans is not None:
+            self.use_loans(loans)
+
+    def use_loans(self, loans: Mapping[int, Lent]) -> None:
+        """A host that lends has nothing but its loan, and is taken after the others."""
+        self.loans = {host_id: loan for host_id, loan in loans.items() if self.lending >> host_id & 1}
+        capacities: dict[Amounts, HostSet] = defaultdict(int, self.fixed)
+        by_doubt: dict[int, HostSet] = defaultdict(int)
+        for host_id in host_ids(self.lending):
+            loan = self.loans.get(host_id) or Lent(host_id, Resources(0, 0))
+            total = self._capacity(self.hosts[host_id].capacity)
+            capacities[tuple(map(min, self._capacity(loan.amount), total))] |= 1 << host_id
+            by_doubt[loan.doubt] |= 1 << host_id
+        self.capacities = dict(capacities)
+        surest_first = [~self.lending, *[by_doubt[doubt] for doubt in sorted(by_doubt)]]
+        self.plainest_first = [
+            sure & plain for sure in surest_first for plain in self._by_features if sure & plain
+        ]
+
+    @cached_property
+    def at_best(self) -> "Site":
+        """If every host that lends lent all it has."""
+        return Site(self.hosts.values()) if self.lending else self
 
     def need(self, request: Request, avoid: HostSet = 0) -> Need:
-        need = tuple([(self.shape(role.size, role.tags), role.count) for role in request.roles])
+        preemptible, advice = request.preemptible, request.advice
+        need = tuple(
+            [(self.shape(role.size, role.tags, preemptible, advice), role.count) for role in request.roles]
+        )
         return (
             tuple([(replace(shape, hosts=shape.hosts & ~avoid), count) for shape, count in need])
             if avoid
@@ -83,40 +127,49 @@ class Site:
     def usage(self, request: Request, placement: Placement) -> list[Usage]:
         if request.hosts:
             return [(hosts & request.hosts, capacity) for capacity, hosts in self.capacities.items()]
-        return [(hosts, self.portion(request.roles[role].size, vms)[0]) for role, vms, hosts in placement]
+        cap, roles = request.advice.most_per_host, request.roles
+        return [(hosts, self.portion(roles[role].size, vms, cap)[0]) for role, vms, hosts in placement]
 
-    def objections(self, size: Resources, tags: frozenset[str]) -> dict[str, HostSet]:
+    def objections(
+        self, size: Resources, tags: frozenset[str], preemptible: bool, advice: Advice
+    ) -> dict[str, HostSet]:
         """The hosts that could not take such a VM even if they were idle, by the first reason why."""
         unsuitable: dict[str, HostSet] = defaultdict(int)
         for kind, members in self._kinds.items():
-            if objection := next(_objections(*kind, size, tags), None):
+            if objection := next(_objections(kind, size, tags, preemptible), None):
                 unsuitable[objection] |= members
+        for name, allowed, _ in advice.filters:
+            if ruled_out := self.everything & ~allowed & ~sum(unsuitable.values()):
+                unsuitable[f"ruled out by the filter {name}"] |= ruled_out
         return unsuitable
 
-    def _amounts(self, resources: Resources) -> Amounts:
+    def _capacity(self, resources: Resources) -> Amounts:
+        return self._amounts(resources, most_per_host=1)
+
+    def _amounts(self, resources: Resources, most_per_host: int) -> Amounts:
         extra = dict(resources.extra)
-        return (resources.cpu, resources.mem, *[extra.get(name, 0) for name in self.countable])
+        berths = _BERTHS // most_per_host if most_per_host else 0
+        return (resources.cpu, resources.mem, *[extra.get(name, 0) for name in self.countable], berths)
 
-    def _shape(self, size: Resources, tags: frozenset[str]) -> Shape:
-        amounts = self._amounts(size)
-        suitable = self.everything - sum(self.objections(size, tags).values())
-        fits = [
-            how_many(capacity, amounts) for capacity, hosts in self.capacities.items() if hosts & suitable
-        ]
-        return Shape(amounts, suitable, max(fits, default=0))
+    def _shape(
+        self, size: Resources, tags: frozenset[str], preemptible: bool = False, advice: Advice = NO_ADVICE
+    ) -> Shape:
+        amounts = self._amounts(size, advice.most_per_host)
+        suitable = self.everything - sum(self.objections(size, tags, preemptible, advice).values())
+        fits = [how_many(capacity, amounts) for capacity, hosts in self._totals.items() if hosts & suitable]
+        return Shape(amounts, suitable, max(fits, default=0), advice)
 
-    def _portion(self, size: Resources, vms: int) -> tuple[Amounts, HostSet]:
+    def _portion(self, size: Resources, vms: int, most_per_host: int) -> tuple[Amounts, HostSet]:
         """What so many VMs take of a host, and the hosts on which that leaves room for no VM at all."""
-        taken = tuple([amount * vms for amount in self._amounts(size)])
-        filled = [
-            hosts for (cpu, mem, *_), hosts in self.capacities.items() if cpu <= taken[0] or mem <= taken[1]
-        ]
+        taken = tuple([amount * vms for amount in self._amounts(size, most_per_host)])
+        filled = [hosts for (cpu, mem, *_), hosts in self.fixed.items() if cpu <= taken[0] or mem <= taken[1]]
         return taken, sum(filled)
 
 
-def _objections(
-    capacity: Resources, has_tags: frozenset[str], state: HostState, size: Resources, tags: frozenset[str]
-) -> Iterator[str]:
+def _objections(kind: _Kind, size: Resources, tags: frozenset[str], preemptible: bool) -> Iterator[str]:
+    capacity, has_tags, state, lends = kind
+    if lends and not preemptible:
+        yield "lent to preemptible work only"
     for tag in sorted(tags - has_tags):
         yield f"without the tag {tag}"
     if capacity.cpu < size.cpu:

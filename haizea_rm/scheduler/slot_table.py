@@ -8,7 +8,7 @@ from haizea_rm.model.hosts import HostSet, host_ids
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.scheduler.site import Site, Usage
 
-_AMOUNT_BITS = 48
+_AMOUNT_BITS = 56
 
 
 @dataclass(slots=True, eq=False)
@@ -46,9 +46,9 @@ def unpacked(load: int, index: int) -> int:
 def make_hold(site: Site, lease: Lease, slot: Slot, *, movable: bool = False, planned: bool = False) -> Hold:
     hosts = filled = lease.request.hosts
     shared: tuple[Usage, ...] = ()
-    roles = lease.request.roles
+    roles, cap = lease.request.roles, lease.request.advice.most_per_host
     for role, per_host, members in slot.placement:
-        taken, fills = site.portion(roles[role].size, per_host)
+        taken, fills = site.portion(roles[role].size, per_host, cap)
         if partly := members & ~fills & ~lease.request.hosts:
             shared += ((partly, taken),)
         filled |= members & fills

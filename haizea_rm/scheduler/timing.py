@@ -53,6 +53,11 @@ class Timing:
     def migration(self, megabytes: int) -> int:
         return ceil(megabytes / self.overheads.network_rate)
 
+    def cycle(self, megabytes: int, *, moving: bool) -> int:
+        """What an interruption costs: a save, perhaps a move, and a restore."""
+        restore = ceil(megabytes / self.overheads.resume_rate)
+        return self._tail(megabytes) + (self.migration(megabytes) if moving else 0) + restore
+
     def lengths(self, lease: Lease, megabytes: int, *, moving: bool = False) -> Lengths:
         """With at most so much of the lease's memory on any host."""
         resume = ceil(megabytes / self.overheads.resume_rate)

@@ -6,12 +6,13 @@ from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Placement, hosts_of, placement_of
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.packing import fits_idle_site
+from haizea_rm.scheduler.room import Room
 from haizea_rm.scheduler.site import Site
 from haizea_rm.scheduler.timing import Lengths, Timing, memory_on_fullest_host
 
 
 class Waiter:
-    """It is queued, or suspended, or under way in a slot that ends before its work does."""
+    """Good until the lease or the site changes."""
 
     def __init__(self, lease: Lease, site: Site, timing: Timing, may_move: bool) -> None:
         self.lease = lease
@@ -24,6 +25,7 @@ class Waiter:
         )
         self._site = site
         self._timing = timing
+        self._migration = may_move
 
     @cached_property
     def at_home(self) -> Lengths:
@@ -43,9 +45,35 @@ class Waiter:
         return self._timing.migration(self._most_memory)
 
     @cached_property
+    def suspendable(self) -> bool:
+        return self._timing.suspendable(self.lease.request)
+
+    @cached_property
+    def left(self) -> int:
+        return self._timing.left(self.lease)
+
+    @cached_property
+    def tail(self) -> int:
+        """How long it would take to leave the hosts that it is on."""
+        return self._timing.tail(self.lease, self.lease.slot.placement if self.lease.slot else ())
+
+    @cached_property
+    def cycle(self) -> int:
+        return self._timing.cycle(self._most_memory, moving=self._migration)
+
+    @cached_property
+    def share(self) -> float:
+        """Of the hosts that suit it."""
+        idle = Room(self._site.everything, self._site.capacities)
+        return sum([count / max(idle.seats(shape), 1) for shape, count in self.need])
+
+    @cached_property
     def possible(self) -> bool:
         """Whether the hosts that are up could take it if they were idle."""
-        return fits_idle_site(self._site, self.need) if self.may_move else self.may_stay
+        if self.may_move:
+            return fits_idle_site(self._site, self.need)
+        idle = Room(self._site.everything, self._site.capacities)
+        return self.may_stay and not idle.lacking(self._site.usage(self.lease.request, self.saved_at))
 
     @property
     def _most_memory(self) -> int:

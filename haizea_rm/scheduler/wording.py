@@ -29,27 +29,32 @@ def shortages(site: Site, request: Request, need: Need, room: Room, taken: str) 
     """A phrase for each role that the room is too small for."""
     roles = zip(request.roles, need, strict=True)
     return [
-        _shortage(site, role, count, room, taken)
+        _shortage(site, request, role, count, room, taken)
         for role, (shape, count) in roles
         if room.seats(shape) < count
     ]
 
 
-def _shortage(site: Site, role: Role, count: int, room: Room, taken: str) -> str:
+def _shortage(site: Site, request: Request, role: Role, count: int, room: Room, taken: str) -> str:
     """How many of the role's VMs the room takes, and what each other host has against it."""
-    shape = site.shape(role.size, role.tags)
-    verdicts = {
-        objection: hosts.bit_count() for objection, hosts in site.objections(role.size, role.tags).items()
-    }
+    wanted = role.size, role.tags, request.preemptible, request.advice
+    shape = site.shape(*wanted)
+    verdicts = {objection: hosts.bit_count() for objection, hosts in site.objections(*wanted).items()}
     with_room = room.hosts_with_a_seat(shape).bit_count()
     verdicts |= {taken: shape.hosts.bit_count() - with_room, "with room": with_room}
     tally = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items() if number)
-    hosts = f"{counted(len(site.hosts), 'host')}: {tally}"
+    caps = [
+        f"; the filter {name} allows {counted(most, 'VM')} on a host"
+        for name, _, most in request.advice.filters
+        if most
+    ]
+    hosts = f"{counted(len(site.hosts), 'host')}: {tally}{''.join(caps)}"
     return f"it needs {vms(role, count)} and there is room for {room.seats(shape)} ({hosts})"
 
 
 def why_impossible(site: Site, request: Request) -> str:
     """Why the request would not fit even if every host that is up were idle; empty if it would."""
+    site = site.at_best
     need = site.need(request)
     if fits_idle_site(site, need):
         return ""

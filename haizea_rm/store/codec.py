@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from haizea_rm.model.actions import ActionKind
+from haizea_rm.model.advice import NO_ADVICE, Advice, Filtered
 from haizea_rm.model.hosts import Host, HostSet, HostState, host_ranges
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
 from haizea_rm.model.placement import Share, Vm
@@ -87,7 +88,13 @@ def decode_lease(text: str) -> Lease:
 
 
 def encode_host(host: Host) -> str:
-    data = _filled(state=host.state, tags=sorted(host.tags), reason=host.reason, unhealthy=host.unhealthy)
+    data = _filled(
+        state=host.state,
+        tags=sorted(host.tags),
+        reason=host.reason,
+        unhealthy=host.unhealthy,
+        lends=host.lends,
+    )
     return _dumps(data | _encode_resources(host.capacity))
 
 
@@ -101,6 +108,7 @@ def decode_host(host_id: int, name: str, text: str) -> Host:
         state=HostState(data["state"]),
         reason=data.get("reason", ""),
         unhealthy=data.get("unhealthy", False),
+        lends=data.get("lends", False),
     )
 
 
@@ -128,6 +136,7 @@ def _encode_request(request: Request) -> Json:
         hold=request.hold,
         series=request.series,
         hosts=_encode_hosts(request.hosts),
+        advice=request.advice != NO_ADVICE and _encode_advice(request.advice),
     )
 
 
@@ -153,6 +162,25 @@ def _decode_request(data: Json) -> Request:
         series=data.get("series", 0),
         hosts=_decode_hosts(data.get("hosts", ())),
         max_nodes=data.get("max_nodes"),
+        advice=_decode_advice(data["advice"]) if "advice" in data else NO_ADVICE,
+    )
+
+
+def _encode_advice(advice: Advice) -> Json:
+    return _filled(
+        filters=[[name, _encode_hosts(hosts), most] for name, hosts, most in advice.filters],
+        ranking=[f"{hosts:x}" for hosts in advice.ranking],  # these sets are too ragged for ranges
+        spread=advice.spread,
+        preempt_rank=advice.preempt_rank,
+    )
+
+
+def _decode_advice(data: Json) -> Advice:
+    return Advice(
+        tuple(Filtered(name, _decode_hosts(hosts), most) for name, hosts, most in data.get("filters", ())),
+        tuple(int(hosts, 16) for hosts in data.get("ranking", ())),
+        data.get("spread", False),
+        data.get("preempt_rank", 0),
     )
 
 

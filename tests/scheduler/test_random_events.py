@@ -6,15 +6,23 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from haizea_rm.model.advice import Advice, Filtered, ranking
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.events import ActionFailed, Confirm, Tick, TransferEnded, VmEnded
+from haizea_rm.model.events import ActionFailed, Confirm, Move, Tick, TransferEnded, VmEnded
 from haizea_rm.model.lease import PhaseKind
 from haizea_rm.model.request import OnPreempt, maintenance
-from haizea_rm.model.settings import CONSERVATIVE, Suspension
+from haizea_rm.model.settings import CONSERVATIVE, QueueOrder, Suspension
 from haizea_rm.model.states import State
 from tests.support.pool import Pool, best_effort, by_deadline, host, immediate, reservation, role
 
 MIXED_HOSTS = [host(), host(2, 2048), host(4, 4096, ["fast"]), host(4, 2048, ["fast", "big"], gpu=2)]
+MIXED_HOSTS += [host(4, 4096, ["fast"])._replace(lends=True)]
+ADVICE = [
+    Advice(),
+    Advice((Filtered("odd", 0b101010),), preempt_rank=1),
+    Advice((Filtered("cap", 0b111110, 2),), ranking({1: 5, 2: 5, 3: 0}), preempt_rank=2),
+    Advice(ranking=ranking({host_id: -host_id for host_id in range(1, 6)}), spread=True),
+]
 SHAPES = [{}, {"cpu": 0.5, "mem": 512}, {"cpu": 2}, {"tags": ["fast"]}, {"gpu": 1, "mem": 256}, {"mem": 2048}]
 
 seconds = st.sampled_from([1, 2, 7, 20, 21, 45, 100, 300, 301, 900, 2500])
@@ -30,7 +38,7 @@ roles = st.lists(
 number = st.integers(0, 50)
 ordinary = st.one_of(
     st.tuples(st.just("queue"), seconds, roles, st.sampled_from([*OnPreempt, OnPreempt.SUSPEND, None])),
-    st.tuples(st.just("queue"), st.just(2500), roles, st.just(OnPreempt.SUSPEND)),
+    st.tuples(st.just("queue"), st.sampled_from([2500, 9000]), roles, st.just(OnPreempt.SUSPEND)),
     st.tuples(st.just("reserve"), seconds, roles, seconds),
     st.tuples(st.just("at_once"), seconds, roles),
     st.tuples(st.just("by_deadline"), seconds, roles, seconds, seconds),
@@ -39,9 +47,12 @@ ordinary = st.one_of(
     st.tuples(st.just("maintain"), seconds, number, seconds),
     st.tuples(st.just("update"), number, st.sampled_from(["duration", "duration", "start", "vms"]), seconds),
     st.tuples(st.just("confirm"), number),
-    st.tuples(st.just("wait"), seconds),
+    st.tuples(st.just("wait"), seconds | st.just(4000)),
     st.tuples(st.just("cancel"), number),
     st.tuples(st.just("end"), number, st.none() | st.integers(1, 3)),
+    st.tuples(st.just("advise"), st.sampled_from(ADVICE)),
+    st.tuples(st.just("lend"), number, st.integers(0, 4)),
+    st.tuples(st.just("move"), number),
     st.tuples(st.just("restart")),
     st.tuples(st.just("look")),
 )
@@ -56,6 +67,8 @@ mishaps = st.one_of(
 sites = st.fixed_dictionaries(
     {
         "hosts": st.lists(st.sampled_from(MIXED_HOSTS), min_size=2, max_size=5),
+        "queue_order": st.sampled_from(QueueOrder),
+        "runtime": st.sampled_from([0, 0, 5]),
         "migration": st.booleans(),
         "transfers": st.booleans(),
         "multicast": st.booleans(),
@@ -82,6 +95,7 @@ class Player:
         self.pool = pool
         self.reckless = reckless
         self.interrupted = set()
+        self.advice = Advice()
 
     def play(self, steps):
         for name, *arguments in steps:
@@ -123,6 +137,22 @@ class Player:
     def confirm(self, number):
         if lease := self._pick(number, lambda lease: lease.lapses):
             self.pool.do(Confirm(lease.id))
+
+    def advise(self, advice):
+        self.advice = advice
+
+    def lend(self, number, cores):
+        if lenders := [each.id for each in self.pool.hosts if each.lends]:
+            self.pool.lend(lenders[number % len(lenders)], cores)
+
+    def move(self, number):
+        if lease := self._pick(number, lambda lease: lease.vms and lease.state is State.ACTIVE):
+            everywhere = tuple(each.id for each in self.pool.hosts)
+            self._whole_or_nothing(lambda: self.pool.do(Move(lease.id, lease.vms[-1].id, everywhere)))
+
+    def finish(self):
+        self.play([("lend", number, 4) for number in range(len(self.pool.hosts))])
+        self.wait(10**6)
 
     def wait(self, seconds):
         self.pool.run_until(self.pool.now + seconds)
@@ -185,7 +215,8 @@ class Player:
         return True
 
     def _ask(self, request):
-        pool, request = self.pool, request._replace(image_size=200)
+        advice = Advice() if request.hosts else self.advice
+        pool, request = self.pool, request._replace(image_size=200, advice=advice)
         before, verdict = deepcopy(pool.leases), pool.check(request)
         if verdict.fits:
             pool.submit(request)
@@ -196,7 +227,8 @@ class Player:
         assert pool.leases == before
         for start, numnodes in verdict.alternatives:
             if numnodes == request.numnodes:
-                assert pool.check(reservation(start, request.duration, request.roles, image_size=200)).fits
+                fields = {"image_size": 200, "advice": self.advice}
+                assert pool.check(reservation(start, request.duration, request.roles, **fields)).fits
 
 
 @every_mode
@@ -206,7 +238,7 @@ def test_every_promise_is_kept_and_all_work_is_done(planned_slots, suspension, s
     pool = Pool(**site, planned_slots=planned_slots, suspension=suspension)
     player = Player(pool)
     player.play(steps)
-    player.wait(10**6)
+    player.finish()
 
     assert not pool.scheduler.leases
     for lease in pool.leases.values():
@@ -217,10 +249,11 @@ def test_every_promise_is_kept_and_all_work_is_done(planned_slots, suspension, s
             assert request.start <= lease.started <= lease.ended <= request.deadline
         if lease.id in player.interrupted or (lease.preemptions and request.on_preempt is OnPreempt.CANCEL):
             continue
-        assert (lease.state, lease.worked) == (State.DONE, request.duration)
+        work = pool.scheduler.ledger.timing.work(request)
+        assert (lease.state, lease.worked) == (State.DONE, work)
         if pool.scheduler.ledger.timing.suspendable(request) or not request.preemptible:
             runs = [phase.end - phase.start for phase in lease.past if phase.kind is PhaseKind.RUN]
-            assert sum(runs) == request.duration
+            assert sum(runs) == work
         assert request.preemptible or not lease.preemptions
 
 
@@ -233,7 +266,7 @@ def test_nothing_is_left_hanging_after_mishaps(planned_slots, suspension, site, 
     player.play(steps)
     pool.delays.clear()
     player.play([("set_host", number, "up") for number in range(len(pool.hosts))])
-    player.wait(10**6)
+    player.finish()
 
     assert not pool.scheduler.leases
     assert all(lease.reason for lease in pool.leases.values() if lease.state is not State.DONE)

@@ -9,6 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from haizea_rm.model.actions import ActionKind
+from haizea_rm.model.advice import Advice, Filtered
 from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.model.hosts import Host, HostState, host_set
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
@@ -45,6 +46,7 @@ FULL = Lease(
         series=1,
         hosts=host_set([4, 5]),
         max_nodes=8,
+        advice=Advice((Filtered("near", host_set([1, 2]), 3),), (0b110, ~0b10), True, 0.5),
     ),
     submitted=10,
     state=State.MIGRATING,
@@ -136,7 +138,7 @@ def test_find(store, search, ids):
 
 def test_hosts_that_leave_keep_their_ids(store):
     first, second = (
-        Host(1, "a", SIZE, frozenset({"x"}), HostState.DOWN, "no answer", True),
+        Host(1, "a", SIZE, frozenset({"x"}), HostState.DOWN, "no answer", unhealthy=True, lends=True),
         Host(2, "b", SIZE),
     )
     assert all_filled(first), "a new field needs a value here, and a key in the codec"

@@ -9,6 +9,7 @@ from haizea_rm.model.events import (
     ActionDone,
     Cancel,
     HostsChanged,
+    Lent,
     QueuePass,
     Submit,
     SubmitSeries,
@@ -105,7 +106,7 @@ class Pool:
         for transfer in outcome.transfers:
             self.transfers.append((clock_time(self.now), transfer.image, host_ids(transfer.hosts)))
             self.sending.append((self.now + ceil(transfer.size / self.overheads.network_rate), transfer))
-        assert broken_invariants(self.scheduler) == []
+        assert not (broken := broken_invariants(self.scheduler)), (event, broken)
         # Whatever changes must be reported, or it would not reach the disk.
         assert all(self.leases[lease_id] is lease for lease_id, lease in self.scheduler.leases.items())
         return outcome
@@ -131,6 +132,9 @@ class Pool:
     def set_host(self, host_id, state):
         self.hosts[host_id - 1] = self.hosts[host_id - 1]._replace(state=HostState(state))
         self.do(HostsChanged(tuple(self.hosts)))
+
+    def lend(self, host_id, cpu, doubt=0):
+        self.do(Lent(host_id, size(cpu, 1024 * cpu), doubt))
 
     def do(self, event):
         self.handle(event)
@@ -204,7 +208,7 @@ class Pool:
                 return ceil(max(memory.values()) / overheads.suspend_rate)
             case ActionKind.RESUME:
                 return ceil(max(memory.values()) / overheads.resume_rate)
-            case ActionKind.MIGRATE:
+            case ActionKind.MIGRATE | ActionKind.MOVE:
                 return ceil(max(memory.values()) / overheads.network_rate)
             case ActionKind.STOP:
                 return 0 if action.hurry else overheads.shutdown
