@@ -92,7 +92,7 @@ def _plot_measure(axes: Axes, measure: Measure, runs: Sequence[Outcome], colours
     for row, value in enumerate(values):
         text, place = ("none", axes.get_xlim()[0]) if np.isnan(value) else (measure.in_words(value), value)
         axes.annotate(text, (place, row), (6, 0), textcoords="offset points", va="center_baseline")
-    axes.set_title(measure.label + (" (log scale)" if logarithmic else ""))
+    axes.set_title(measure.label + ("\n(log scale)" if logarithmic else ""))
     axes.xaxis.set_visible(False)
     axes.spines["bottom"].set_visible(False)
     axes.tick_params(axis="y", length=0, labelcolor=MUTED)
