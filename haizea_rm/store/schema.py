@@ -50,6 +50,7 @@ users = Table(
     Column("name", Text, primary_key=True),
     Column("admin", Boolean, nullable=False),
     Column("token_hash", Text, nullable=False),
+    Column("host", Text),  # set for an agent, which may only report for that host
 )
 
 # What people asked for and got. `subject` is the id of a lease or a host, as `kind` says.

@@ -19,6 +19,7 @@ _NAME = re.compile(r"[a-z0-9_][a-z0-9._-]{0,63}")  # needs no quoting in a URL
 class User(NamedTuple):
     name: str
     admin: bool
+    host: str = ""  # set for an agent, which may only report for that host
 
 
 class Users:
@@ -71,7 +72,9 @@ class Users:
         if version != self._version:
             with transaction(self._connection, "read") as connection:
                 rows = connection.execute(select(schema.users))
-                self._known = {row.name: (User(row.name, row.admin), row.token_hash) for row in rows}
+                self._known = {
+                    row.name: (User(row.name, row.admin, row.host or ""), row.token_hash) for row in rows
+                }
             self._version = version
         return self._known
 

@@ -45,6 +45,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text, primary_key=True),
         sa.Column("admin", sa.Boolean, nullable=False),
         sa.Column("token_hash", sa.Text, nullable=False),
+        sa.Column("host", sa.Text),
     )
     op.create_table(
         "changes",
