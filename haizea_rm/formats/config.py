@@ -16,6 +16,7 @@ from haizea_rm.formats.config_hosts import HostGroup, expand
 from haizea_rm.formats.config_simulation import Simulation
 from haizea_rm.formats.hostnames import MAX_HOSTS
 from haizea_rm.formats.notice_config import Notices, NoticesSection, notices
+from haizea_rm.formats.offers_config import Offers
 from haizea_rm.formats.quota_config import Quotas
 from haizea_rm.formats.schema import FilePath, Flag, Interval, Pause, Section, parse_list, parsed_by, validate
 from haizea_rm.formats.sizes import parse_rate
@@ -80,6 +81,7 @@ class Config:
     health: Health
     quotas: Quotas
     notices: Notices
+    offers: Offers
     auth: Literal["none", "tokens"]
     tls: Tls | Literal["proxy"] | None
     server_names: tuple[str, ...]  # in lower case, an IPv6 address without brackets
@@ -203,6 +205,7 @@ class _File(Section):
     simulation: Simulation = Simulation.model_construct()
     quotas: Quotas = Quotas.model_construct()
     notices: NoticesSection = NoticesSection.model_construct()
+    offers: Offers = Offers.model_construct()
     auth: Annotated[Literal["none", "tokens"], parsed_by(parse_word, words=["none", "tokens"])] = "none"
     tls: Annotated[InstanceOf[_Tls] | Literal["proxy"] | None, parsed_by(_parse_tls)] = None
     server_names: Annotated[tuple[str, ...], parsed_by(_parse_server_names)] = ()
@@ -240,6 +243,7 @@ def _config(given: _File, folder: Path) -> Config:
         health=Health(**given.health.model_dump()),
         quotas=given.quotas,
         notices=told,
+        offers=given.offers,
         auth=given.auth,
         tls=Tls(folder / tls.certificate, folder / tls.key) if isinstance(tls, _Tls) else tls,
         server_names=given.server_names,

@@ -86,7 +86,7 @@ class HostGroup(Section):
     disk: Memory | None = None
     resources: Extras = ()
     tags: Tags = frozenset()
-    capacity: Annotated[str, parsed_by(parse_word, words=["fixed"])] = "fixed"
+    capacity: Annotated[str, parsed_by(parse_word, words=["fixed", "offered"])] = "fixed"
     uri: Uri = ""
     pool: Pool = ""
     pci: Annotated[Mapping[str, tuple[str, ...]], parsed_by(_parse_pci)] = {}
@@ -111,7 +111,7 @@ def expand(groups: list[HostGroup]) -> Iterator[tuple[int, Host]]:
                 if name.casefold() in taken:
                     raise InputError(f"there is already a host named {shown(name)}")
                 taken.add(name.casefold())
-                yield index, Host(len(taken), name, capacity, group.tags)
+                yield index, Host(len(taken), name, capacity, group.tags, lends=group.capacity == "offered")
         except FieldError as error:
             raise FieldError(("hosts", index, *error.path), error.problem) from None
         except InputError as error:
