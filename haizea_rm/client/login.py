@@ -22,6 +22,7 @@ class Login(NamedTuple):
 def find_login(server: str | None = None, ca_file: str | None = None, *, signing_in: bool = False) -> Login:
     """What was kept applies only to the daemon that it was kept for."""
     kept = _load()
+    ca_file = ca_file or os.environ.get("HAIZEA_CA_FILE")
     server = server or os.environ.get("HAIZEA_SERVER")
     if not server:
         login = kept or Login(parse_address("127.0.0.1"))
@@ -29,12 +30,12 @@ def find_login(server: str | None = None, ca_file: str | None = None, *, signing
         address, (name, token) = parse_address(server), parse_credentials(server)
         if "://" not in server:
             secure = address._replace(scheme="https")
-            if (kept and kept.address == secure) or ((signing_in or token) and not is_loopback(address.host)):
+            with_a_secret = (signing_in or token) and not is_loopback(address.host)
+            if ca_file or with_a_secret or (kept and kept.address == secure):
                 address = secure
         login = kept if kept and kept.address == address else Login(address)
         if token:
             login = login._replace(name=name, token=token)
-    ca_file = ca_file or os.environ.get("HAIZEA_CA_FILE")
     return login._replace(ca_file=os.path.abspath(os.path.expanduser(ca_file))) if ca_file else login
 
 
