@@ -27,6 +27,8 @@ class Advice(NamedTuple):
 
     @property
     def most_per_host(self) -> int:
+        if not self.filters:
+            return 0
         return min([each.most_per_host for each in self.filters if each.most_per_host], default=0)
 
 

@@ -75,7 +75,7 @@ class Lease:
     @property
     def live(self) -> bool:
         """Whether the scheduler still needs it: a finished lease holds its hosts until its VMs are gone."""
-        return not self.finished or bool(self.vms or self.leaving)
+        return self.state not in FINISHED or bool(self.vms or self.leaving)
 
     def become(self, state: State, now: int) -> None:
         if state not in TRANSITIONS[self.state]:

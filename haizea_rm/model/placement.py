@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import partial
+from itertools import count, repeat
 from typing import NamedTuple, TypeAlias
 
 from haizea_rm.model.hosts import HostSet, host_ids
@@ -25,6 +27,9 @@ class Vm(NamedTuple):
     source: int = 0  # while it migrates, the host that it comes from
 
 
+_new_vm = partial(tuple.__new__, Vm)  # Vm(), without a Python call for each of thousands
+
+
 def hosts_of(placement: Placement) -> HostSet:
     hosts = 0
     for share in placement:
@@ -37,13 +42,11 @@ def only_on(placement: Placement, hosts: HostSet) -> Placement:
 
 
 def vms_of(placement: Placement) -> tuple[Vm, ...]:
-    seats = [
-        (role, host)
-        for role, per_host, hosts in sorted(placement)
-        for host in host_ids(hosts)
-        for _ in range(per_host)
-    ]
-    return tuple([Vm(number, role, host) for number, (role, host) in enumerate(seats, 1)])
+    vms: list[Vm] = []
+    for role, per_host, hosts in sorted(placement):
+        seats = host_ids(hosts) if per_host == 1 else sorted(host_ids(hosts) * per_host)
+        vms += map(_new_vm, zip(count(len(vms) + 1), repeat(role), seats, repeat(0)))
+    return tuple(vms)
 
 
 def placement_of(vms: Iterable[Vm]) -> Placement:

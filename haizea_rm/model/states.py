@@ -6,6 +6,7 @@ only a plan. Preempted work goes round the suspended states, or back to Queued.
 """
 
 from enum import IntEnum
+from functools import cached_property
 
 
 class State(IntEnum):
@@ -28,7 +29,7 @@ class State(IntEnum):
     DONE = 16
     FAIL = 17
 
-    @property
+    @cached_property
     def label(self) -> str:
         return self.name.title().replace("_", "-")
 

@@ -1,11 +1,10 @@
 """A walk down the queue: who starts, who goes on for longer, and who gets a planned slot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Slot
 from haizea_rm.model.request import END_OF_TIME
-from haizea_rm.model.states import UNDER_WAY
 from haizea_rm.scheduler import quota
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
@@ -27,8 +26,10 @@ class QueueWalk:
     def __init__(self, ledger: Ledger) -> None:
         self.draft = ledger.draft(overdue_by=0)
         self.line = ledger.line
+        self.front: list[int] = []  # the ids of the leases that hold up those behind them
         self.gains = 0  # leases that start, or go on for longer
         self._ledger = ledger
+        self._seats: Seats
         self._timing = ledger.timing
         self._repository = ledger.repository
         self._deliveries: list[Delivery] = []
@@ -45,38 +46,58 @@ class QueueWalk:
         return None
 
     def walk(self) -> None:
-        ledger, draft, now = self._ledger, self.draft, self.draft.now
-        for waiter in self.line:
-            if (slot := waiter.lease.slot) and slot.granted > slot.end and waiter.lease.state in UNDER_WAY:
+        for waiter in [waiter for waiter in self.line if waiter.under_way]:
+            if (slot := waiter.lease.slot) and slot.granted > slot.end:
                 self._stretch(waiter, slot.granted)
                 if self.unfinished:
                     return
-        plans = min(ledger.policy.planned_slots, MAX_PLANS)
-        # Others may overtake a lease that has no plan only if the policy is to plan for a few.
-        may_overtake = 0 < ledger.policy.planned_slots <= MAX_PLANS
-        with_images = self._repository.enabled  # then a lease may be given hosts that are not free yet
-        seats = Seats(draft.room_at(now))
-        closed = False
-        for waiter in self.line:
-            lease, (shape, count) = waiter.lease, waiter.need[0]
-            if lease.slot and lease.state in UNDER_WAY:
+        self._seats = Seats(self.draft.room_at(self.draft.now))
+        line = iter(self.line)
+        may_overtake = self._walk_front(line)
+        for waiter in self._hopeful(line) if may_overtake else [each for each in line if each.under_way]:
+            if self.unfinished:
+                return
+            if waiter.under_way:
                 self._stretch(waiter, END_OF_TIME)
-            elif closed:
-                continue
-            elif lease.action or lease.leaving:
-                closed = not ledger.policy.planned_slots
-            elif (
-                (count <= seats[shape] or with_images) and self._start(waiter, seats.room)
-            ) or self._make_room(waiter):
-                seats = Seats(draft.room_at(now))
-                if self.unfinished:
-                    return
-            elif plans:
-                if waiter.possible and not self._over_quota(waiter):
-                    plans -= 1
-                    self._unplanned.append(waiter)
-            elif not may_overtake:
-                closed = waiter.possible and not self._over_quota(waiter)
+            elif not (waiter.lease.action or waiter.lease.leaving):
+                self._serve(waiter)
+
+    def _walk_front(self, line: Iterator[Waiter]) -> bool:
+        """As far as leases hold up those behind them. Returns whether the rest may overtake."""
+        planned_slots = self._ledger.policy.planned_slots
+        plans = min(planned_slots, MAX_PLANS)
+        for waiter in line:
+            if waiter.under_way:
+                self._stretch(waiter, END_OF_TIME)
+            elif waiter.lease.action or waiter.lease.leaving:
+                if not planned_slots:
+                    self.front.append(waiter.lease.id)
+                    return False
+            elif not self._serve(waiter) and waiter.possible and not self._over_quota(waiter):
+                self.front.append(waiter.lease.id)
+                if not plans:
+                    return False
+                self._unplanned.append(waiter)
+                plans -= 1
+                # Others may overtake a lease that has no plan only if the policy is to plan for a few.
+                if not plans and planned_slots <= MAX_PLANS:
+                    return True
+            if self.unfinished:
+                return False
+        return False
+
+    def _hopeful(self, waiters: Iterator[Waiter]) -> Iterable[Waiter]:
+        """Most of a long queue is ruled out here, by one look-up each."""
+        seats = self._seats
+        if self._repository.enabled:  # a lease may be given hosts that are not free yet
+            return waiters
+        return [each for each in waiters if each.count <= seats[each.shape] or each.under_way]
+
+    def _serve(self, waiter: Waiter) -> bool:
+        fits = waiter.count <= self._seats[waiter.shape] or self._repository.enabled
+        if served := (fits and self._start(waiter, self._seats.room)) or self._make_room(waiter):
+            self._seats = Seats(self.draft.room_at(self.draft.now))
+        return served
 
     def make_plans(self) -> None:
         if not self._unplanned:
@@ -100,9 +121,13 @@ class QueueWalk:
             return False
         if self._repository.enabled and self._needs_image(waiter):
             started = self._start_after_transfer(waiter, room)
-        elif started := room.may_seat(waiter.need):
+        elif (self._repository.enabled or len(waiter.need) > 1) and not room.may_seat(waiter.need):
+            started = False
+        else:
             self.make_plans()
-            started = self._place(self.draft, waiter, self.draft.now, 0, planned=False)
+            least = self.draft.now + waiter.lengths.shortest
+            has_gap = self.draft.reach(waiter.need, self.draft.now, least) == least
+            started = has_gap and self._place(self.draft, waiter, self.draft.now, 0, planned=False)
         self.gains += started
         return started
 
@@ -132,11 +157,13 @@ class QueueWalk:
         So images go out in the order of the queue, and no hosts are held for a lease that waits its turn.
         """
         draft, repository, lease, now = self.draft, self._repository, waiter.lease, self.draft.now
-        holders = repository.holders(lease.request)
-        soonest = now + repository.seconds_for_one_host(lease.request)
-        begins = [now] if Room(room.open & holders, room.free).may_seat(waiter.need) else []
-        if self._may_send() and draft.room_at(soonest).may_seat(waiter.need):
-            begins.append(soonest)
+        begins = []
+        if waiter.count <= self._seats[waiter.shape]:
+            holders = Room(room.open & repository.holders(lease.request), room.free)
+            begins += [now] if holders.may_seat(waiter.need) else []
+        if self._may_send():
+            soonest = now + repository.seconds_for_one_host(lease.request)
+            begins += [soonest] if draft.room_at(soonest).may_seat(waiter.need) else []
         for begin in begins:
             self.make_plans()
             needed = self._take_with_image(draft.fork(), waiter, begin)
@@ -190,7 +217,7 @@ class QueueWalk:
             if seated is None:
                 return None
             slot = self._timing.stay(lease, waiter.saved_at, seated.slot.placement, begin, end)
-            draft.put(hold := make_hold(draft.site, lease, slot, movable=planned, planned=planned))
+            draft.put(hold := seated.during(slot))
             return hold
 
         return self._take_gap(draft, waiter, begin, waiter.anywhere, anywhere_until)

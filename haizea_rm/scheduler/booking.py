@@ -81,4 +81,7 @@ def accept(ledger: Ledger, leases: Sequence[Lease], draft: Draft) -> None:
         decision = f"accepted: {what} from {ledger.show_time(hold.slot.start)}" if hold else f"queued: {what}"
         ledger.record(lease, decision)
     lifecycle.apply(ledger, draft)
-    ledger.stirred = True
+    if ledger.front is not None and leases[0].state is State.QUEUED:
+        ledger.newcomers.append(leases[0].id)
+    else:
+        ledger.stirred = True

@@ -31,12 +31,13 @@ from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.settings import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, WAITING, State
 from haizea_rm.model.verdict import Availability, Verdict
-from haizea_rm.scheduler import booking, clock, lending, lifecycle, moving, promises, recovery, staging
+from haizea_rm.scheduler import booking, clock, lending, lifecycle, moving, recovery, staging
 from haizea_rm.scheduler.availability import availability
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.forecast import Forecast
 from haizea_rm.scheduler.host_changes import change_hosts
 from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.passes import queue_pass
 from haizea_rm.scheduler.refusal import Refusal
 from haizea_rm.scheduler.responsive import new_walk
 from haizea_rm.scheduler.search import Search
@@ -69,14 +70,17 @@ class Scheduler:
     def next_wake(self) -> int | None:
         """When to send a Tick."""
         ledger = self.ledger
-        times = ledger.timers.first(), ledger.lapses.first(), ledger.repository.next_start(), ledger.review_at
-        return min([time for time in times if time is not None], default=None)
+        first = ledger.timers.first()
+        for time in ledger.lapses.first(), ledger.repository.next_start(), ledger.review_at:
+            if time is not None and (first is None or time < first):
+                first = time
+        return first
 
     @property
     def wants_pass(self) -> bool:
         """Whether to send a QueuePass."""
         ledger = self.ledger
-        return ledger.stirred and bool(ledger.line or ledger.troubled)
+        return bool(ledger.stirred or ledger.newcomers) and bool(ledger.line or ledger.troubled)
 
     def queue(self) -> list[Lease]:
         return [waiter.lease for waiter in new_walk(self.ledger).line if waiter.lease.state in WAITING]
@@ -149,7 +153,7 @@ class Scheduler:
             case ActionDone(action):
                 self._action_done(action)
             case QueuePass():
-                self._pass()
+                queue_pass(ledger)
             case Tick():
                 clock.tick(ledger)
             case Submit(lease_id, request, earliest):
@@ -241,19 +245,6 @@ class Scheduler:
             raise ConflictError(f"lease {lease.id} is {lease.state.label}: its VMs have not started")
         if not lease.finished:
             recovery.end_vms(self.ledger, lease, vm_id, crash)
-
-    def _pass(self) -> None:
-        ledger = self.ledger
-        clock.tick(ledger)
-        if ledger.freed and ledger.troubled:
-            promises.heal(ledger)
-            clock.tick(ledger)
-        walk = new_walk(ledger)
-        walk.walk()
-        if walk.gains:
-            lifecycle.apply(ledger, walk.draft)
-        ledger.stirred, ledger.freed = walk.unfinished, False
-        ledger.review_at = walk.next_review()
 
 
 def _verdict(plan: Callable[[], Draft]) -> Verdict:

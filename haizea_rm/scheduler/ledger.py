@@ -3,11 +3,12 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
 
 from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.events import Lent, Outcome
 from haizea_rm.model.hosts import Host, HostSet
-from haizea_rm.model.lease import Lease
+from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.notices import Notice
 from haizea_rm.model.placement import only_on, vms_of
 from haizea_rm.model.resources import Resources, total_of
@@ -24,6 +25,7 @@ from haizea_rm.scheduler.timing import Timing
 from haizea_rm.scheduler.waiter import Waiter
 
 GRACE = 2  # seconds that hosts may be late before anything is done about it
+_LEASE_ID = attrgetter("lease.id")
 
 
 class Ledger:
@@ -52,12 +54,16 @@ class Ledger:
         # Queued, suspended, or under way in a slot that ends before their work does; by arrival.
         self.line: list[Waiter] = []
         self.review_at: int | None = None  # when the queue is due a pass, even if nothing happens
+        self._in_line: set[int] = set()
         self._waiters: dict[int, Waiter] = {}
         self.preemptible: dict[int, Lease] = {}  # those that hold hosts, and could give them up
         self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
         self.stuck: dict[int, str] = {}  # why their VMs could not be removed at the last try
         self.troubled: dict[int, Lease] = {}  # they are short of hosts, or cannot begin on them yet
         self.stirred = True  # something happened that may let waiting work start
+        # Until then whoever could not start still cannot, so a pass looks only at the front and newcomers.
+        self.front: list[int] | None = None  # the leases that hold up others, if the order is steady
+        self.newcomers: list[int] = []
         self.freed = True  # and it may let a promise at risk find hosts
         for lease in self.leases.values():
             self._index(lease)
@@ -134,32 +140,36 @@ class Ledger:
 
     def _index(self, lease: Lease) -> None:
         lease_id, slot, state = lease.id, lease.slot, lease.state
-        promised = state is State.SCHEDULED and not (lease.at_risk or lease.request.hosts)
-        hold = self.table.holds.get(lease_id)
+        about_to_begin = state in ABOUT_TO_BEGIN
         if slot is None:
             self.table.lift(lease_id)
-        elif hold is None or hold.slot is not slot or hold.movable != promised:
-            self.table.put(make_hold(self.site, lease, slot, movable=promised))
+        else:
+            promised = (
+                about_to_begin and state is State.SCHEDULED and not (lease.at_risk or lease.request.hosts)
+            )
+            hold = self.table.holds.get(lease_id)
+            if hold is None or hold.slot is not slot or hold.movable != promised:
+                self.table.put(make_hold(self.site, lease, slot, movable=promised))
 
+        waits = state in WAITING or (slot is not None and slot.cut and state in UNDER_WAY)
         self._waiters.pop(lease_id, None)
-        position = bisect_left(self.line, lease_id, key=_lease_id)
-        in_line = position < len(self.line) and self.line[position].lease.id == lease_id
-        if state in WAITING or (slot and slot.cut and state in UNDER_WAY):
-            self.line[position : position + in_line] = [self.waiter(lease)]
-        elif in_line:
-            del self.line[position]
+        if waits or lease_id in self._in_line:
+            position = bisect_left(self.line, lease_id, key=_LEASE_ID)
+            self.line[position : position + (lease_id in self._in_line)] = (
+                [self.waiter(lease)] if waits else []
+            )
+            (self._in_line.add if waits else self._in_line.discard)(lease_id)
 
-        _keep_if(self.in_flight, lease, bool(lease.action or lease.leaving))
-        _keep_if(self.troubled, lease, bool(lease.reason) and state in ABOUT_TO_BEGIN)
+        _keep_if(self.in_flight, lease, lease.action or lease.leaving)
+        _keep_if(self.troubled, lease, about_to_begin and lease.reason)
         _keep_if(self.preemptible, lease, can_give_way(lease))
         if self.repository.enabled:
             self.repository.index(lease)
-        self.timers.set(lease_id, self._wake_time(lease))
+        self.timers.set(lease_id, self._wake_time(lease, slot) if slot else None)
         self.lapses.set(lease_id, lease.lapses)
 
-    def _wake_time(self, lease: Lease) -> int | None:
-        slot = lease.slot
-        if slot is None or (lease.action and (lease.action is not ActionKind.MOVE or slot.cut)):
+    def _wake_time(self, lease: Lease, slot: Slot) -> int | None:
+        if lease.action and (slot.cut or lease.action is not ActionKind.MOVE):
             return None  # a lease may end while a VM moves, but cannot be saved until it has arrived
         match lease.state:
             case State.ACTIVE:
@@ -174,11 +184,7 @@ class Ledger:
         return None
 
 
-def _lease_id(waiter: Waiter) -> int:
-    return waiter.lease.id
-
-
-def _keep_if(index: dict[int, Lease], lease: Lease, belongs: bool) -> None:
+def _keep_if(index: dict[int, Lease], lease: Lease, belongs: object) -> None:
     if belongs:
         index[lease.id] = lease
     else:

@@ -283,8 +283,8 @@ def _removed(ledger: Ledger, lease: Lease, vms: tuple[Vm, ...]) -> None:
 def _release(ledger: Ledger, lease: Lease, staying: tuple[Vm, ...], decision: str = "") -> None:
     """Give up its hosts, but for the seats of the VMs that stay."""
     ledger.stuck.pop(lease.id, None)
+    ledger.stirred |= bool(lease.slot) or lease.live or ledger.front is None or lease.id in ledger.front
     lease.slot = lease.slot._replace(placement=placement_of(staying)) if lease.slot and staying else None
-    ledger.stirred = True
     ledger.freed |= not lease.request.preemptible
     ledger.record(lease, decision)
     ledger.retry_troubled()

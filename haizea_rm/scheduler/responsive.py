@@ -1,5 +1,6 @@
 """A walk down the queue in the responsive order, in which waiting work may suspend running work."""
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 from itertools import islice
 from operator import or_
@@ -29,6 +30,9 @@ class ResponsiveWalk(QueueWalk):
         self._standings = Standings(ledger)
         self.line = sorted(ledger.line, key=lambda waiter: self._standings[waiter.lease.id])
         self._hopeless: dict[Shape, int] = {}  # so many VMs could not make room, so nobody further down can
+
+    def _hopeful(self, waiters: Iterator[Waiter]) -> Iterable[Waiter]:
+        return waiters
 
     def next_review(self) -> int | None:
         ledger, now = self._ledger, self.draft.now
@@ -66,7 +70,7 @@ class ResponsiveWalk(QueueWalk):
         return max([now + 1, *ends, *(now + each.tail for each in self._running)])
 
     def _make_room(self, waiter: Waiter) -> bool:
-        shape, count = waiter.need[0]
+        shape, count = waiter.shape, waiter.count
         if count >= self._hopeless.get(shape, count + 1) or not waiter.possible or self._over_quota(waiter):
             return False
         if self._victims(waiter, self._soon) is None:

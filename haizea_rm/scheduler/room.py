@@ -63,7 +63,7 @@ class Room:
 
 
 class Seats(dict[Shape, int]):
-    """`Room.seats`, remembered: most of a long queue is ruled out by one look-up each."""
+    """`Room.seats`, remembered."""
 
     def __init__(self, room: Room) -> None:
         self.room = room

@@ -71,7 +71,8 @@ def claim(draft: Draft, hold: Hold, since: int, moves: int) -> bool:
 
 
 def placed(draft: Draft, hold: Hold, placement: Placement) -> Hold:
-    slot = hold.slot._replace(placement=placement)
+    begin, start, stop, end, _, cut, granted = hold.slot
+    slot = Slot(begin, start, stop, end, placement, cut, granted)
     return make_hold(draft.site, hold.lease, slot, movable=hold.movable, planned=hold.planned)
 
 

@@ -26,6 +26,11 @@ class Hold:
     planned: bool  # a waiting lease's plan, which exists only in a draft
     _loads: list[tuple[list[int], int]] | None = None
 
+    def during(self, slot: Slot) -> "Hold":
+        """For a slot with the same placement."""
+        hosts, filled, shared = self.hosts, self.filled, self.shared
+        return Hold(self.lease, slot, slot.begin, slot.end, hosts, filled, shared, self.movable, self.planned)
+
     def loads(self) -> list[tuple[list[int], int]]:
         """`shared` as host ids, and amounts packed into one number so that they add up in one step."""
         if self._loads is None:
@@ -75,11 +80,8 @@ class SlotTable:
 
     def __init__(self) -> None:
         self._holds: dict[int, Hold] = {}
+        self.holds: Mapping[int, Hold] = self._holds
         self._shelves: dict[int, tuple[list[int], list[Hold]]] = {}
-
-    @property
-    def holds(self) -> Mapping[int, Hold]:
-        return self._holds
 
     def put(self, hold: Hold) -> None:
         self.lift(hold.lease.id)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Placement, hosts_of, placement_of
-from haizea_rm.model.states import State
+from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.packing import fits_idle_site
 from haizea_rm.scheduler.room import Room
 from haizea_rm.scheduler.site import Site
@@ -17,6 +17,8 @@ class Waiter:
     def __init__(self, lease: Lease, site: Site, timing: Timing, may_move: bool) -> None:
         self.lease = lease
         self.need = site.need_of(lease)
+        self.shape, self.count = self.need[0]
+        self.under_way = lease.state in UNDER_WAY
         self.saved_at: Placement = placement_of(lease.vms) if lease.state is State.SUSPENDED_QUEUED else ()
         self.home_hosts = hosts_of(self.saved_at)
         self.may_move = not self.saved_at or (may_move and not self.home_hosts & site.down)

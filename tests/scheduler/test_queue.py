@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 
 from haizea_rm.model.events import VmEnded
@@ -98,3 +100,21 @@ def test_only_best_effort_work_runs_longer_in_a_vm():
         ("Done", 4200),
         ("Done", 600),
     ]
+
+
+@pytest.mark.parametrize("planned_slots", [0, 1, 3, CONSERVATIVE])
+@pytest.mark.parametrize("suspension", [Suspension.NONE, Suspension.ALL])
+def test_a_pass_that_looks_only_at_newcomers_starts_what_a_whole_one_would(planned_slots, suspension):
+    def history(always_whole):
+        dice, pool = Random(planned_slots), Pool(6, planned_slots=planned_slots, suspension=suspension)
+        for _ in range(60):
+            queue = pool.scheduler.queue()
+            pool.scheduler.ledger.stirred |= always_whole
+            if queue and dice.random() < 0.3:
+                pool.cancel(dice.choice(queue).id)
+            else:
+                pool.submit(best_effort(dice.choice([300, 900, HOUR]), dice.randint(1, 6)))
+            pool.run_until(pool.now + dice.choice([0, 60, 400]))
+        return pool.history
+
+    assert history(always_whole=False) == history(always_whole=True)

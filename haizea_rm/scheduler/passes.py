@@ -1,0 +1,28 @@
+"""A pass over the queue: as much of a walk as what has happened calls for, and acting on it."""
+
+from haizea_rm.model.settings import QueueOrder
+from haizea_rm.scheduler import clock, lifecycle, promises
+from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.responsive import new_walk
+
+
+def queue_pass(ledger: Ledger) -> None:
+    clock.tick(ledger)
+    if ledger.freed and ledger.troubled:
+        promises.heal(ledger)
+        clock.tick(ledger)
+        ledger.stirred = True
+    walk, front = new_walk(ledger), []
+    if not ledger.stirred and ledger.front is not None:
+        front = ledger.front
+        walk.line = [
+            ledger.waiter(ledger.leases[each]) for each in front + ledger.newcomers if each in ledger.leases
+        ]
+    walk.walk()
+    if walk.gains:
+        lifecycle.apply(ledger, walk.draft)
+    ledger.stirred = walk.unfinished or walk.front[: len(front)] != front
+    ledger.freed, ledger.newcomers, ledger.review_at = False, [], walk.next_review()
+    # With transfers, or in another order, time alone changes who can start.
+    steady = ledger.policy.queue_order is QueueOrder.ARRIVAL and not ledger.repository.enabled
+    ledger.front = walk.front if steady else None
