@@ -29,13 +29,17 @@ class Figure(NamedTuple):
 
 def medians_in_turns(rounds, *works):
     """The median seconds that each of `works` takes."""
+    return list(map(median, times_in_turns(rounds, *works)))
+
+
+def times_in_turns(rounds, *works):
     times = [[] for _ in works]
     for _ in range(rounds):
         for work, taken in zip(works, times, strict=True):
             began = time.perf_counter()
             work()
             taken.append(time.perf_counter() - began)
-    return list(map(median, times))
+    return times
 
 
 def process(*command):
