@@ -40,6 +40,7 @@ _HOST_COLUMNS: dict[str, Callable[[HostStruct], object]] = {
     "CPUs": lambda host: f"{host['cpu']:g}",
     "Mem": lambda host: host["mem"],
     "State": lambda host: host["state"],
+    "Capacity": lambda host: "" if host["capacity"] == "fixed" else host["capacity"],
     "Resources": lambda host: ",".join(f"{name}={count}" for name, count in host["resources"].items()),
     "Tags": lambda host: ",".join(host["tags"]),
     "Reason": lambda host: host["reason"],

@@ -79,6 +79,33 @@ class HostStruct(TypedDict):
     mem: int
     resources: dict[str, int]
     tags: list[str]
+    capacity: str  # fixed or offered
+
+
+class FiguresStruct(TypedDict):
+    running: float
+    offered: float
+    free: float
+    unavailable: float
+    total: float
+
+
+class AccountStruct(TypedDict):
+    num_offers: int
+    resources: dict[str, FiguresStruct]
+    shortage: dict[str, float]
+
+
+class NodeStruct(AccountStruct):
+    hostname: str
+    agent_id: str
+    capacity: str
+    state: str
+    is_active: bool
+
+
+class StatusStruct(AccountStruct):
+    nodes: list[NodeStruct]
 
 
 class ChangeStruct(TypedDict):

@@ -1,4 +1,4 @@
-"""Who is calling, and what they may do. Whoever has signed in may book, and see every lease and host."""
+"""Who is calling, and what they may do. Any user but an agent may book, and see every lease and host."""
 
 import base64
 import logging
@@ -30,6 +30,23 @@ def require_control(caller: User, lease: Lease) -> None:
 def require_operator(caller: User, deed: str) -> None:
     if not caller.admin:
         raise ForbiddenError(f"only an operator may {deed}, and {caller.name} is not one")
+
+
+def require_reporter(caller: User, host: str) -> None:
+    if not caller.host:
+        require_operator(caller, "report for a host without that host's token")
+    elif caller.host.lower() != host.lower():
+        raise _only_reports(caller)
+
+
+def require_method(caller: User, method: str) -> None:
+    """Each call inside a multicall is checked in its turn."""
+    if caller.host and method not in ("report_host", "system.multicall"):
+        raise _only_reports(caller)
+
+
+def _only_reports(agent: User) -> ForbiddenError:
+    return ForbiddenError(f"{agent.name}'s token may only report for host {agent.host}")
 
 
 def exempt_from_quotas(caller: User) -> bool:

@@ -15,7 +15,7 @@ from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.outbox import Outbox
 from haizea_rm.drivers.interface import Driver
 from haizea_rm.model.errors import HaizeaError, UnavailableError
-from haizea_rm.model.events import Event, HostsChanged, Order, Outcome, QueuePass, Report, Tick, VmEnded
+from haizea_rm.model.events import Event, HostsChanged, Lent, Order, Outcome, QueuePass, Report, Tick, VmEnded
 from haizea_rm.model.hosts import Host, HostState
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.notices import Notice
@@ -54,6 +54,7 @@ class Engine:
         self.observers: list[Observer] = []
         self.letters_for: Callable[[Notice, Lease, int], list[Letter]] = lambda *_: []
         self.on_built: Callable[[], None] = lambda: None  # called once a new scheduler has caught up
+        self.new_loans: Callable[[], list[Lent]] = list  # asked before each step, so before any queue pass
         # All that the site ever had.
         self.hosts = {host.id: host for host in store.hosts(present=True)}
         self.hosts.update({host.id: _removed(host) for host in store.hosts(present=False)})
@@ -111,6 +112,17 @@ class Engine:
         finally:
             self._plan_wake()
 
+    def lend(self, *loans: Lent) -> None:
+        """Like `apply`."""
+        try:
+            self._decide(loans, self.now())
+        finally:
+            self._plan_wake()
+
+    def wake(self) -> None:
+        """There are new loans to ask for."""
+        self._alarm.wake_in(0)
+
     def report(self, news: Report | VmEnded) -> None:
         """What the driver says is kept until it is on disk."""
         self._results.append(news)
@@ -127,6 +139,8 @@ class Engine:
         for host in hosts:
             host_id = known.get(host.name) or next(new_ids)
             old = present.get(host_id, host)
+            if host.lends and old.lends:  # it may have reported another size, and work may depend on that
+                host = host._replace(capacity=old.capacity)
             site[host_id] = host._replace(
                 id=host_id, state=old.state, reason=old.reason, unhealthy=old.unhealthy
             )
@@ -235,7 +249,9 @@ class Engine:
 
     def _work(self) -> None:
         try:
-            if not all(self._step() for _ in range(STEPS_PER_TURN)):
+            if all(self._step() for _ in range(STEPS_PER_TURN)):
+                self._alarm.wake_in(0)
+            else:
                 self._scheduler_problem = ""
                 self._alarm.recovered()
                 if self._just_built:
@@ -256,6 +272,8 @@ class Engine:
         if self._scheduler_problem:  # one at a time, so that the event at fault takes no other with it
             results = [] if due else results[:1]
         events: list[Event] = [*results, *due]
+        if not (events and self._scheduler_problem):
+            events += self.new_loans()
         if not events and not scheduler.wants_pass:
             return False
         self._decide(events or [QueuePass()], self.now())

@@ -11,6 +11,7 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import Cooperator, deferLater
 
 from haizea_rm.daemon import wire
+from haizea_rm.daemon.access import require_method
 from haizea_rm.daemon.operations import Operations
 from haizea_rm.model.errors import HaizeaError, InputError, UnavailableError
 from haizea_rm.store.users import User
@@ -39,6 +40,9 @@ SIGNATURES = {
     "get_hosts": ["array"],
     "get_host": ["struct string"],
     "set_host_state": ["struct string string", "struct string string string"],
+    "report_host": ["int string struct"],
+    "get_status": ["struct"],
+    "get_plugins": ["struct"],
     "whoami": ["struct"],
     "notify_event": ["int int int int"],
     "system.listMethods": ["array"],
@@ -69,6 +73,7 @@ class Dispatcher:
 
     async def _call(self, caller: User, method: object, arguments: Sequence[object]) -> object:
         name = _known(method)
+        require_method(caller, name)
         if len(arguments) not in _ARGUMENT_COUNTS[name]:
             counts = " or ".join(map(str, _ARGUMENT_COUNTS[name]))
             usage = self._method_help(caller, name).partition("\n")[0]
@@ -76,6 +81,8 @@ class Dispatcher:
         result = self._methods[name](caller, *arguments)
         if isinstance(result, Iterator):
             return await self._listing(result)
+        if name == "get_status" and isinstance(result, dict):
+            return result | {"nodes": await self._listing(iter(result["nodes"]))}
         return await result if inspect.iscoroutine(result) else result
 
     async def _listing(self, items: Iterator[object]) -> list[wire.Encoded]:

@@ -117,6 +117,7 @@ class Views:
             "mem": host.capacity.mem,
             "resources": dict(host.capacity.extra),
             "tags": sorted(host.tags),
+            "capacity": "offered" if host.lends else "fixed",
         }
 
     def history(self, changes: Iterable[Change]) -> list[Struct]:

@@ -79,6 +79,10 @@ Uri = Annotated[
 ]
 
 
+class AssumedSize(Resources):
+    """Of a host that lends, and whose size the configuration leaves for it to report."""
+
+
 class HostGroup(Section):
     name: object = None  # expanded afterwards, within what the groups before it leave of the limit
     cpu: Cpu = 4 * CORE
@@ -95,7 +99,8 @@ class HostGroup(Section):
         extra = with_amount(self.resources, DISK, self.disk, (DISK,))
         for name, addresses in self.pci.items():
             extra = with_amount(extra, name, len(addresses), ("pci", name))
-        return Resources(self.cpu, self.memory, extra)
+        assumed = self.capacity == "offered" and not (extra or self.model_fields_set & {"cpu", "memory"})
+        return (AssumedSize if assumed else Resources)(self.cpu, self.memory, extra)
 
 
 def expand(groups: list[HostGroup]) -> Iterator[tuple[int, Host]]:

@@ -33,7 +33,7 @@ class Users:
     def __contains__(self, name: str) -> bool:
         return name in self._current()
 
-    def add(self, name: str, *, admin: bool) -> str:
+    def add(self, name: str, *, admin: bool, host: str = "") -> str:
         """Returns the user's token, which cannot be had again."""
         if not _NAME.fullmatch(name := fold_name(name)):
             raise InputError(
@@ -44,7 +44,8 @@ class Users:
             raise ConflictError(f"there is a user {name} already; for a new token, remove and add them again")
         token = secrets.token_hex(TOKEN_BYTES)
         with transaction(self._connection, "written") as connection:
-            connection.execute(schema.users.insert().values(name=name, admin=admin, token_hash=_hash(token)))
+            row = {"name": name, "admin": admin, "host": host or None, "token_hash": _hash(token)}
+            connection.execute(schema.users.insert().values(row))
         self._version = None
         return token
 

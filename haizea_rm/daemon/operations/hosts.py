@@ -14,7 +14,8 @@ class HostOperations(BaseOperations):
     def get_hosts(self, caller: User) -> Iterator[Struct]:
         """get_hosts()
 
-        Every host, as {id, name, state, reason, cpu, mem, resources, tags}: what it has, not what is free.
+        Every host, as {id, name, state, reason, cpu, mem, resources, tags, capacity}: what it has,
+        not what is free.
         """
         return map(self._views.host, list(self._engine.scheduler.hosts.values()))
 
