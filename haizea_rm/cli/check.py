@@ -13,7 +13,7 @@ from haizea_rm.cli.output import print_json, print_table
 @config_option
 @json_option
 def check(config: Path | None, as_json: bool) -> None:
-    """Try the configuration, the store, the images and each host.
+    """Try the configuration, the store, the plugins, the images and each host.
 
     Run it as the daemon's user, whether or not the daemon runs. Exit status: 0 all is well, 1 something
     would not work, 2 the daemon would not start.

@@ -119,6 +119,11 @@ class Calls:
         """Node-hours for each owner, `by` day, week, month or in total."""
         return self._list(UsageStruct, "get_usage", {"from": start, "to": end, "by": by, "owner": owner})
 
+    def get_plugins(self) -> dict[str, object]:
+        """The site's plugins, and the files that failed to load."""
+        answer = self._call(dict, "get_plugins")
+        return self._struct(dict, answer, ("folder", "plugins", "failures"))
+
     def get_hosts(self) -> list[HostStruct]:
         return self._list(HostStruct, "get_hosts")
 

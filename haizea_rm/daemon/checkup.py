@@ -19,6 +19,7 @@ from haizea_rm.formats.config import Config, load_config
 from haizea_rm.model.driver_settings import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.model.errors import HaizeaError
 from haizea_rm.model.hosts import Host
+from haizea_rm.plugins.catalogue import discover
 from haizea_rm.store.opening import inspect_state
 from haizea_rm.store.store import Store
 from haizea_rm.store.users import Users
@@ -50,7 +51,7 @@ def check(config_path: Path | None) -> list[Finding]:
     except HaizeaError as error:
         return [Finding("configuration", Result.FATAL, str(error))]
     findings = [Finding("configuration", Result.OK, summary)]
-    checks = {"safety": _safety, "tls": _tls, "store": _store, "driver": _driver}
+    checks = {"safety": _safety, "tls": _tls, "store": _store, "plugins": _plugins, "driver": _driver}
     for subject, run in checks.items():
         try:
             findings.extend(run(config))
@@ -87,6 +88,15 @@ def _store(config: Config) -> Iterator[Finding]:
             yield Finding(
                 "users", Result.PROBLEM, "no operator: run `haizea user add NAME --admin --config FILE`"
             )
+
+
+def _plugins(config: Config) -> Iterator[Finding]:
+    if config.plugins.folder:
+        catalogue = discover(config.plugins)
+        for file, cause in catalogue.failures:
+            yield Finding(f"plugin file {file}", Result.PROBLEM, cause)
+        in_use = ", ".join(use.name for use in catalogue.checked().settings.uses) or "none"
+        yield Finding("plugins", Result.OK, f"{len(catalogue.plugins)} found; in use: {in_use}")
 
 
 def _driver(config: Config) -> Iterator[Finding]:

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from haizea_rm.daemon.advisers import Advisers
+from haizea_rm.daemon.balancer import Balancer
 from haizea_rm.daemon.engine import Engine, NewScheduler
 from haizea_rm.daemon.health import HealthChecks
 from haizea_rm.daemon.notices.postman import Postman
+from haizea_rm.daemon.offers.lenders import Lenders
 from haizea_rm.daemon.reconciler import Reconciler
 from haizea_rm.drivers import choice
 from haizea_rm.drivers.interface import Driver
@@ -17,6 +20,7 @@ from haizea_rm.model.errors import NotFoundError
 from haizea_rm.model.hosts import Host, HostState
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
+from haizea_rm.plugins.catalogue import Catalogue, discover
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.store.store import Store
 
@@ -38,6 +42,9 @@ class Pool:
         self.config = config  # the one in force
         self._postman = Postman(self.engine, reactor, config.timezone)
         self.engine.letters_for = self._postman.letters_for
+        self.lenders = Lenders(self.engine, reactor)
+        self.advisers = Advisers(self.engine, reactor)
+        self._balancer = Balancer(self.engine, self.advisers, reactor)
         self._health = HealthChecks(self.engine, self.driver, reactor)
         self._reconciler: Reconciler | None = None
         if not isinstance(config.driver, SimulatedSettings):  # its hosts never fail, and may be thousands
@@ -49,8 +56,11 @@ class Pool:
 
     def start(self) -> None:
         """Take up where the store left off."""
+        catalogue = discover(self.config.plugins).checked()
         self._postman.configure(self.config.notices)
         self.engine.configure(self.config.hosts)
+        self.lenders.configure(self.config)
+        self._use_plugins(catalogue)
         self._health.excuse_busy_hosts()
         self._watch_hosts()
 
@@ -58,6 +68,9 @@ class Pool:
         """VMs are left running."""
         self.engine.close()
         self._postman.close()
+        self.lenders.close()
+        self._balancer.close()
+        self.advisers.close()
         self._health.close()
         if self._reconciler:
             self._reconciler.close()
@@ -80,14 +93,21 @@ class Pool:
         """Raises a HaizeaError if it changes nothing."""
         old = self.config
         choice.check_change(old.driver, config.driver)
+        catalogue = discover(config.plugins).checked()
         replan = _rules(config) != _rules(old)
         self.engine.configure(config.hosts, _scheduler_for(config) if replan else None)
         choice.reconfigure(self.driver, config.driver, config.overheads)
         self.config = config
         self._postman.configure(config.notices)
+        self.lenders.configure(config)
+        self._use_plugins(catalogue)
         self._watch_hosts()
         if self._reconciler:
             self._reconciler.survey_all()
+
+    def _use_plugins(self, catalogue: Catalogue) -> None:
+        self.advisers.configure(self.config, catalogue)
+        self._balancer.plan()
 
     def _watch_hosts(self) -> None:
         driver = self.config.driver

@@ -110,9 +110,13 @@ class Reconciler:
         except UnavailableError:
             doubtful = True
         else:
-            if not tenant or tenant.vm.host != host.id or tenant.lease.action is ActionKind.STOP:
+            if not tenant or tenant.lease.action is ActionKind.STOP:
                 return
-            doubtful = tenant.lease.state is State.READY  # it may be about the VM's earlier life
+            moving = tenant.lease.action is ActionKind.MOVE and bool(tenant.vm.source)
+            if tenant.vm.host != host.id and not moving:
+                return
+            # It may be about the VM's earlier life, or about the half of a move that is given up.
+            doubtful = moving or tenant.lease.state is State.READY
         if doubtful:
             self._rumours[lease_id][vm_id, host.id] = crash
             self._survey_soon(host.id)

@@ -17,8 +17,19 @@ from haizea_rm.formats.config_simulation import Simulation
 from haizea_rm.formats.hostnames import MAX_HOSTS
 from haizea_rm.formats.notice_config import Notices, NoticesSection, notices
 from haizea_rm.formats.offers_config import Offers
+from haizea_rm.formats.plugin_config import PluginsSection, plugin_settings
 from haizea_rm.formats.quota_config import Quotas
-from haizea_rm.formats.schema import FilePath, Flag, Interval, Pause, Section, parse_list, parsed_by, validate
+from haizea_rm.formats.schema import (
+    FieldError,
+    FilePath,
+    Flag,
+    Interval,
+    Pause,
+    Section,
+    parse_list,
+    parsed_by,
+    validate,
+)
 from haizea_rm.formats.sizes import parse_rate
 from haizea_rm.formats.values import (
     MAX_PATH,
@@ -34,6 +45,7 @@ from haizea_rm.formats.zones import parse_zone
 from haizea_rm.model.driver_settings import CommandSettings, DriverSettings
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
+from haizea_rm.model.plugin_settings import PluginSettings
 from haizea_rm.model.settings import CONSERVATIVE, Imaging, Overheads, Policy, QueueOrder, Suspension
 
 MAX_SERVER_NAMES = 64
@@ -82,6 +94,7 @@ class Config:
     quotas: Quotas
     notices: Notices
     offers: Offers
+    plugins: PluginSettings
     auth: Literal["none", "tokens"]
     tls: Tls | Literal["proxy"] | None
     server_names: tuple[str, ...]  # in lower case, an IPv6 address without brackets
@@ -192,7 +205,6 @@ class _Overheads(Section):
 
 
 class _File(Section):
-    unsupported = ("plugins",)
     listen: Annotated[InstanceOf[Address], parsed_by(_parse_address)] = Address()
     state: Annotated[str, parsed_by(_parse_state)] = "haizea.db"
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
@@ -206,6 +218,7 @@ class _File(Section):
     quotas: Quotas = Quotas.model_construct()
     notices: NoticesSection = NoticesSection.model_construct()
     offers: Offers = Offers.model_construct()
+    plugins: PluginsSection | None = None
     auth: Annotated[Literal["none", "tokens"], parsed_by(parse_word, words=["none", "tokens"])] = "none"
     tls: Annotated[InstanceOf[_Tls] | Literal["proxy"] | None, parsed_by(_parse_tls)] = None
     server_names: Annotated[tuple[str, ...], parsed_by(_parse_server_names)] = ()
@@ -229,6 +242,8 @@ def _config(given: _File, folder: Path) -> Config:
     defaults = _LIBVIRT_OVERHEADS if given.driver.type == "libvirt" else _OVERHEADS
     overheads = defaults._replace(**given.overheads.model_dump(exclude_unset=True))
     driver = driver_settings(given.driver, given.images, hosts, given.hosts, overheads, folder)
+    if given.plugins and given.plugins.balance and isinstance(driver, CommandSettings):
+        raise FieldError(("plugins", "balance"), "the command driver cannot move a running VM")
     tls, told = given.tls, notices(given.notices, folder)
     return Config(
         listen=given.listen,
@@ -244,6 +259,7 @@ def _config(given: _File, folder: Path) -> Config:
         quotas=given.quotas,
         notices=told,
         offers=given.offers,
+        plugins=plugin_settings(given.plugins, folder),
         auth=given.auth,
         tls=Tls(folder / tls.certificate, folder / tls.key) if isinstance(tls, _Tls) else tls,
         server_names=given.server_names,

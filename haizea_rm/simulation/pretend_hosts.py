@@ -10,6 +10,7 @@ from typing import Protocol
 
 from haizea_rm.model.actions import Action, ActionKind, Transfer
 from haizea_rm.model.events import ActionDone, TransferEnded, VmEnded
+from haizea_rm.model.placement import Vm
 from haizea_rm.model.settings import Overheads
 
 
@@ -24,6 +25,7 @@ class _Job:
     worked: int = 0
     running_since: int | None = None
     end: VmEnded | None = None  # the one that is to come, if it runs
+    moves: tuple[tuple[Vm, int, int], ...] = ()  # of this run: each VM with its source, and from when to when
 
 
 class PretendHosts:
@@ -57,6 +59,9 @@ class PretendHosts:
 
     def carry_out(self, action: Action, now: int) -> None:
         overheads, job = self._overheads, self._jobs[action.lease_id]
+        if action.kind is ActionKind.STOP and job.moves:  # a VM that has not arrived ends where it was
+            stayed = [Vm(vm.id, vm.role, vm.source or vm.host) for vm in action.vms]
+            action = action._replace(vms=tuple(stayed))
         match action.kind:
             case ActionKind.START:
                 self._run_from(action, job, self._spend(action, "boot", now, overheads.boot))
@@ -72,6 +77,9 @@ class PretendHosts:
             case ActionKind.RESUME:
                 ready = self._spend(action, "resume", now, _in_turns(action, overheads.resume_rate))
                 self._run_from(action, job, ready)
+            case ActionKind.MOVE:
+                arrival = self._spend(action, "", now, _in_turns(action, overheads.network_rate))
+                job.moves += tuple([(vm, now, arrival) for vm in action.vms])
 
     def send(self, transfer: Transfer, now: int) -> int:
         """Returns when it ends."""
@@ -80,7 +88,7 @@ class PretendHosts:
         return end
 
     def _spend(self, action: Action, kind: str, now: int, seconds: int) -> int:
-        if seconds:
+        if seconds and kind:
             self._record(action, kind, now, now + seconds)
         heappush(self._agenda, (now + seconds, next(self._order), ActionDone(action)))
         return now + seconds
@@ -91,9 +99,26 @@ class PretendHosts:
 
     def _halt(self, action: Action, job: _Job, kind: str, now: int) -> None:
         if job.running_since is not None:
-            self._record(action, kind, job.running_since, now)
+            self._record_run(action, kind, job.running_since, now, job)
             job.worked += now - job.running_since
         job.running_since = job.end = None
+        job.moves = ()
+
+    def _record_run(self, action: Action, kind: str, start: int, end: int, job: _Job) -> None:
+        """A VM that has moved has a row for each host; it runs on the old one until it has arrived."""
+        since: dict[int, int] = {}  # by VM id
+        for vm, departure, arrival in job.moves:
+            self._record(action._replace(vms=(vm,)), "migrate", departure, min(arrival, end))
+            if arrival <= end:
+                before = action._replace(vms=(Vm(vm.id, vm.role, vm.source),))
+                self._record(before, kind, since.get(vm.id, start), arrival)
+                since[vm.id] = arrival
+        if not since:
+            self._record(action, kind, start, end)
+            return
+        for vm in action.vms:
+            if since.get(vm.id, start) < end:
+                self._record(action._replace(vms=(vm,)), kind, since.get(vm.id, start), end)
 
 
 def _in_turns(action: Action, rate: float) -> int:

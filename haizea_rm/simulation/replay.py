@@ -3,12 +3,12 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TextIO
 
 from haizea_rm.formats.config import Config
-from haizea_rm.model.errors import ConflictError, InputError
+from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError, UnavailableError
 from haizea_rm.model.events import Event, QueuePass, Submit, Tick
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
@@ -16,6 +16,7 @@ from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.model.workload import Job, Workload
 from haizea_rm.scheduler.core import Scheduler
+from haizea_rm.simulation.advising import Advisers
 from haizea_rm.simulation.pretend_hosts import PretendHosts
 from haizea_rm.simulation.results import AllocationTable, LeaseTable, write_hosts
 from haizea_rm.simulation.scores import Scores
@@ -38,12 +39,13 @@ def replay(
                     open(out / name if out else os.devnull, "w", encoding="utf-8", newline="")
                 )
 
+            advisers = stack.enter_context(closing(Advisers(config.plugins))) if config.plugins.uses else None
             if out:
                 out.mkdir(parents=True, exist_ok=True)
             summary_file = create("summary.json")
             write_hosts(create("hosts.csv"), hosts)
             tables = LeaseTable(create("leases.csv")), AllocationTable(create("allocations.csv"), hosts)
-            summary = _Replay(jobs, hosts, config, *tables, progress).run()
+            summary = _Replay(jobs, hosts, config, *tables, progress, advisers).run()
             summary_file.write(f"{json.dumps(summary, indent=2)}\n")
     except OSError as error:
         raise InputError(f"cannot write the results to {error.filename or out}: {error.strerror}") from error
@@ -68,7 +70,9 @@ class _Replay:
         leases: LeaseTable,
         allocations: AllocationTable,
         progress: Progress | None,
+        advisers: Advisers | None,
     ) -> None:
+        self._advisers = advisers
         self._jobs = jobs  # a lease's id is its job's position here, from 1
         self._scheduler = Scheduler(
             hosts, config.policy, config.overheads, "{} s".format, imaging=config.imaging
@@ -82,7 +86,7 @@ class _Replay:
         self._now = self._finished = 0
 
     def run(self) -> dict[str, float]:
-        jobs, scheduler, arrived = self._jobs, self._scheduler, 0
+        jobs, scheduler, advisers, arrived = self._jobs, self._scheduler, self._advisers, 0
         while True:
             arrival = jobs[arrived].arrival if arrived < len(jobs) else None
             times = [
@@ -90,6 +94,8 @@ class _Replay:
             ]
             if not times:
                 break
+            if advisers and advisers.next_balance is not None:
+                times.append(advisers.next_balance)
             self._now = now = min(times)
             self._settle()
             while arrived < len(jobs) and jobs[arrived].arrival == now:
@@ -99,6 +105,8 @@ class _Replay:
             while scheduler.wants_pass:
                 self._handle(QueuePass())
                 self._settle()
+            if advisers:
+                advisers.balance(scheduler, now, self._handle)
         for lease in scheduler.leases.values():
             self._report(lease)
         return self._scores.summary()
@@ -115,9 +123,12 @@ class _Replay:
 
     def _submit(self, lease_id: int) -> None:
         job = self._jobs[lease_id - 1]
+        request, advisers = job.request, self._advisers
         try:
-            self._handle(Submit(lease_id, job.request))
-        except ConflictError as refusal:
+            if advisers:
+                request = advisers.advised(self._scheduler, lease_id, request, self._now)
+            self._handle(Submit(lease_id, request))
+        except (ConflictError, ForbiddenError, UnavailableError) as refusal:
             self._report(Lease(lease_id, job.request, job.arrival, State.REJECTED, reason=str(refusal)))
         else:
             slowed = job.request.type is LeaseType.BEST_EFFORT

@@ -10,10 +10,13 @@ from pathlib import Path
 from tests.bench.booking import booking
 from tests.bench.frozen_host import frozen_host
 from tests.bench.measure import SkippedError
+from tests.bench.plugins import plugins
 from tests.bench.simulator import simulator
 from tests.bench.startup import startup
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (booking, startup, frozen_host, simulator)}
+BENCHMARKS = {
+    benchmark.__name__: benchmark for benchmark in (booking, startup, frozen_host, plugins, simulator)
+}
 
 
 def main(names):

@@ -3,6 +3,8 @@
 import xmlrpc.client
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import partial
+from queue import SimpleQueue
 
 import yaml
 from twisted.internet.defer import Deferred
@@ -17,6 +19,7 @@ from haizea_rm.drivers.simulated import SimulatedDriver
 from haizea_rm.formats.config import load_config
 from haizea_rm.store.opening import open_state
 from haizea_rm.store.store import Store
+from tests.support.daemon import PATIENCE
 from tests.support.drivers import ScriptedDriver
 
 MIDNIGHT = int(datetime(2027, 3, 1, tzinfo=UTC).timestamp())
@@ -30,6 +33,17 @@ def at(time):
 
 def seconds(time):
     return datetime.fromisoformat(at(time)).timestamp() - MIDNIGHT
+
+
+class ThreadedClock(Clock):
+    """What other threads hand over is run by `finish_threads`, and takes no time on this clock."""
+
+    def __init__(self):
+        super().__init__()
+        self.handed_over = SimpleQueue()
+
+    def callFromThread(self, call, *arguments):  # noqa: N802
+        self.handed_over.put(partial(call, *arguments))
 
 
 class Site:
@@ -52,12 +66,13 @@ class Site:
         self.config.update(changes)
         self._path.write_text(yaml.safe_dump(self.config))
         config = load_config(self._path)
-        self.clock = Clock()
+        self.clock = ThreadedClock()
         self.clock.advance(now)
         self.driver = ScriptedDriver(self.clock, SimulatedDriver(self.clock, config.overheads))
         store = Store(self._stack.enter_context(open_state(config.state)))
         self.pool = Pool(config, store, self.clock, self.wall, self.driver)
         self.engine = self.pool.engine
+        self._stack.callback(self.pool.advisers.close)
         self.pool.start()
         self.dispatcher = Dispatcher(Operations(self.pool, config.timezone), self.clock)
         self.clock.advance(0)
@@ -71,6 +86,7 @@ class Site:
     def request(self, host, handler, body, verbose):
         """What makes this a transport for ServerProxy."""
         answer = self.send(body)
+        self.finish_threads()
         self.clock.advance(0)
         return xmlrpc.client.loads(answer.result)[0]
 
@@ -78,10 +94,16 @@ class Site:
         """A Deferred answer, with no turn of the clock."""
         return Deferred.fromCoroutine(self.dispatcher.answer(self.caller, body))
 
+    def finish_threads(self):
+        """Waits for the plugins that are at work."""
+        while self.pool.advisers.at_work:
+            self.clock.handed_over.get(timeout=PATIENCE)()
+
     def wait(self, duration):
         end = self.clock.seconds() + duration
         while (now := self.clock.seconds()) < end:
             self.clock.advance(min([end, *(call.getTime() for call in self.clock.getDelayedCalls())]) - now)
+            self.finish_threads()
 
     def run_until(self, time):
         self.wait(seconds(time) - self.step - self.clock.seconds())

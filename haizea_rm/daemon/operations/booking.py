@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from haizea_rm.daemon.access import require_operator
 from haizea_rm.daemon.arguments import parse_struct
+from haizea_rm.daemon.operations.advising import advised
 from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
 from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.booking import Booking, only, parse_booking, parse_maintenance
-from haizea_rm.formats.quota_config import Quota
 from haizea_rm.formats.values import parse_text
 from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError
 from haizea_rm.model.events import Submit, SubmitSeries
@@ -22,14 +22,14 @@ _POSITIONAL = ("start", "duration", "preemptible", "numnodes", "cpu", "mem", "vm
 
 
 class BookingOperations(BaseOperations):
-    def create_lease(self, caller: User, *arguments: object) -> int:
+    async def create_lease(self, caller: User, *arguments: object) -> int:
         """create_lease(request), or (start, duration, preemptible, numnodes, cpu, mem, vmimage, vmimagesize)
 
         Books a lease, and returns its id once it is on disk; of a series, the first id. A request needs
         start ("now", "best_effort" or a time) and duration or end. Its other keys are numnodes, cpu, mem,
         vmimage, vmimagesize, resources, tags, roles, name, preemptible, on_preempt, request_id, disk,
         keep_disk, ssh_key, user_data, deadline, repeat, hold and earliest. Fault 409 says why it does not
-        fit, and fault 403 which quota it would pass.
+        fit, and fault 403 which quota it would pass or which admission rule refuses it.
         """
         if len(arguments) == 1:
             fields = parse_struct("request", arguments[0])
@@ -38,21 +38,34 @@ class BookingOperations(BaseOperations):
         # Before the request is checked: by the time of a retry, its start may have passed.
         if first_id := self._earlier_try(caller, fields):
             return first_id
-        now, quota = self._engine.now(), self._quota(caller)
-        booking = self._booking(caller, quota, fields, now)
-        self._warden.check_booking(quota, booking.requests, now)
+        now, refusal = self._engine.now(), ""
+        booking = self._booking(caller, fields, now)
+        if self._pool.advisers.judge_requests:
+            booking, refusal = await self._advised(caller, fields, booking)
+            if first_id := self._earlier_try(caller, fields):
+                return first_id
+            now = self._engine.now()
+        if refusal:
+            log.info("refused a request (%s): %s", booking.requests[0].type, refusal)
+            raise ForbiddenError(refusal)
+        self._warden.check_booking(self._quota(caller), booking.requests, now)
         return self._book(caller, booking, now)
 
-    def check_lease(self, caller: User, request: object) -> Struct:
+    async def check_lease(self, caller: User, request: object) -> Struct:
         """check_lease(request)
 
-        Whether create_lease would accept the request, quotas included, as {fits, reason, blockers,
-        alternatives, note, starts_at, occurrences}. Books nothing.
+        Whether create_lease would accept the request, quotas and plugins included, as {fits, reason,
+        blockers, alternatives, note, starts_at, occurrences}. Books nothing.
         """
-        now, quota = self._engine.now(), self._quota(caller)
-        booking = self._booking(caller, quota, parse_struct("request", request), now)
+        now, fields = self._engine.now(), parse_struct("request", request)
+        booking = self._booking(caller, fields, now)
+        if self._pool.advisers.judge_requests:
+            booking, objection = await self._advised(caller, fields, booking)
+            now = self._engine.now()
+            if objection:
+                return self._answer(booking, Verdict(False, objection), now)
         try:
-            self._warden.check_booking(quota, booking.requests, now)
+            self._warden.check_booking(self._quota(caller), booking.requests, now)
         except ForbiddenError as refusal:
             return self._answer(booking, Verdict(False, str(refusal)), now)
         scheduler, requests = self._engine.scheduler, booking.requests
@@ -79,12 +92,35 @@ class BookingOperations(BaseOperations):
         booking = self._maintenance(caller, window, now)
         return self._answer(booking, self._engine.scheduler.check(booking.requests[0], now), now)
 
-    def _booking(self, caller: User, quota: Quota, fields: dict[str, object], now: int) -> Booking:
+    def get_plugins(self, caller: User) -> Struct:
+        """get_plugins()
+
+        The site's plugins, as {folder, plugins: [{name, kind, file, description, arguments, uses}], failures:
+        [{file, error}]}. Each of `uses` is {args, weight}; only operators see the args.
+        """
+        return self._pool.advisers.catalogue.listing(with_args=caller.admin)
+
+    async def _advised(
+        self, caller: User, fields: dict[str, object], booking: Booking
+    ) -> tuple[Booking, str]:
+        def parse_again() -> Booking:
+            return self._booking(caller, fields, self._engine.now())
+
+        booking, refusal = await advised(self._pool, booking, parse_again)
+        max_nodes = self._quota(caller).max_nodes  # a reload may have changed it
+        requests = tuple([request._replace(max_nodes=max_nodes) for request in booking.requests])
+        return booking._replace(requests=requests), refusal
+
+    def _booking(self, caller: User, fields: dict[str, object], now: int) -> Booking:
+        quota = self._quota(caller)
+
         def amend(request: Request) -> Request:
             return self._pool.driver.amend(request._replace(owner=caller.name, max_nodes=quota.max_nodes))
 
         booking = parse_booking(fields, now, self._zone, amend)
         request = booking.requests[0]
+        if self._pool.advisers.judge_requests:  # they have a say in the earliest start
+            return booking
         # Found here, since quotas depend on when it is.
         if booking.earliest and (start := self._engine.scheduler.earliest_start(request, now)) is not None:
             return Booking((request._replace(start=start),))

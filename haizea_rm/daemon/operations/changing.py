@@ -2,6 +2,7 @@
 
 from haizea_rm.daemon.access import require_control
 from haizea_rm.daemon.arguments import parse_id, parse_struct
+from haizea_rm.daemon.operations.advising import MAX_ROUNDS, advised_change
 from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
 from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.times import format_duration, format_time
@@ -16,16 +17,15 @@ from haizea_rm.store.users import User
 
 
 class ChangeOperations(BaseOperations):
-    def update_lease(self, caller: User, lease_id: object, changes: object) -> Struct:
+    async def update_lease(self, caller: User, lease_id: object, changes: object) -> Struct:
         """update_lease(lease_id, {start, duration, end, extend, deadline, numnodes, name})
 
         Changes a lease, whole or not at all, and returns it. A new start keeps the duration. The length is
         set by one of duration, end (a time) and extend (a duration to add). Fault 409 names the leases in
         the way, and the most that would fit. For its owner and operators.
         """
-        now, lease = self._engine.now(), self._own_lease(caller, lease_id)
-        _require_unfinished(lease)
-        old, new = lease.request, parse_update(parse_struct("changes", changes), lease, now, self._zone)
+        lease, new, now = await self._admitted_change(caller, lease_id, changes)
+        old = lease.request
         if new != old:
             if old.type is not LeaseType.MAINTENANCE and _may_use_more(old, new):
                 quota = self._quota(caller)
@@ -98,6 +98,28 @@ class ChangeOperations(BaseOperations):
             what = f"ended VM {vm_id}" if vm_id else "ended"
             self._apply(caller, lease.id, what, self._engine.now(), VmEnded(lease.id, vm_id or None))
         return 0
+
+    async def _admitted_change(
+        self, caller: User, lease_id: object, changes: object
+    ) -> tuple[Lease, Request, int]:
+        """The lease, its request as it is to be, and the time: all as they are once the plugins agree."""
+
+        def read() -> tuple[Lease, Request, int]:
+            now, lease = self._engine.now(), self._own_lease(caller, lease_id)
+            _require_unfinished(lease)
+            return lease, parse_update(parse_struct("changes", changes), lease, now, self._zone), now
+
+        for _ in range(MAX_ROUNDS):
+            lease, new, now = read()
+            old, state = lease.request, lease.state
+            if new == old or old.type is LeaseType.MAINTENANCE or not self._pool.advisers.judge_requests:
+                return lease, new, now
+            new = await advised_change(self._pool, lease, new)
+            lease, later, now = read()
+            if (lease.request, lease.state) == (old, state):
+                passed = new.start is not None and new.start < now
+                return lease, later._replace(advice=new.advice) if passed else new, now
+        raise ConflictError(f"lease {lease.id} kept changing while the plugins were asked: try again")
 
     def _own_lease(self, caller: User, lease_id: object) -> Lease:
         lease = self._lease(lease_id)

@@ -1,0 +1,181 @@
+"""What plugins are asked, and how their answers combine.
+
+Each question is put in two steps. Posing it reads the scheduler, and is quick; what it returns waits for
+the plugins, and touches the scheduler no more.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from haizea_rm.model.advice import NO_ADVICE, Advice, Filtered, Ranking, ranking
+from haizea_rm.model.errors import ConflictError, NotFoundError, UnavailableError
+from haizea_rm.model.events import Move
+from haizea_rm.model.hosts import Host, HostSet, host_ids
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.plugin_settings import Kind, Use
+from haizea_rm.model.request import LeaseType, Request
+from haizea_rm.plugins.consultant import Answer, Consultant, Hold
+from haizea_rm.plugins.messages import PluginError
+
+_TITLES = {
+    Kind.ADMIT: "admission rule",
+    Kind.FILTER: "filter",
+    Kind.SCORE: "scorer",
+    Kind.PREEMPT: "preemption rule",
+    Kind.BALANCE: "balancer",
+}
+
+
+class _Table(Protocol):
+    def overlapping(self, begin: int, end: int) -> Sequence[Hold]: ...
+
+
+class _Waiter(Protocol):
+    @property
+    def lease(self) -> Lease: ...
+
+
+class _Ledger(Protocol):
+    @property
+    def table(self) -> _Table: ...
+
+    @property
+    def line(self) -> Iterable[_Waiter]: ...
+
+
+class Schedule(Protocol):
+    """What is read of the scheduler."""
+
+    @property
+    def hosts(self) -> Mapping[int, Host]: ...
+
+    @property
+    def leases(self) -> Mapping[int, Lease]: ...
+
+    @property
+    def ledger(self) -> _Ledger: ...
+
+
+class Question(NamedTuple):
+    lease_id: int
+    request: Request
+    skipped: set[Use]  # those that have failed; the leases of a series share it
+    admission_only: bool = False
+    tentative: bool = False  # its start may yet change, so placement is asked about even after a refusal
+
+
+class Opinion(NamedTuple):
+    advice: Advice = NO_ADVICE
+    refusal: str = ""
+
+
+class Proposal(NamedTuple):
+    lease_id: int
+    vm_id: int  # 0 for any that is not on one of the destinations
+    destinations: list[int]
+
+    def order(self, schedule: Schedule) -> Move:
+        if self.lease_id not in schedule.leases:
+            raise NotFoundError(f"there is no unfinished lease {self.lease_id}")
+        vms = schedule.leases[self.lease_id].vms
+        elsewhere = [vm.id for vm in vms if vm.host not in self.destinations and self.vm_id in (0, vm.id)]
+        if not elsewhere and not (self.vm_id and len(self.destinations) > 1):
+            raise ConflictError(f"lease {self.lease_id} has no such VM away from those hosts")
+        return Move(self.lease_id, self.vm_id or elsewhere[0], tuple(self.destinations))
+
+
+def pose(consultant: Consultant, schedule: Schedule, now: int, question: Question) -> Callable[[], Opinion]:
+    """The call raises an UnavailableError if a filter or an admission rule fails."""
+    request, lease = question.request, schedule.leases.get(question.lease_id)
+    start = request.start
+    if start is None and request.type is not LeaseType.BEST_EFFORT:
+        start = lease.slot.start if lease and lease.slot else now
+    begin, end, queued = now, now + 1, 0
+    if start is None:
+        waiting = [each.lease for each in schedule.ledger.line if each.lease.id < question.lease_id]
+        queued = sum([each.request.numnodes for each in waiting if not each.slot])
+    else:
+        begin, end = max(start, now), request.deadline or start + request.duration
+    holds = schedule.ledger.table.overlapping(begin, end)
+    if lease:  # it is not in its own way
+        holds = [hold for hold in holds if hold.lease.id != lease.id]
+    consultant.look(schedule.hosts, holds, now, consultant.facts(question.lease_id, request, start), queued)
+    return partial(_opinion, consultant, question)
+
+
+def pose_balance(consultant: Consultant, schedule: Schedule, now: int) -> Callable[[], Proposal | None]:
+    consultant.look(schedule.hosts, schedule.ledger.table.overlapping(now, now + 1), now)
+
+    def proposal() -> Proposal | None:
+        for use in consultant.settings.of(Kind.BALANCE):
+            if (answer := _optional(consultant, use, consultant.everything, set())) and answer.result:
+                return Proposal(*answer.result)
+        return None
+
+    return proposal
+
+
+def revised(old: Advice, new: Advice) -> Advice:
+    """For a lease that is changed: what a filter has ruled out stays so."""
+    filters = {each.by: each for each in old.filters}
+    for name, hosts, most in new.filters:
+        earlier = filters.get(name, Filtered(name, hosts))
+        caps = filter(None, (most, earlier.most_per_host))
+        filters[name] = Filtered(name, hosts & earlier.hosts, min(caps, default=0))
+    return new._replace(filters=tuple(filters.values()))
+
+
+def _opinion(consultant: Consultant, question: Question) -> Opinion:
+    uses, everything, refusal = consultant.settings.of, consultant.everything, ""
+    for use in uses(Kind.ADMIT):
+        if objection := _required(consultant, use).result:
+            refusal = f"the admission rule {use.name} refuses it: {objection}"
+            break
+    if question.admission_only or (refusal and not question.tentative):
+        return Opinion(refusal=refusal)
+    filters, allowed, spread, rank = [], everything, False, 0
+    for use in uses(Kind.FILTER):
+        answer = _required(consultant, use)
+        filters.append(Filtered(use.name, answer.result, answer.most_per_host))
+        allowed, spread = allowed & answer.result, spread or answer.spread
+    scores = []
+    for use in uses(Kind.SCORE) if allowed else ():
+        if scored := _optional(consultant, use, allowed, question.skipped):
+            scores.append((use.weight, scored.result))
+            spread = spread or scored.spread
+    for use in uses(Kind.PREEMPT) if question.request.preemptible else ():
+        if ranked := _optional(consultant, use, everything, question.skipped):
+            rank = ranked.result
+    return Opinion(Advice(tuple(filters), _combined(scores, allowed), spread, rank), refusal)
+
+
+def _combined(scores: list[tuple[float, dict[int, float]]], allowed: HostSet) -> Ranking:
+    """A host that a scorer leaves out costs one more than the worst that it names."""
+    scores = [(weight, costs) for weight, costs in scores if weight and costs]
+    if len(scores) < 2:
+        return ranking(scores[0][1]) if scores else ()
+    totals = dict.fromkeys(host_ids(allowed), 0.0)
+    for weight, costs in scores:
+        worse = max(costs.values()) + 1
+        totals = {host_id: total + weight * costs.get(host_id, worse) for host_id, total in totals.items()}
+    return ranking(totals)
+
+
+def _required(consultant: Consultant, use: Use) -> Answer:
+    try:
+        return consultant.call(use, consultant.everything)
+    except PluginError as error:
+        failure = f"the {_TITLES[use.kind]} {use.name} failed: {error}"
+    consultant.warn(failure)
+    raise UnavailableError(failure)
+
+
+def _optional(consultant: Consultant, use: Use, among: HostSet, skipped: set[Use]) -> Answer | None:
+    if use not in skipped:
+        try:
+            return consultant.call(use, among)
+        except PluginError as error:
+            consultant.warn(f"the {_TITLES[use.kind]} {use.name} failed, and is skipped: {error}")
+            skipped.add(use)
+    return None

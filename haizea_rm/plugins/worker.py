@@ -1,0 +1,132 @@
+"""The worker process: the only place where plugins' code runs. Its output goes to files of its owner's."""
+
+import ast
+import inspect
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.plugin_settings import Kind
+from haizea_rm.plugins import results
+from haizea_rm.plugins.messages import MAX_OUTPUT, Found, PluginError, Scene, one_line
+from haizea_rm.plugins.subjects import Mirror
+
+
+class _Worker:
+    """Each public method is a command."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._classes: dict[tuple[str, str], type] = {}  # by file and name
+        self._mirror = Mirror()
+
+    def load(self, file: str, text: str) -> list[Found]:
+        module = ModuleType(f"haizea_plugin_{file.removesuffix('.py')}")  # so json.py hides no library
+        module.__file__ = path = os.path.join(self._folder, file)
+        sys.modules[module.__name__] = module
+        tree = ast.parse(text, path)
+        exec(compile(tree, path, "exec"), vars(module))
+        defined = [node.name for node in tree.body if isinstance(node, ast.ClassDef)]
+        found = []
+        for value in [each for each in vars(module).values() if isinstance(each, type)]:
+            methods = {kind.value: getattr(value, f"do_{kind}", None) for kind in Kind}
+            if about := {kind: inspect.getdoc(do) or "" for kind, do in methods.items() if callable(do)}:
+                name = value.__name__
+                if defined.count(name) > 1:
+                    raise PluginError(f"it has two classes named {name}")
+                self._classes[file, name] = value
+                home = getattr(sys.modules.get(value.__module__), "__file__", path)
+                found.append(Found(name, home, about, str(getattr(value, "properties_validation", "") or "")))
+        return found
+
+    def call(
+        self, file: str, name: str, kind: str, args: dict[str, str], among: HostSet, scene: Scene | None
+    ) -> tuple[object, int, bool]:
+        """The checked result, the cap on VMs per host, and whether to spread."""
+        mirror = self._mirror
+        if scene:
+            mirror.update(scene)
+        vm = None if kind == Kind.BALANCE else mirror.request()
+        returned = None
+        try:
+            method = getattr(self._classes[file, name](), f"do_{kind}")
+            returned = (
+                method(mirror.among(among), args) if vm is None else method(mirror.among(among), vm, args)
+            )
+        except SystemExit as ending:  # a plugin for oVirt has a process to itself
+            if ending.code:
+                raise
+        result = self._result(Kind(kind), returned)
+        return (result, 0, False) if vm is None else (result, results.cap(vm.max_per_host), bool(vm.spread))
+
+    def _result(self, kind: Kind, returned: object) -> object:
+        ids = self._mirror.ids
+        checks: dict[Kind, Callable[[object], object]] = {
+            Kind.ADMIT: results.objection,
+            Kind.FILTER: partial(results.allowed_hosts, ids=ids),
+            Kind.SCORE: partial(results.costs, ids=ids),
+            Kind.PREEMPT: results.rank,
+            Kind.BALANCE: partial(results.proposal, ids=ids),
+        }
+        if returned is not None:
+            try:
+                return checks[kind](returned)
+            except PluginError:
+                if not _printed():  # oVirt ignores what is returned, so it may be anything
+                    raise
+        return checks[kind](results.literal(_printed(), kind in (Kind.FILTER, Kind.SCORE)))
+
+
+def _printed() -> bytes:
+    sys.stdout.flush()
+    if (size := os.lseek(1, 0, os.SEEK_CUR)) > MAX_OUTPUT:
+        raise PluginError(f"it printed more than {MAX_OUTPUT >> 20} MB")
+    return os.pread(1, size, 0)
+
+
+def _cause(error: BaseException, folder: str) -> str:
+    if isinstance(error, PluginError):
+        return one_line(str(error))
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename.startswith(folder)]
+    where = f" ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""
+    return one_line(f"{type(error).__name__}: {error}{where}")
+
+
+def _end_with_owner(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main(descriptor: int, folder: str) -> None:
+    threading.Thread(target=_end_with_owner, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.set_inheritable(descriptor, False)
+    if os.path.isdir(folder):  # a sweep's task may be on another machine
+        os.chdir(folder)
+        sys.path.append(folder)
+    sys.dont_write_bytecode = True
+    line, worker, streams = socket.socket(fileno=descriptor), _Worker(folder), (sys.stdout, sys.stderr)
+    commands = line.makefile("rb")
+    answer: tuple[str, Any] = ("", None)  # the first says that it is ready
+    while True:
+        line.sendall(pickle.dumps(answer))
+        try:
+            command, *arguments = pickle.load(commands)
+        except EOFError:
+            os.killpg(0, signal.SIGKILL)
+        try:
+            answer = "", getattr(worker, command)(*arguments)
+        except BaseException as error:
+            answer = _cause(error, folder), None
+        sys.stdout, sys.stderr = streams
+        for stream in streams:
+            stream.flush()
