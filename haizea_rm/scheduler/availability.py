@@ -15,13 +15,13 @@ from haizea_rm.scheduler.search import Search
 from haizea_rm.scheduler.seating import ANY_NUMBER, seat, unseated
 
 MAX_ENTRIES = 20_000
+MAX_CHANGES = 40_000  # reading so many takes about half a second
 
 
 def availability(ledger: Ledger, role: Role, begin: int, end: int, step: int | None) -> list[Availability]:
     view = Search(ledger).cleared(ledger.now)
-    limit = MAX_ENTRIES if step is None else 20 * MAX_ENTRIES
-    pieces = list(islice(_pieces(ledger, view, role, begin, min(end, END_OF_TIME)), limit + 1))
-    if len(pieces) > limit or (step and (end - begin) / step > MAX_ENTRIES):
+    pieces = list(_pieces(ledger, view, role, begin, min(end, END_OF_TIME)))
+    if (len(pieces) if step is None else (end - begin) / step) > MAX_ENTRIES:
         raise InputError(
             f"to: that makes more than {MAX_ENTRIES} entries; ask for less time, or a longer step"
         )
@@ -34,10 +34,11 @@ def availability(ledger: Ledger, role: Role, begin: int, end: int, step: int | N
             (since, until, pieces[bisect_right(starts, since) - 1 : bisect_left(starts, until)])
             for since, until in pairwise([*range(begin, end, step), end])
         ]
-    return [
-        Availability(since, until, _throughout(ledger, view, role, since, until, run))
-        for since, until, run in spans
-    ]
+    with ledger.budget.only_suggesting():
+        return [
+            Availability(since, until, _throughout(ledger, view, role, since, until, run))
+            for since, until, run in spans
+        ]
 
 
 def _pieces(ledger: Ledger, view: Draft, role: Role, begin: int, end: int) -> Iterator[Availability]:
@@ -46,7 +47,11 @@ def _pieces(ledger: Ledger, view: Draft, role: Role, begin: int, end: int) -> It
     shape = ledger.site.shape(role.size, role.tags)
     first = max(begin - boot, ledger.now)
     changes = takewhile(lambda change: change[0] < end + shutdown, view.timeline(first))
-    seats = [(time, room.seats(shape)) for time, room in changes] + [(end + shutdown, 0)]
+    seats = [(time, room.seats(shape)) for time, room in islice(changes, MAX_CHANGES)]
+    if next(changes, None):
+        until = ledger.show_time(seats[-1][0])
+        raise InputError(f"to: leases begin or end over {MAX_CHANGES} times by {until}; ask for less time")
+    seats.append((end + shutdown, 0))
     reaches = [(since - shutdown, until + boot, count) for (since, count), (until, _) in pairwise(seats)]
     if begin < ledger.now + boot:
         reaches.append((begin, ledger.now + boot, 0))

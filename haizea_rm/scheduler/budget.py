@@ -1,12 +1,19 @@
-"""A bound on searching among hosts that VMs share, where there is no exact quick answer."""
+"""Bounds on searching, where there is no exact quick answer.
 
-_HOLDS_PER_SEARCH = 6000
+They are counted in holds, not in seconds, so that the same input gives the same answer.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import inf
+
+_HOLDS_PER_SEARCH = 6000  # looked at, among hosts that VMs share
+_HOLDS_PER_ANSWER = 150_000  # looked at, to move promises aside for what is only a suggestion
 
 
 class Budget:
-    """Counted in holds looked at, not in seconds, so that the same input gives the same answer."""
-
     def __init__(self) -> None:
+        self._for_moves: float = inf
         self.renew()
 
     def renew(self) -> None:
@@ -15,6 +22,18 @@ class Budget:
     def spend(self, holds: int) -> None:
         self._left -= holds
 
+    def spend_on_a_move(self, holds: int) -> None:
+        self._for_moves -= holds
+
     @property
     def spent(self) -> bool:
-        return self._left < 0
+        return self._left < 0 or self._for_moves < 0
+
+    @contextmanager
+    def only_suggesting(self) -> Iterator[None]:
+        """A booking moves as many promises as it takes. No reservation may be late for a mere answer."""
+        self._for_moves = _HOLDS_PER_ANSWER
+        try:
+            yield
+        finally:
+            self._for_moves = inf

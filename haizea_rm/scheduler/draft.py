@@ -12,6 +12,7 @@ from haizea_rm.scheduler.site import Need, Shape, Site
 from haizea_rm.scheduler.slot_table import Hold, SlotTable
 
 _FIRST_LOOK = 2 * 86400  # a timeline reads this far ahead, then four times as far, and so on
+_MAX_STEPS = 25_000  # of a timeline, read one by one in a search for openings
 _PATIENCE = 64  # openings tried one by one, before a search takes ever longer strides
 
 
@@ -121,7 +122,10 @@ class Draft:
         """Times up to `last` from which there are seats enough at every instant for so long, in order."""
         candidates: deque[int] = deque()
         tried, not_before = 0, since
-        for time, room in self.timeline(since):
+        for steps, (time, room) in enumerate(self.timeline(since)):
+            if steps > _MAX_STEPS and not candidates and time <= last:
+                yield from self.openings(need, self._leap(need, time), length, last)
+                return
             while candidates and candidates[0] + length <= time:
                 if (candidate := candidates.popleft()) >= not_before:
                     yield candidate
@@ -134,6 +138,16 @@ class Draft:
                 candidates.append(time)
             if time > last and not candidates:
                 return
+
+    def _leap(self, need: Need, since: int) -> int:
+        """To shortly before a time with seats enough. Openings in between are missed."""
+        stride = _FIRST_LOOK
+        while since + stride < END_OF_TIME and not self.room_at(since + stride).may_seat(need):
+            since, stride = since + stride, 2 * stride
+        while (stride := stride // 2) >= _FIRST_LOOK:
+            if not self.room_at(since + stride).may_seat(need):
+                since += stride
+        return since
 
     def _forget(self) -> None:
         self._instants.clear()

@@ -65,7 +65,8 @@ class Ledger:
         self.front: list[int] | None = None  # the leases that hold up others, if the order is steady
         self.newcomers: list[int] = []
         self.freed = True  # and it may let a promise at risk find hosts
-        for lease in self.leases.values():
+        # In this order the slot table only appends.
+        for lease in sorted(self.leases.values(), key=lambda lease: lease.slot.begin if lease.slot else 0):
             self._index(lease)
         self.retry_troubled()
 

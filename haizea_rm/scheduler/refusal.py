@@ -38,6 +38,11 @@ class Refusal(Exception):  # noqa: N818 - an answer, not an error
 
 
 def refusal(search: Search, lease: Lease) -> Refusal:
+    with search.ledger.budget.only_suggesting():
+        return _refusal(search, lease)
+
+
+def _refusal(search: Search, lease: Lease) -> Refusal:
     ledger, request, show_time = search.ledger, lease.request, search.ledger.show_time
     slot = asked_slot(ledger, lease)
     if slot.end > END_OF_TIME:

@@ -18,6 +18,7 @@ from haizea_rm.scheduler.site import Need
 from haizea_rm.scheduler.slot_table import Hold, make_hold
 
 ANY_NUMBER = 2**62  # as `moves`
+_COST_OF_COUNTING = 10  # times that of a look at the same holds
 
 
 def unseated(lease: Lease, slot: Slot, *, movable: bool, planned: bool = False) -> Hold:
@@ -34,6 +35,7 @@ def seat(draft: Draft, hold: Hold, need: Need, moves: int, prefer: Sequence[Host
         seated = placed(draft, hold, placement)
         draft.put(seated)
         return seated
+    draft.budget.spend_on_a_move(_COST_OF_COUNTING * len(neighbours))
     if draft.budget.spent or draft.reach(need, since, hold.end) < hold.end:
         return None
     trial = draft.fork()
@@ -110,6 +112,7 @@ def _ripple(draft: Draft, pushed: list[Hold], moves: int) -> bool:
         since = max(hold.begin, draft.now)
         need = draft.site.need_of(hold.lease)
         neighbours = draft.overlapping(since, hold.end)
+        draft.budget.spend_on_a_move(len(neighbours) + len(draft.changes))
         room = draft.room(neighbours, since)
         if placement := pack(draft.site, room, need, [hold.hosts]):
             draft.put(placed(draft, hold, placement))

@@ -92,3 +92,12 @@ def test_a_refusal_says_why_who_when_and_how_many():
 def test_what_could_never_fit_is_refused_at_once(kind, vms, why):
     with pytest.raises(ConflictError, match=f"even if every host that is up were idle.*{why}"):
         Pool(2).submit(kind(vms=vms))
+
+
+def test_a_search_that_leaps_over_a_long_timeline_still_finds_the_first_start_after_it(monkeypatch):
+    monkeypatch.setattr("haizea_rm.scheduler.draft._MAX_STEPS", 5)
+    pool = Pool(2)
+    for day in range(40):
+        pool.submit(reservation(pool.now + day * 24 * HOUR, 23 * HOUR))
+    verdict = pool.check(reservation(pool.now, 2 * HOUR, 2))
+    assert verdict.alternatives[0] == (pool.now + (39 * 24 + 23) * HOUR, 2)
