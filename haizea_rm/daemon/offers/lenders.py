@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 REVIEW = 1  # seconds between looks for silence, aged offers and shortage
 WATERMARK_PERIOD = 300
-_LOANS_PER_STEP = 10  # then the engine gets on with its other work
+STALL = 5  # seconds by which a review is late, if the daemon itself could not listen
 
 
 class Lenders:
@@ -45,7 +45,7 @@ class Lenders:
         self._claims: dict[int, Claim] = {}
         self._unsettled: set[int] = set()
         self._told: Scheduler | None = None
-        self._last_reset = clock.seconds()
+        self._last_reset = self._last_review = clock.seconds()
         self._alarm = Alarm(clock, self._review)
         engine.observers.append(self)
         engine.new_loans = self._new_loans
@@ -143,11 +143,11 @@ class Lenders:
         if self._told is not self._engine.scheduler:
             self._told = self._engine.scheduler
             self._unsettled.update(self._configured)
-        loans: list[Lent] = []
-        while self._unsettled and len(loans) < _LOANS_PER_STEP:
+        while self._unsettled:
             self._settle(host_id := self._unsettled.pop())
-            loans += self._if_new(host_id)
-        return loans
+            if loans := self._if_new(host_id):
+                return loans  # one at a time, so that calls and timers get their turn
+        return []
 
     def _if_new(self, host_id: int) -> list[Lent]:
         lent = nothing = Lent(host_id, Resources(0, 0))
@@ -160,9 +160,12 @@ class Lenders:
 
     def _review(self) -> None:
         now = self._clock.seconds()
+        stalled, self._last_review = now - self._last_review > REVIEW + STALL, now
         if resetting := now - self._last_reset > WATERMARK_PERIOD:
             self._last_reset = now
         for host_id, loan in list(self.loans.items()):
+            if stalled:
+                loan.heard = now
             if now - loan.heard >= self._settings.silence:
                 name = self._engine.hosts[host_id].name
                 log.warning("%s has been silent for %d s, and lends nothing", name, now - loan.heard)

@@ -1,11 +1,12 @@
 """Reports and the status, through RPC on a fake clock. Figures are as in test_account.py."""
 
 import random
+from dataclasses import replace
 from xmlrpc.client import Fault, MultiCall
 
 import pytest
 
-from haizea_rm.formats.config import load_config
+from haizea_rm.store.store import StoreError
 from haizea_rm.store.users import User
 
 COLUMNS = "running", "offered", "free", "unavailable", "total"
@@ -121,6 +122,30 @@ def test_work_gives_way_when_capacity_goes(make_site, how, on_preempt, state):
     assert site.states(lease) == ["Cancelled" if on_preempt == "cancel" else "Active"]
 
 
+def test_a_daemon_that_stalls_does_not_take_hosts_for_silent(make_site):
+    site = make_site(hosts=[DESK])
+    report(site, a=4)
+    site.clock.advance(120)
+    assert node(site)["is_active"]
+    site.wait(46)
+    assert not node(site)["is_active"]
+
+
+def test_a_report_that_cannot_be_stored_changes_nothing(site, monkeypatch):
+    def fail(*_):
+        raise StoreError("the disk is full")
+
+    report(site, a=4, b=1)
+    lease, before = work(site, 4, on_preempt="requeue"), site.rpc.get_status()
+    monkeypatch.setattr(site.engine.store, "save", fail)
+    with pytest.raises(Fault, match="503"):
+        report(site, rescind=["a"])
+    monkeypatch.undo()
+    site.wait(5)
+    assert site.rpc.get_status() == before
+    assert site.states(lease, work(site, 1)) == ["Active", "Active"]
+
+
 def test_a_total_of_nothing_takes_all_back(site):
     report(site, a=4)
     lease = work(site, 4, on_preempt="requeue")
@@ -134,8 +159,8 @@ def test_a_total_of_nothing_takes_all_back(site):
 def test_a_reported_total_outlasts_a_reload_and_a_restart_under_its_work(site):
     report(site, total=32, a=24)
     first = work(site, 20)
-    site.pool.reload(load_config(site.state.with_suffix(".yaml")))
-    site.engine.configure(site.pool.config.hosts, site.engine._new_scheduler)
+    config = site.pool.config
+    site.pool.reload(replace(config, policy=config.policy._replace(migration=False)))
     second = work(site, 2)
     assert site.states(first, second) == ["Active", "Active"]
     site.restart()
