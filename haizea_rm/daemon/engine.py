@@ -12,6 +12,7 @@ from typing import Protocol, TypeAlias
 from twisted.internet.interfaces import IReactorTime
 
 from haizea_rm.daemon.alarm import Alarm
+from haizea_rm.daemon.memory import long_lived
 from haizea_rm.daemon.outbox import Outbox
 from haizea_rm.drivers.interface import Driver
 from haizea_rm.model.errors import HaizeaError, UnavailableError
@@ -173,12 +174,13 @@ class Engine:
 
     def _load(self) -> Scheduler:
         if self._scheduler is None:
-            hosts, leases = self.store.hosts(present=True), self.store.load()
-            try:
-                scheduler = self._new_scheduler(hosts, leases)
-                unconfirmed = scheduler.unconfirmed_actions()
-            except Exception as error:
-                raise self._scheduler_failed("the stored leases", error) from error
+            with long_lived():
+                hosts, leases = self.store.hosts(present=True), self.store.load()
+                try:
+                    scheduler = self._new_scheduler(hosts, leases)
+                    unconfirmed = scheduler.unconfirmed_actions()
+                except Exception as error:
+                    raise self._scheduler_failed("the stored leases", error) from error
             self._scheduler, self._just_built = scheduler, True
             self.outbox.repeat(unconfirmed)
             self._note_hosts(hosts)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 from haizea_rm.model.actions import ActionKind
@@ -46,7 +46,8 @@ class Ledger:
         self.outcome = Outcome()
         self.repository = Repository(imaging, overheads.network_rate)
         self.site = Site(hosts, {})
-        self.site.use_loans(self._loans_in_use())
+        for loan in self._loans_in_use():
+            self.site.lend(loan)
         self.table = SlotTable()
         self.timers = Timers()
         self.lapses = Timers()
@@ -81,8 +82,8 @@ class Ledger:
         for lease in stale:
             self._index(lease)
 
-    def use_loans(self, loans: Mapping[int, Lent]) -> None:
-        self.site.use_loans(loans)
+    def lend(self, loan: Lent) -> None:
+        self.site.lend(loan)
         self.stirred = True
         self._waiters.clear()
         self.line = [self.waiter(waiter.lease) for waiter in self.line]
@@ -131,13 +132,13 @@ class Ledger:
             barred |= hold.hosts
         return Draft(self.site, self.table, self.now, self.budget, barred, barred_until or self.now)
 
-    def _loans_in_use(self) -> dict[int, Lent]:
+    def _loans_in_use(self) -> list[Lent]:
         sizes: dict[int, list[Resources]] = defaultdict(list)
         for lease in self.leases.values() if self.site.lending else ():
             if lease.slot and lease.request.preemptible:
                 for vm in vms_of(only_on(lease.slot.placement, self.site.lending)):
                     sizes[vm.host].append(lease.request.roles[vm.role].size)
-        return {host_id: Lent(host_id, total_of(parts)) for host_id, parts in sizes.items()}
+        return [Lent(host_id, total_of(parts)) for host_id, parts in sizes.items()]
 
     def _index(self, lease: Lease) -> None:
         lease_id, slot, state = lease.id, lease.slot, lease.state

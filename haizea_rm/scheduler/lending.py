@@ -11,7 +11,7 @@ def lend(ledger: Ledger, loan: Lent) -> None:
     host = ledger.site.hosts.get(loan.host_id)
     if host is None or not host.lends or ledger.site.loans.get(host.id) == loan:
         return
-    ledger.use_loans({**ledger.site.loans, host.id: loan})
+    ledger.lend(loan)
     take_back(ledger, host.id)
 
 

@@ -4,15 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from haizea_rm.model.advice import NO_ADVICE, Advice
 from haizea_rm.model.events import Lent
-from haizea_rm.model.hosts import Host, HostSet, HostState, host_ids
+from haizea_rm.model.hosts import Host, HostSet, HostState
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Placement
 from haizea_rm.model.request import Request
 from haizea_rm.model.resources import Resources
+
+Key = TypeVar("Key")
 
 Amounts: TypeAlias = tuple[int, ...]
 """CPU, memory, the site's countable resources by name, and then berths."""
@@ -81,21 +83,22 @@ class Site:
         self.portion = lru_cache(maxsize=4096)(self._portion)
         self.loans: dict[int, Lent] = {}
         self.capacities, self.plainest_first = dict(self._totals), self._by_features
-        if loans is not None:
-            self.use_loans(loans)
+        self._by_doubt = {0: self.lending}
+        if loans is not None and self.lending:
+            self.capacities = self.fixed | {self._capacity(Resources(0, 0)): self.lending}
+            for loan in loans.values():
+                self.lend(loan)
 
-    def use_loans(self, loans: Mapping[int, Lent]) -> None:
+    def lend(self, loan: Lent) -> None:
         """A host that lends has nothing but its loan, and is taken after the others."""
-        self.loans = {host_id: loan for host_id, loan in loans.items() if self.lending >> host_id & 1}
-        capacities: dict[Amounts, HostSet] = defaultdict(int, self.fixed)
-        by_doubt: dict[int, HostSet] = defaultdict(int)
-        for host_id in host_ids(self.lending):
-            loan = self.loans.get(host_id) or Lent(host_id, Resources(0, 0))
-            total = self._capacity(self.hosts[host_id].capacity)
-            capacities[tuple(map(min, self._capacity(loan.amount), total))] |= 1 << host_id
-            by_doubt[loan.doubt] |= 1 << host_id
-        self.capacities = dict(capacities)
-        surest_first = [~self.lending, *[by_doubt[doubt] for doubt in sorted(by_doubt)]]
+        if not (host := self.lending & 1 << loan.host_id):
+            return
+        self.loans[loan.host_id] = loan
+        total = self._capacity(self.hosts[loan.host_id].capacity)
+        amounts = tuple(map(min, self._capacity(loan.amount), total))
+        self.capacities = _regrouped(self.capacities, host, amounts)
+        self._by_doubt = _regrouped(self._by_doubt, host, loan.doubt)
+        surest_first = [~self.lending, *[hosts for _, hosts in sorted(self._by_doubt.items())]]
         self.plainest_first = [
             sure & plain for sure in surest_first for plain in self._by_features if sure & plain
         ]
@@ -164,6 +167,11 @@ class Site:
         taken = tuple([amount * vms for amount in self._amounts(size, most_per_host)])
         filled = [hosts for (cpu, mem, *_), hosts in self.fixed.items() if cpu <= taken[0] or mem <= taken[1]]
         return taken, sum(filled)
+
+
+def _regrouped(groups: dict[Key, HostSet], host: HostSet, key: Key) -> dict[Key, HostSet]:
+    rest = {other: hosts & ~host for other, hosts in groups.items() if hosts != host}
+    return rest | {key: rest.get(key, 0) | host}
 
 
 def _objections(kind: _Kind, size: Resources, tags: frozenset[str], preemptible: bool) -> Iterator[str]:
