@@ -2,7 +2,8 @@
 
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -50,7 +51,7 @@ config_option = click.option(
     "--config",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="The site's configuration. Default: four simulated hosts.",
+    help="The site's configuration, YAML or Haizea's INI. Default: four simulated hosts.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 lease_argument = click.argument("lease_id", metavar="ID", type=int)
@@ -66,7 +67,12 @@ def connect() -> "Client":
     from haizea_rm.client.rpc import Client
 
     given = click.get_current_context().meta
-    return Client(find_login(given.get("server"), given.get("ca_file")))
+    login = find_login(given.get("server"), given.get("ca_file"))
+    # Old scripts name the dialect of Haizea 1.0, beside which the daemon speaks ours.
+    path = login.address.path.rstrip("/")
+    if path.endswith("/1.0"):
+        login = login._replace(address=login.address._replace(path=path.removesuffix("1.0")))
+    return Client(login)
 
 
 def series_of(client: "Client", lease_id: int) -> int:
@@ -89,20 +95,26 @@ def report(error: Exception) -> int:
     return BAD_INPUT if isinstance(error, InputError) else REFUSED
 
 
+@contextmanager
+def reporting(ctx: click.Context) -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale's encoding
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except (HaizeaError, OSError) as error:
+        ctx.exit(report(error))
+    except KeyboardInterrupt:
+        ctx.exit(INTERRUPTED)
+
+
 class Command(click.Command):
     """Runs as a subcommand of `haizea` or, under one of the original's hyphenated names, alone."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale's encoding
-        try:
+        with reporting(ctx):
             return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # click ends quietly
-        except (HaizeaError, OSError) as error:
-            ctx.exit(report(error))
-        except KeyboardInterrupt:
-            ctx.exit(INTERRUPTED)
 
 
 def examples(*lines: str) -> str:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import click
 
+from haizea_rm.cli.command import connect
 from haizea_rm.formats.guest_data import parse_ssh_keys
 from haizea_rm.formats.values import named, shown
 from haizea_rm.model.errors import InputError
@@ -30,10 +32,14 @@ def requested(path: Path | None, flags: Mapping[str, object], start: str = "") -
         yield _complete(given, start)
         return
 
+    replaced = given.keys() | {_IN_PLACE_OF[key] for key in given.keys() & _IN_PLACE_OF}
+    if lease := _lease_document(path.expanduser()):
+        yield _complete({key: value for key, value in lease.items() if key not in replaced} | given, start)
+        return
+
     from haizea_rm.formats.schema import FieldError
     from haizea_rm.formats.yamlfile import open_yaml
 
-    replaced = given.keys() | {_IN_PLACE_OF[key] for key in given.keys() & _IN_PLACE_OF}
     with open_yaml(path.expanduser()) as document:
         written = {key: value for key, value in _fields(document).items() if key not in replaced}
         try:
@@ -47,6 +53,23 @@ def requested(path: Path | None, flags: Mapping[str, object], start: str = "") -
                 raise FieldError(tuple(keys), problem) from None
             not_the_files = error
     raise not_the_files
+
+
+def _lease_document(path: Path) -> dict[str, object] | None:
+    """The request in a <lease> file of Haizea 1.0 or 1.1, if it is one. A pipe can be read only once."""
+    from haizea_rm.formats.files import MB, in_file, read_text
+
+    def counted() -> set[str]:
+        return {name for host in connect().get_hosts() for name in host["resources"]}
+
+    try:
+        if not path.is_file() or not re.match(r"\s*<[^<]", text := read_text(path, 2 * MB)):
+            return None
+        from haizea_rm.formats.legacy.lease_xml import parse_lease
+
+        return parse_lease(text, cache(counted))
+    except InputError as error:
+        raise in_file(path, error) from None
 
 
 def _fields(document: object) -> dict[str, object]:

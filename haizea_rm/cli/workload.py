@@ -20,11 +20,11 @@ from haizea_rm.model.workload import Workload
 if TYPE_CHECKING:
     from haizea_rm.simulation.traces.description import Description, Spread
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
 _TYPES = {"AR": "reserved", "IM": "immediate", "BE": "best effort", "DL": "with a deadline"}
 _LEAST_FACTOR, _MOST_FACTOR = Decimal("0.000001"), 1_000_000
 
-_input = click.argument("path", metavar="WORKLOAD", type=_FILE)
+_input = click.argument("path", metavar="WORKLOAD", type=FILE)
 
 
 def _size_options(whose: str) -> Callable[[Declared], Declared]:
@@ -36,7 +36,7 @@ def _size_options(whose: str) -> Callable[[Declared], Declared]:
 
 
 def _output_options(declared: Declared) -> Declared:
-    out = click.option("-o", "--out", type=_FILE, metavar="FILE", help="Default: standard output.")
+    out = click.option("-o", "--out", type=FILE, metavar="FILE", help="Default: standard output.")
     format_name = click.option(
         "--format",
         "format_name",
@@ -47,8 +47,8 @@ def _output_options(declared: Declared) -> Declared:
 
 
 @command("describe", "haizea workload describe month.swf reservations.lwf --config site.yaml")
-@click.argument("paths", metavar="WORKLOAD...", type=_FILE, nargs=-1, required=True)
-@click.option("-c", "--config", type=_FILE, metavar="FILE", help="The site, to tell the load on it.")
+@click.argument("paths", metavar="WORKLOAD...", type=FILE, nargs=-1, required=True)
+@click.option("-c", "--config", type=FILE, metavar="FILE", help="The site, to tell the load on it.")
 @_size_options("VM of an SWF job")
 @json_option
 def describe(paths: tuple[Path, ...], config: Path | None, cpu: str, mem: str, as_json: bool) -> None:
@@ -56,7 +56,7 @@ def describe(paths: tuple[Path, ...], config: Path | None, cpu: str, mem: str, a
     from haizea_rm.formats.config import load_config
     from haizea_rm.simulation.traces import description
 
-    workloads = [_read(path, cpu, mem) for path in paths]
+    workloads = [read(path, cpu, mem) for path in paths]
     jobs = [job for each in workloads for job in each.jobs]
     if not jobs:
         raise InputError("there are no requests to describe")
@@ -98,7 +98,7 @@ def _in_words(figures: "Description") -> dict[str, object]:
 @_output_options
 def convert(path: Path, cpu: str, mem: str, out: Path | None, format_name: str | None) -> None:
     """Write a workload as text LWF or XML LWF."""
-    _write(_read(path, cpu, mem), out, format_name, path)
+    write(read(path, cpu, mem), out, format_name, path)
 
 
 @command("cut", "haizea workload cut month.swf --from 7d --to 14d -o week2.lwf")
@@ -116,11 +116,11 @@ def cut(
     from haizea_rm.simulation.traces import reshaping
 
     start, end = parse_period(since, until)
-    whole = _read(path, cpu, mem)
+    whole = read(path, cpu, mem)
     if not (jobs := reshaping.cut(whole.jobs, start, end)):
         last = max(map(reshaping.wanted_from, whole.jobs), default=0)
         raise InputError(f"{path} has no requests in that period; its last is at {duration(last)}")
-    _write(whole._replace(jobs=jobs), out, format_name, path)
+    write(whole._replace(jobs=jobs), out, format_name, path)
 
 
 @command("scale", "haizea workload scale month.swf --rate 1.2 --vms 1/8 -o busier.lwf")
@@ -138,9 +138,9 @@ def scale(path: Path, cpu: str, mem: str, out: Path | None, format_name: str | N
     from haizea_rm.simulation.traces import reshaping
 
     factors = {name: named(f"--{name}", _factor, text) for name, text in given.items()}
-    whole = _read(path, cpu, mem)
+    whole = read(path, cpu, mem)
     jobs = [reshaping.scale(job, **factors) for job in whole.jobs]
-    _write(whole._replace(jobs=jobs), out, format_name, path)
+    write(whole._replace(jobs=jobs), out, format_name, path)
 
 
 @command(
@@ -153,7 +153,7 @@ def scale(path: Path, cpu: str, mem: str, out: Path | None, format_name: str | N
 @click.option("-n", "--vms", required=True, metavar="RANGE", help="Of each: 32, or 25-48.")
 @click.option("--notice", default="24h", metavar="DURATION", help="From arrival to start. Default: 24h.")
 @click.option("--seed", default="0", metavar="N", help="The same seed gives the same file. Default: 0.")
-@click.option("-c", "--config", type=_FILE, metavar="FILE", help="The site.")
+@click.option("-c", "--config", type=FILE, metavar="FILE", help="The site.")
 @click.option("--hosts", metavar="N", help="Or a site of so many hosts that hold one VM each.")
 @_size_options("VM")
 @_output_options
@@ -180,7 +180,7 @@ def generate(
         size=size,
     )
     jobs = reservations.generate(mix, named("--seed", parse_count, given["seed"]))
-    _write(Workload(jobs), out, format_name, config)
+    write(Workload(jobs), out, format_name, config)
 
 
 @command("export", "haizea workload export --from 2027-02-01 --to 2027-03-01 -o february.xml")
@@ -192,7 +192,7 @@ def export(since: str | None, until: str | None, out: Path | None, format_name: 
     """Write a live site's hosts and leases as a workload."""
     from haizea_rm.cli.history import export_history
 
-    _write(_with_warnings(export_history(connect(), since, until)), out, format_name)
+    write(_with_warnings(export_history(connect(), since, until)), out, format_name)
 
 
 def _size(cpu: str, mem: str) -> Resources:
@@ -229,7 +229,7 @@ def _range(text: str, parse_end: Callable[[str], int]) -> tuple[int, int]:
     return least, most
 
 
-def _read(path: Path, cpu: str, mem: str) -> Workload:
+def read(path: Path, cpu: str = "1", mem: str = "1024") -> Workload:
     from haizea_rm.formats.workload import read_workload
 
     return _with_warnings(read_workload(path, _size(cpu, mem)))
@@ -241,7 +241,7 @@ def _with_warnings(result: Workload) -> Workload:
     return result
 
 
-def _write(result: Workload, out: Path | None, format_name: str | None, source: Path | None = None) -> None:
+def write(result: Workload, out: Path | None, format_name: str | None, source: Path | None = None) -> None:
     from haizea_rm.formats.lwf_writer import choose_format, encode, write_workload
 
     format_name = format_name or choose_format(result, out)
