@@ -64,15 +64,19 @@ class Advisers:
         engine = self._engine
         return await self._ask(lambda consultant: pose_balance(consultant, engine.scheduler, engine.now()))
 
-    def close(self) -> None:
+    async def close(self) -> None:
+        """Questions in flight are refused."""
         self._closed = True
         self._dismiss_idle()
         for consultant in self._busy:
             consultant.interrupt()
+        for _ in range(self._turns.limit):
+            await self._turns.acquire()
         if self._threads.started:
             self._threads.stop()
 
     async def _ask(self, put: Callable[[Consultant], Callable[[], T]]) -> T:
+        self._require_open()
         await self._turn()
         catalogue = self.catalogue
         consultant = self._idle.pop() if self._idle else self._new_consultant()

@@ -70,10 +70,10 @@ class Pool:
         self._postman.close()
         self.lenders.close()
         self._balancer.close()
-        self.advisers.close()
         self._health.close()
         if self._reconciler:
             self._reconciler.close()
+        await self.advisers.close()
         await self.driver.close()
 
     def set_host_state(

@@ -7,6 +7,7 @@ from operator import and_
 from threading import Lock
 from typing import Any, NamedTuple, Protocol
 
+from haizea_rm.model.advice import Ranking
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.hosts import Host, HostSet, host_set
 from haizea_rm.model.lease import Lease, Slot
@@ -42,6 +43,7 @@ class Consultant:
         self.settings = catalogue.settings
         self.warn = warn
         self.everything: HostSet = 0
+        self.ranked: tuple[object, HostSet, Ranking] = (None, 0, ())  # the last ranking, after its inputs
         self._plugins, self._zone, self._epoch = catalogue.plugins, zone, epoch
         self._process: Process | None = None
         self._guard = Lock()  # of `_process` and `_stopped`

@@ -147,7 +147,9 @@ def _opinion(consultant: Consultant, question: Question) -> Opinion:
     for use in uses(Kind.PREEMPT) if question.request.preemptible else ():
         if ranked := _optional(consultant, use, everything, question.skipped):
             rank = ranked.result
-    return Opinion(Advice(tuple(filters), _combined(scores, allowed), spread, rank), refusal)
+    if consultant.ranked[:2] != (scores, allowed):
+        consultant.ranked = scores, allowed, _combined(scores, allowed)
+    return Opinion(Advice(tuple(filters), consultant.ranked[2], spread, rank), refusal)
 
 
 def _combined(scores: list[tuple[float, dict[int, float]]], allowed: HostSet) -> Ranking:

@@ -11,17 +11,34 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
-from haizea_rm.model.hosts import HostSet, host_set
+from haizea_rm.model.hosts import host_set
+from haizea_rm.model.plugin_settings import Kind
 from haizea_rm.model.resources import MAX_AMOUNT
 from haizea_rm.plugins.messages import PluginError, one_line
 
 _AS_JSON = bytes.maketrans(b"'()", b'"[]')
+_NOT_AS_JSON = re.compile(rb"\"|\('[^']*'\)")  # brackets round one string make no list
 _VM = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,9}))?")
 
 
-def literal(printed: bytes, about_hosts: bool) -> object:
-    if about_hosts and printed.startswith(b"[") and b'"' not in printed:
-        # Python's parser takes 5 ms over the scores of 1,000 hosts, and JSON's a thirtieth of that.
+def checked(kind: Kind, result: object, ids: Mapping[str, int]) -> object:
+    """With hosts as their ids."""
+    match kind:
+        case Kind.ADMIT:
+            return _objection(result)
+        case Kind.FILTER:
+            return host_set(_known(_names(result), ids))
+        case Kind.SCORE:
+            return _costs(result, ids)
+        case Kind.PREEMPT:
+            return _rank(result)
+        case Kind.BALANCE:
+            return _proposal(result, ids)
+
+
+def literal(kind: Kind, printed: bytes) -> object:
+    if kind in (Kind.FILTER, Kind.SCORE) and printed.startswith(b"[") and not _NOT_AS_JSON.search(printed):
+        # Python's parser would take longer over 1,000 hosts than all the rest of a booking.
         with suppress(ValueError, RecursionError):
             return json.loads(printed.translate(_AS_JSON))
     text = printed.decode(errors="replace").strip()
@@ -33,11 +50,7 @@ def literal(printed: bytes, about_hosts: bool) -> object:
         raise PluginError(f"it printed {text[:80]!r}, which is not one Python value") from None
 
 
-def allowed_hosts(result: object, ids: Mapping[str, int]) -> HostSet:
-    return host_set(_known(_names(result), ids))
-
-
-def costs(result: Any, ids: Mapping[str, int]) -> dict[int, float]:
+def _costs(result: Any, ids: Mapping[str, int]) -> dict[int, float]:
     wrong = _wrong(result, "a list of (host, cost) pairs, each host once with a finite number")
     if isinstance(result, str) or not isinstance(result, Iterable):
         raise wrong
@@ -53,7 +66,7 @@ def costs(result: Any, ids: Mapping[str, int]) -> dict[int, float]:
     return {ids[name]: float(cost) for name, cost in by_name.items() if name in ids}
 
 
-def objection(result: object) -> str | None:
+def _objection(result: object) -> str | None:
     """None if the request is admitted."""
     if isinstance(result, bool):
         return None if result else "it gave no reason"
@@ -62,13 +75,13 @@ def objection(result: object) -> str | None:
     raise _wrong(result, "True, False or the reason for a refusal")
 
 
-def rank(result: Any) -> float:
+def _rank(result: Any) -> float:
     if not _are_numbers([result]):
         raise _wrong(result, "a finite number")
     return float(result)
 
 
-def proposal(result: object, ids: Mapping[str, int]) -> tuple[int, int, list[int]] | None:
+def _proposal(result: object, ids: Mapping[str, int]) -> tuple[int, int, list[int]] | None:
     """The lease, its VM or 0 for any, and the destinations."""
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise _wrong(result, "(vm, [host, ...]), or ('', []) for no move")
@@ -108,7 +121,10 @@ def _known(names: Collection[str], ids: Mapping[str, int]) -> list[int]:
 def _are_numbers(values: Collection[Any]) -> bool:
     kinds = set(map(type, values))
     real = all(issubclass(kind, Real) for kind in kinds) and bool not in kinds
-    return real and all(map(isfinite, values))
+    try:
+        return real and all(map(isfinite, values))
+    except OverflowError:
+        return False
 
 
 def _wrong(result: object, expected: str) -> PluginError:

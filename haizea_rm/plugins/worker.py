@@ -9,8 +9,7 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from functools import partial
+from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
@@ -28,6 +27,8 @@ class _Worker:
         self._folder = folder
         self._classes: dict[tuple[str, str], type] = {}  # by file and name
         self._mirror = Mirror()
+        # Most plugins say the same until the site changes, and reading it costs as much as working it out.
+        self._read = lru_cache(maxsize=16)(self._read_anew)
 
     def load(self, file: str, text: str) -> list[Found]:
         module = ModuleType(f"haizea_plugin_{file.removesuffix('.py')}")  # so json.py hides no library
@@ -55,6 +56,8 @@ class _Worker:
         mirror = self._mirror
         if scene:
             mirror.update(scene)
+            if scene.site:
+                self._read.cache_clear()
         vm = None if kind == Kind.BALANCE else mirror.request()
         returned = None
         try:
@@ -69,21 +72,16 @@ class _Worker:
         return (result, 0, False) if vm is None else (result, results.cap(vm.max_per_host), bool(vm.spread))
 
     def _result(self, kind: Kind, returned: object) -> object:
-        ids = self._mirror.ids
-        checks: dict[Kind, Callable[[object], object]] = {
-            Kind.ADMIT: results.objection,
-            Kind.FILTER: partial(results.allowed_hosts, ids=ids),
-            Kind.SCORE: partial(results.costs, ids=ids),
-            Kind.PREEMPT: results.rank,
-            Kind.BALANCE: partial(results.proposal, ids=ids),
-        }
         if returned is not None:
             try:
-                return checks[kind](returned)
+                return results.checked(kind, returned, self._mirror.ids)
             except PluginError:
                 if not _printed():  # oVirt ignores what is returned, so it may be anything
                     raise
-        return checks[kind](results.literal(_printed(), kind in (Kind.FILTER, Kind.SCORE)))
+        return self._read(kind, _printed())
+
+    def _read_anew(self, kind: Kind, printed: bytes) -> object:
+        return results.checked(kind, results.literal(kind, printed), self._mirror.ids)
 
 
 def _printed() -> bytes:

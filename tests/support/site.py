@@ -72,13 +72,17 @@ class Site:
         store = Store(self._stack.enter_context(open_state(config.state)))
         self.pool = Pool(config, store, self.clock, self.wall, self.driver)
         self.engine = self.pool.engine
-        self._stack.callback(self.pool.advisers.close)
+        self._stack.callback(self._close_advisers)
         self.pool.start()
         self.dispatcher = Dispatcher(Operations(self.pool, config.timezone), self.clock)
         self.clock.advance(0)
 
     def close(self):
         self._stack.close()
+
+    def _close_advisers(self):
+        Deferred.fromCoroutine(self.pool.advisers.close())
+        self.finish_threads()
 
     def wall(self):
         return MIDNIGHT + self.clock.seconds() + self.step
