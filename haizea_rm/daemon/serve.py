@@ -17,13 +17,11 @@ from zope.interface import implementer
 from haizea_rm import __version__
 from haizea_rm.daemon.access import ANYONE, Gate
 from haizea_rm.daemon.logs import start_logging
-from haizea_rm.daemon.operations import Operations
 from haizea_rm.daemon.pool import Pool
-from haizea_rm.daemon.rpc import Dispatcher
+from haizea_rm.daemon.routes import Routes
 from haizea_rm.daemon.safety import require_safe
 from haizea_rm.daemon.systemd import Notifier
 from haizea_rm.daemon.tls import Identity, load_identity
-from haizea_rm.daemon.web import Site
 from haizea_rm.formats.config import Address, Config, Tls, load_config
 from haizea_rm.model.errors import ConflictError, HaizeaError, InputError
 from haizea_rm.store.opening import open_state
@@ -66,8 +64,7 @@ class Daemon:
         self._users = Users(connection)
         self._gate = Gate(self._users, reactor)
         self._pool = pool = Pool(config, Store(connection), reactor, time.time)
-        dispatcher = Dispatcher(Operations(pool, config.timezone), reactor)
-        self._site = Site(dispatcher.answer, self._sign_in, lambda: pool.engine.problem, reactor)
+        self._site = Routes(pool, self._sign_in, reactor).site
         self._machine_names = _machine_names(config.listen.host)
         self._port = self._listen(config.listen)
         self._address = config.listen._replace(port=self._port.getHost().port)
@@ -118,12 +115,24 @@ class Daemon:
     def _listening(self) -> str:
         return f"listening on {'https' if self._identity else 'http'}://{_shown(self._address)}"
 
+    @property
+    def _page_address(self) -> str:
+        """As a browser would be given it."""
+        config, address = self._config, self._address
+        names = [name for name in config.server_names if "*" not in name]
+        if config.tls and not self._identity and names:
+            return f"https://{names[0]}/"  # the proxy's
+        if address.host in ("0.0.0.0", "::"):
+            address = address._replace(host=next(iter(names), self._machine_names[-1]))
+        return f"{'https' if self._identity else 'http'}://{_shown(address)}/"
+
     def _announce(self) -> None:
         scheduler, config = self._pool.engine.scheduler, self._config
         log.info(
             "haizea %s has %d %s hosts and %d leases, kept in %s",
             *(__version__, len(scheduler.hosts), config.driver.type, len(scheduler.leases), config.state),
         )
+        log.info("the calendar is at %s", self._page_address)
         log.info("%s", self._listening)
         self._systemd.ready(self._listening)
         self._systemd.feed_watchdog(self._reactor)

@@ -1,14 +1,15 @@
-"""HTTP: the addresses served, the limits, signing in, and the checks that keep web pages out."""
+"""HTTP: the limits, the table of addresses, signing in, and the checks that keep other sites' pages out."""
 
 import ipaddress
 import json
+import logging
 import re
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from http import HTTPStatus
 from io import BytesIO
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
@@ -16,12 +17,16 @@ from twisted.python.failure import Failure
 from twisted.web import http
 
 from haizea_rm.daemon import wire
-from haizea_rm.model.errors import InputError, UnavailableError
+from haizea_rm.model.errors import ForbiddenError, HaizeaError, InputError, UnavailableError
 from haizea_rm.store.users import User
+
+log = logging.getLogger(__name__)
 
 MAX_BODY = 2**20  # bytes
 IDLE_TIMEOUT = 60  # seconds
 MAX_CONNECTIONS = 500  # leaves half of a usual 1024 file descriptors for the store and the hosts
+FORM = "application/x-www-form-urlencoded"
+READING = (b"GET", b"HEAD")
 
 _XML = "text/xml; charset=utf-8"
 _CHALLENGE = ("WWW-Authenticate", 'Basic realm="haizea", charset="UTF-8"')
@@ -33,6 +38,14 @@ class Reply(NamedTuple):
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
     headers: tuple[tuple[str, str], ...] = ()
+
+
+def refusal(status: HTTPStatus, text: str, *headers: tuple[str, str]) -> Reply:
+    return Reply(status, f"{text}\n".encode(), headers=headers)
+
+
+_SIGN_IN_FIRST = refusal(HTTPStatus.UNAUTHORIZED, "sign in with your name and token", _CHALLENGE)
+_ONLY_GET = refusal(HTTPStatus.METHOD_NOT_ALLOWED, "use GET", ("Allow", "GET, HEAD"))
 
 
 class Request(http.Request):
@@ -69,13 +82,20 @@ class Request(http.Request):
         value = self.getHeader(name.encode())
         return None if value is None else value.decode("latin-1").lower()
 
+    @property
+    def peer(self) -> str:
+        return getattr(self.getClientAddress(), "host", "")  # type: ignore[no-untyped-call]
+
     def _refuse_body(self) -> None:
         """Answer at once, but read on and drop the rest: a client that is cut off never sees the answer."""
         self.clientproto = b"HTTP/1.1"  # Twisted only sets it after the body
         self.requestHeaders.removeHeader(b"Expect")
         self.channel.persistent = False
         error = InputError(f"the request is too large: the limit is {MAX_BODY} bytes")
-        self._send(Reply(HTTPStatus.OK, wire.fault_response(error), _XML, (("Connection", "close"),)))
+        reply = Reply(HTTPStatus.OK, wire.fault_response(error), _XML)
+        if (self.header("Content-Type") or "").startswith(FORM):
+            reply = refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error))
+        self._send(reply._replace(headers=(("Connection", "close"),)))
 
     def _send(self, reply: Reply) -> None:
         self.setResponseCode(reply.status)
@@ -87,6 +107,9 @@ class Request(http.Request):
         ):
             self.responseHeaders.addRawHeader(name, value)
         self.write(reply.body)  # type: ignore[no-untyped-call]
+
+
+Route: TypeAlias = Callable[[Request, bytes], Awaitable[Reply]]  # gets the body too
 
 
 class _Channel(http.HTTPChannel):
@@ -115,10 +138,12 @@ class Site(http.HTTPFactory):
         """`sign_in` gets the Authorization header and the client's address."""
         super().__init__(timeout=IDLE_TIMEOUT, reactor=clock)
         self._answer = answer
-        self._sign_in = sign_in
+        self.sign_in = sign_in
         self._problem = problem
         self.names: Collection[str] = ()  # what clients may call this machine, besides any IP address
         self.channels: dict[_Channel, Any] = {}  # the open ones' transports, the longest unused first
+        self.routes: dict[bytes, Route] = {b"/": self._root, b"/RPC2": self._rpc, b"/health": self._health}
+        self.elsewhere: Route = _nothing
 
     def note_use(self, channel: _Channel) -> None:
         """At the limit the stalest connection goes, so that idle ones cannot lock everyone out."""
@@ -133,16 +158,30 @@ class Site(http.HTTPFactory):
     async def reply(self, request: Request, body: bytes) -> Reply:
         host, origin = request.header("Host"), request.header("Origin")
         if host is not None and not self._is_ours(host):
-            return _refusal(
-                HTTPStatus.FORBIDDEN, "unknown Host: add this name to the daemon's `server_names`"
-            )
+            return refusal(HTTPStatus.FORBIDDEN, "unknown Host: add this name to the daemon's `server_names`")
         if origin is not None and origin.partition("://")[2] != host:
-            return _refusal(HTTPStatus.FORBIDDEN, "a web page from another Origin may not call this daemon")
-        if request.path in (b"/", b"/RPC2"):
-            return await self._rpc(request, body)
-        if request.path == b"/health":
-            return self._health(request)
-        return _refusal(HTTPStatus.NOT_FOUND, "this daemon serves XML-RPC at / and /RPC2, and /health")
+            return refusal(HTTPStatus.FORBIDDEN, "a web page from another Origin may not call this daemon")
+        try:
+            return await self.routes.get(request.path, self.elsewhere)(request, body)
+        except HaizeaError as error:
+            return refusal(HTTPStatus(error.code), str(error))
+        except Exception:
+            log.exception("a request failed unexpectedly")
+            return refusal(HTTPStatus.INTERNAL_SERVER_ERROR, "the daemon failed; its log has the details")
+
+    def for_readers(self, show: Callable[[User], Awaitable[Reply]]) -> Route:
+        """A document for programs, which sign in as for XML-RPC."""
+
+        async def route(request: Request, body: bytes) -> Reply:
+            if (caller := self._caller(request)) is None:
+                return _SIGN_IN_FIRST
+            require_person(caller)
+            return await show(caller) if request.method in READING else _ONLY_GET
+
+        return route
+
+    async def _root(self, request: Request, body: bytes) -> Reply:
+        return await (self.elsewhere if request.method in READING else self._rpc)(request, body)
 
     def _is_ours(self, authority: str) -> bool:
         """A page can have its own name resolve to us (DNS rebinding), but cannot do that with an address."""
@@ -160,24 +199,23 @@ class Site(http.HTTPFactory):
         except UnavailableError as error:
             return Reply(HTTPStatus.OK, wire.fault_response(error), _XML)
         if caller is None:
-            return _refusal(HTTPStatus.UNAUTHORIZED, "sign in with your name and token", _CHALLENGE)
+            return _SIGN_IN_FIRST
         if request.method != b"POST":
-            return _refusal(HTTPStatus.METHOD_NOT_ALLOWED, "XML-RPC calls are POSTed here", ("Allow", "POST"))
+            return refusal(HTTPStatus.METHOD_NOT_ALLOWED, "XML-RPC calls are POSTed here", ("Allow", "POST"))
         # A browser sends XML to another origin only after asking, and we never agree.
         if (request.header("Content-Type") or "").partition(";")[0].strip() not in (
             "text/xml",
             "application/xml",
         ):
-            return _refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Content-Type must be text/xml")
+            return refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Content-Type must be text/xml")
         return Reply(HTTPStatus.OK, await self._answer(caller, body), _XML)
 
     def _caller(self, request: Request) -> User | None:
-        peer = getattr(request.getClientAddress(), "host", "")  # type: ignore[no-untyped-call]
-        return self._sign_in(request.getHeader(b"Authorization"), peer)
+        return self.sign_in(request.getHeader(b"Authorization"), request.peer)
 
-    def _health(self, request: Request) -> Reply:
-        if request.method not in (b"GET", b"HEAD"):
-            return _refusal(HTTPStatus.METHOD_NOT_ALLOWED, "use GET", ("Allow", "GET, HEAD"))
+    async def _health(self, request: Request, body: bytes) -> Reply:
+        if request.method not in READING:
+            return _ONLY_GET
         problem = self._problem()
         report = {"status": "failing" if problem else "ok"}
         with suppress(UnavailableError):
@@ -187,5 +225,10 @@ class Site(http.HTTPFactory):
         return Reply(status, f"{json.dumps(report)}\n".encode(), "application/json")
 
 
-def _refusal(status: HTTPStatus, text: str, *headers: tuple[str, str]) -> Reply:
-    return Reply(status, f"{text}\n".encode(), headers=headers)
+def require_person(caller: User) -> None:
+    if caller.host:
+        raise ForbiddenError(f"this token is an agent's: it may only report for the host {caller.host}")
+
+
+async def _nothing(request: Request, body: bytes) -> Reply:
+    return refusal(HTTPStatus.NOT_FOUND, "there is nothing at this address")

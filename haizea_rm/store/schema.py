@@ -7,6 +7,7 @@ VERSION_TABLE = "haizea_format"
 metadata = MetaData()
 
 _GIVEN = text("request_id IS NOT NULL")
+_ENDED = text("ended IS NOT NULL")
 
 # Rows are never deleted, so the highest id is the last one given. `data` is the whole lease, in
 # codec.py's JSON; the other columns repeat parts of it for searching.
@@ -19,6 +20,9 @@ leases = Table(
     Column("type", Text, nullable=False),
     Column("owner", Text, nullable=False),
     Column("request_id", Text),
+    Column("started", BigInteger),
+    Column("ended", BigInteger),
+    Column("revision", Integer, nullable=False),  # how often the row has changed
     Column("data", Text, nullable=False),
     *(Index(f"leases_by_{column}", column, "id") for column in ("live", "state", "type", "owner")),
     Index(
@@ -29,6 +33,7 @@ leases = Table(
         sqlite_where=_GIVEN,
         postgresql_where=_GIVEN,
     ),
+    Index("leases_by_end", "ended", "started", sqlite_where=_ENDED, postgresql_where=_ENDED),
 )
 
 # A host that leaves the configuration keeps its row, since leases name hosts by id.
@@ -51,6 +56,18 @@ users = Table(
     Column("admin", Boolean, nullable=False),
     Column("token_hash", Text, nullable=False),
     Column("host", Text),  # set for an agent, which may only report for that host
+)
+
+# Sessions and feeds' secrets. `token_hash` is the holder's when it was issued.
+passes = Table(
+    "passes",
+    metadata,
+    Column("secret_hash", Text, primary_key=True),
+    Column("purpose", Text, nullable=False),
+    Column("holder", Text, nullable=False),
+    Column("token_hash", Text, nullable=False),
+    Column("issued", BigInteger, nullable=False),
+    Column("expires", BigInteger, nullable=False),
 )
 
 # What people asked for and got. `subject` is the id of a lease or a host, as `kind` says.

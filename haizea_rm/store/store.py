@@ -13,6 +13,8 @@ from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import FINISHED, State
 from haizea_rm.store import codec, schema
 from haizea_rm.store.letters import Letter, Letters
+from haizea_rm.store.passes import Passes
+from haizea_rm.store.periods import Periods
 from haizea_rm.store.transactions import StoreError as StoreError
 from haizea_rm.store.transactions import transaction
 
@@ -21,7 +23,9 @@ _format = table(schema.VERSION_TABLE, column("version_num"))
 
 # Built once: making a statement costs more than running it.
 _INSERT_LEASE = _leases.insert()
-_UPDATE_LEASE = _leases.update().where(_leases.c.id == bindparam("key"))
+_UPDATE_LEASE = (
+    _leases.update().where(_leases.c.id == bindparam("key")).values(revision=_leases.c.revision + 1)
+)
 _GET_LEASE = select(_leases.c.data).where(_leases.c.id == bindparam("key"))
 _FIND_REQUEST = select(_leases.c.id).where(
     _leases.c.owner == bindparam("owner"), _leases.c.request_id == bindparam("request_id")
@@ -58,6 +62,8 @@ class Store:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.letters = Letters(connection)
+        self.passes = Passes(connection)
+        self.periods = Periods(connection)
         self.last_id = 0  # the highest lease id in the store, known from `load` on
         self._change: Change | None = None
 
@@ -153,13 +159,14 @@ class Store:
 
 
 def _changing(lease: Lease) -> dict[str, object]:
-    return {"live": lease.live, "state": lease.state.value, "data": codec.encode_lease(lease)}
+    times = {"started": lease.started, "ended": lease.ended}
+    return {"live": lease.live, "state": lease.state.value, **times, "data": codec.encode_lease(lease)}
 
 
 def _new_row(lease: Lease) -> dict[str, object]:
     request = lease.request
     fixed = {"type": request.type.value, "owner": request.owner, "request_id": request.request_id or None}
-    return {"id": lease.id, **fixed, **_changing(lease)}
+    return {"id": lease.id, "revision": 0, **fixed, **_changing(lease)}
 
 
 def _replace_hosts(connection: Connection, hosts: Iterable[Host]) -> None:

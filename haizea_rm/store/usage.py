@@ -1,14 +1,13 @@
 """Finds the leases that ran at some time, without decoding the others."""
 
-from sqlalchemy import JSON, or_, select, type_coerce
+from sqlalchemy import or_, select
 
 from haizea_rm.model.lease import Lease
 from haizea_rm.store import schema
 from haizea_rm.store.store import Store
 
 _leases = schema.leases
-_STARTED = type_coerce(_leases.c.data, JSON)["started"].as_integer()
-_ENDED = type_coerce(_leases.c.data, JSON)["ended"].as_integer()
+_STARTED, _ENDED = _leases.c.started, _leases.c.ended
 
 
 def started_leases(store: Store, ids: range, owner: str | None, begin: int, end: int) -> list[Lease]:

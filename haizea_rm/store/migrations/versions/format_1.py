@@ -1,4 +1,4 @@
-"""Leases, hosts, users, who changed what, and waiting notices."""
+"""Leases, hosts, users, their passes, who changed what, and waiting notices."""
 
 from uuid import uuid4
 
@@ -18,6 +18,9 @@ def upgrade() -> None:
         sa.Column("type", sa.Text, nullable=False),
         sa.Column("owner", sa.Text, nullable=False),
         sa.Column("request_id", sa.Text),
+        sa.Column("started", sa.BigInteger),
+        sa.Column("ended", sa.BigInteger),
+        sa.Column("revision", sa.Integer, nullable=False),
         sa.Column("data", sa.Text, nullable=False),
     )
     for column in ("live", "state", "type", "owner"):
@@ -30,6 +33,10 @@ def upgrade() -> None:
         unique=True,
         sqlite_where=given,
         postgresql_where=given,
+    )
+    ended = sa.text("ended IS NOT NULL")
+    op.create_index(
+        "leases_by_end", "leases", ["ended", "started"], sqlite_where=ended, postgresql_where=ended
     )
     op.create_table(
         "hosts",
@@ -46,6 +53,15 @@ def upgrade() -> None:
         sa.Column("admin", sa.Boolean, nullable=False),
         sa.Column("token_hash", sa.Text, nullable=False),
         sa.Column("host", sa.Text),
+    )
+    op.create_table(
+        "passes",
+        sa.Column("secret_hash", sa.Text, primary_key=True),
+        sa.Column("purpose", sa.Text, nullable=False),
+        sa.Column("holder", sa.Text, nullable=False),
+        sa.Column("token_hash", sa.Text, nullable=False),
+        sa.Column("issued", sa.BigInteger, nullable=False),
+        sa.Column("expires", sa.BigInteger, nullable=False),
     )
     op.create_table(
         "changes",

@@ -1,0 +1,182 @@
+"""Lays leases out as bars in rows, and works out what is free. Places across are in percent."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple
+
+from haizea_rm.daemon.pages.rows import Row
+from haizea_rm.daemon.pages.window import Tick, Window
+from haizea_rm.daemon.pages.wording import MARKS
+from haizea_rm.daemon.schedule import Entry, Kind, Span, title_of
+from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.placement import hosts_of
+from haizea_rm.model.resources import CORE
+
+COLUMNS = 336  # of a chart of what is free
+MAX_BARS = 1000  # shared among the rows; the rest are counted
+HOST_LANES, GROUP_LANES = 12, 3
+LONGEST_LABEL = 24  # characters
+
+# In percent of the narrowest timeline that the style sheet allows.
+_LETTER = 0.8
+_PADDING = 0.5
+_THINNEST = 0.5
+
+
+class Bar(NamedTuple):
+    entry: Entry
+    span: Span
+    mine: bool
+    lane: int
+    left: float
+    width: float
+    label: str
+    label_at: float
+    label_ends: bool  # at `label_at`, before the bar, for want of room after it
+
+
+class Load:
+    """The hundredths of cores that are taken on some hosts, over a window."""
+
+    def __init__(self, window: Window, capacity: int) -> None:
+        self.capacity = capacity
+        self._window = window
+        self._steps: Counter[int] = Counter()
+
+    def add(self, span: Span, cpu: int) -> None:
+        self._steps[max(span.start, self._window.begin)] += cpu
+        self._steps[span.end] -= cpu
+
+    def free(self, edges: Sequence[int]) -> list[tuple[int, int]]:
+        """The least and the most that is free between each edge and the next."""
+        times = sorted(self._steps)
+        levels = [0, *accumulate(self._steps[time] for time in times)]
+        parts = [levels[bisect_right(times, a) : bisect_right(times, b - 1) + 1] for a, b in pairwise(edges)]
+        return [(max(self.capacity - max(part), 0), max(self.capacity - min(part), 0)) for part in parts]
+
+    def outline(self) -> str:
+        """What is free, as an SVG path in a box of COLUMNS by 100."""
+        begin, length = self._window.begin, self._window.end - self._window.begin
+        free = self.free([begin + length * column // COLUMNS for column in range(COLUMNS + 1)])
+        heights = [100 - 100 * least // (self.capacity or 1) for least, _ in free]
+        return f"M0 100{''.join(f'V{y}h{len(list(run))}' for y, run in groupby(heights))}V100z"
+
+
+class Track:
+    """A row with what is on it."""
+
+    def __init__(self, row: Row, window: Window) -> None:
+        self.row = row
+        self.load = Load(window, row.cpu)
+        self.spans: list[tuple[Entry, Span]] = []
+        self.bars: list[Bar] = []
+        self.lanes: list[list[tuple[float, float]]] = []  # what is taken in each
+        self.left_out: set[int] = set()  # leases
+
+
+class Timeline:
+    def __init__(self, window: Window, rows: Sequence[Row], user: str) -> None:
+        self.tracks = [Track(row, window) for row in rows]
+        self.members: HostSet = sum(row.members for row in rows)
+        self.promised = Load(window, sum(row.cpu for row in rows))
+        self._window, self._user = window, user
+        self._first_ids = [row.hosts[0].id for row in rows]
+
+    def add(self, entry: Entry, shown: bool) -> bool:
+        """Whether it is on these hosts in this window. One that is not `shown` still takes capacity."""
+        found = False
+        for span in entry.spans():
+            if span.start < self._window.end and max(span.end, span.start + 1) > self._window.begin:
+                for track in self._tracks_under(hosts_of(span.placement)):
+                    found = True
+                    if shown:
+                        track.spans.append((entry, span))
+                    if cpu := _promised_cpu(entry, span, track.row):
+                        track.load.add(span, cpu)
+                        self.promised.add(span, cpu)
+        return found
+
+    def place_bars(self) -> Iterator[None]:
+        """Where not all have room, those that matter most to this user get it."""
+        for track in self.tracks:
+            lanes = HOST_LANES if len(track.row.hosts) == 1 else GROUP_LANES
+            for entry, span in sorted(track.spans, key=self._importance):
+                room = len(track.bars) < MAX_BARS // len(self.tracks)
+                if not (room and self._place(track, entry, span, lanes)):
+                    track.left_out.add(entry.id)
+                yield None
+            track.bars.sort(key=lambda bar: bar.left)  # the order in which a keyboard reaches them
+
+    def free_by_tick(self, ticks: Sequence[Tick]) -> list[str]:
+        free = self.promised.free([*(tick.start for tick in ticks), self._window.end])
+        if self._window.view == "month":
+            return [_cores(least) for least, _ in free]
+        return ["\N{EN DASH}".join(dict.fromkeys(map(_cores, bounds))) for bounds in free]
+
+    def is_mine(self, entry: Entry) -> bool:
+        return bool(self._user) and entry.request.owner == self._user
+
+    def _tracks_under(self, hosts: HostSet) -> Iterable[Track]:
+        first = bisect_right(self._first_ids, (hosts & -hosts).bit_length() - 1) - 1
+        near = self.tracks[max(first, 0) : bisect_right(self._first_ids, hosts.bit_length() - 1)]
+        return [track for track in near if track.row.members & hosts]
+
+    def _importance(self, item: tuple[Entry, Span]) -> tuple[object, ...]:
+        entry, span = item
+        ordinary = not (entry.at_risk or span.kind is Kind.MAINTENANCE)
+        weight = entry.request.numnodes * (span.end - span.start)
+        return ordinary, entry.ended is not None, not self.is_mine(entry), -weight, entry.id
+
+    def _place(self, track: Track, entry: Entry, span: Span, most_lanes: int) -> bool:
+        left = min(self._window.percent(span.start), 100 - _THINNEST)
+        right = max(self._window.percent(span.end), left + _THINNEST)
+        mine = self.is_mine(entry)
+        label = _label(entry, span.kind, mine)
+        needed = len(label) * _LETTER + 2 * _PADDING
+        if right - left >= needed:
+            since, until, label_at = left, right, left + _PADDING
+        elif right + needed <= 100:
+            since, until, label_at = left, right + needed, right + _PADDING
+        elif left >= needed:
+            since, until, label_at = left - needed, right, left - _PADDING
+        else:
+            since, until, label_at = left, left + needed, left + _PADDING
+        for lane in range(most_lanes):
+            if lane == len(track.lanes):
+                track.lanes.append([])
+            if all(until <= a or b <= since for a, b in track.lanes[lane]):
+                track.lanes[lane].append((since, until))
+                place = left, round(right - left, 3), label, round(label_at, 3), label_at < left
+                track.bars.append(Bar(entry, span, mine, lane, *place))
+                return True
+        return False
+
+
+def _promised_cpu(entry: Entry, span: Span, row: Row) -> int:
+    """Work that would give way to a booking takes nothing."""
+    request = entry.request
+    if span.kind is Kind.MAINTENANCE:
+        return row.cpu_of(request.hosts)
+    if request.preemptible or span.kind in (Kind.QUEUED, Kind.SUSPENDED):
+        return 0
+    return sum(
+        [
+            request.roles[role].size.cpu * per_host * (hosts & row.bookable).bit_count()
+            for role, per_host, hosts in span.placement
+        ]
+    )
+
+
+def _label(entry: Entry, kind: Kind, mine: bool) -> str:
+    title = title_of(entry.id, entry.request)
+    if len(title) > LONGEST_LABEL:
+        title = f"{title[: LONGEST_LABEL - 1]}…"
+    return " ".join(filter(None, ["!" * entry.at_risk, "★" * mine, MARKS[kind], title]))
+
+
+def _cores(cpu: int) -> str:
+    """Rounded down, so as not to promise more than there is."""
+    cores = cpu // CORE
+    return f"{cores // 100 / 10:g}k" if cores >= 1000 else f"{cpu / CORE:g}" if cores < 10 else str(cores)

@@ -1,0 +1,93 @@
+"""Leases as a calendar shows them: stretches of time on hosts."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.placement import Placement, Share, placement_of
+from haizea_rm.model.request import END_OF_TIME, Request
+from haizea_rm.model.states import FINISHED, State
+
+
+class Kind(StrEnum):
+    RESERVED = "reserved"
+    RUNNING = "running"
+    QUEUED = "queued"
+    SUSPENDED = "suspended"
+    MAINTENANCE = "maintenance"
+    FINISHED = "finished"
+
+
+_KINDS = {
+    **dict.fromkeys(State, Kind.RUNNING),
+    **dict.fromkeys(FINISHED, Kind.FINISHED),
+    **dict.fromkeys([State.SCHEDULED, State.PREPARING], Kind.RESERVED),
+    **{state: Kind.SUSPENDED for state in State if state.name.startswith("SUSPENDED")},
+    State.QUEUED: Kind.QUEUED,
+}
+
+
+class Span(NamedTuple):
+    kind: Kind  # QUEUED is a planned slot, and FINISHED a run that is over
+    start: int
+    end: int
+    placement: Placement
+
+
+class Entry(NamedTuple):
+    """A lease at one moment. Cheap to make, so that all of them can be made at once."""
+
+    id: int
+    request: Request
+    state: State
+    at_risk: bool
+    slot: Slot | None  # its own or its planned one
+    past: tuple[Phase, ...]
+    started: int | None
+    ended: int | None
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.MAINTENANCE if self.request.hosts and self.ended is None else _KINDS[self.state]
+
+    @property
+    def start(self) -> int | None:
+        return self.slot.start if self.slot and self.started is None else self.started
+
+    @property
+    def end(self) -> int | None:
+        return self.slot.stop if self.slot and not self.slot.cut else self.ended
+
+    def spans(self) -> Iterator[Span]:
+        kind, slot = self.kind, self.slot
+        if hosts := self.request.hosts:
+            if self.start is not None and self.end is not None:
+                yield Span(Kind.MAINTENANCE, self.start, self.end, (Share(0, 1, hosts),))
+            return
+        saved: Phase | None = None
+        for phase in self.past:
+            if phase.kind is PhaseKind.SUSPEND:
+                saved = phase
+            elif phase.kind is PhaseKind.RUN:
+                if saved:
+                    yield Span(Kind.SUSPENDED, saved.start, phase.start, placement_of(saved.vms))
+                yield Span(Kind.FINISHED, phase.start, phase.end, placement_of(phase.vms))
+                saved = None
+        if saved and kind is not Kind.QUEUED:
+            until = slot.start if slot else self.ended or END_OF_TIME
+            yield Span(Kind.SUSPENDED, saved.start, until, placement_of(saved.vms))
+        if slot and self.state is State.SUSPENDING:
+            yield Span(Kind.SUSPENDED, slot.stop, slot.end, slot.placement)
+        elif slot:
+            yield Span(Kind.QUEUED if kind is Kind.SUSPENDED else kind, slot.start, slot.stop, slot.placement)
+
+
+def entry_of(lease: Lease, slot: Slot | None) -> Entry:
+    return Entry(
+        lease.id, lease.request, lease.state, lease.at_risk, slot, lease.past, lease.started, lease.ended
+    )
+
+
+def title_of(lease_id: int, request: Request) -> str:
+    return request.name or f"{'Maintenance' if request.hosts else 'Lease'} {lease_id}"

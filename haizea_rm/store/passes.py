@@ -1,0 +1,80 @@
+"""Secrets that stand for a user in one place: a browser's session, or one feed. Only hashes are kept."""
+
+import hashlib
+import secrets
+from enum import StrEnum
+
+from sqlalchemy import Connection, bindparam, select
+
+from haizea_rm.store import schema
+from haizea_rm.store.transactions import transaction
+from haizea_rm.store.users import TOKEN_BYTES, User
+
+_passes, _users = schema.passes, schema.users
+_HELD = _passes.outerjoin(_users, _users.c.token_hash == _passes.c.token_hash)
+_HOLDER = (
+    select(_passes.c.holder, _users.c.name, _users.c.admin, _users.c.host)
+    .select_from(_HELD)
+    .where(
+        _passes.c.secret_hash == bindparam("secret_hash"),
+        _passes.c.purpose == bindparam("purpose"),
+        _passes.c.expires > bindparam("now"),
+    )
+)
+
+
+class Purpose(StrEnum):
+    SESSION = "session"
+    OWN_FEED = "mine"
+    SITE_FEED = "site"
+
+
+def new_secret() -> str:
+    return secrets.token_urlsafe(TOKEN_BYTES)
+
+
+class Passes:
+    """A pass dies with its holder's token. Where nobody signs in, the holder's name is empty."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def issue(self, purpose: Purpose, holder: str, now: int, expires: int) -> str:
+        """Returns the secret, which cannot be had again. A feed's replaces the one before it."""
+        secret = new_secret()
+        row = {"secret_hash": _hash(secret), "purpose": purpose.value, "issued": now, "expires": expires}
+        with transaction(self._connection, "written") as connection:
+            connection.execute(_passes.delete().where(_passes.c.expires <= now))
+            if purpose is not Purpose.SESSION:
+                connection.execute(_passes.delete().filter_by(purpose=purpose.value, holder=holder))
+            token_hash = connection.scalar(select(_users.c.token_hash).filter_by(name=holder))
+            connection.execute(_passes.insert().values(**row, holder=holder, token_hash=token_hash or ""))
+        return secret
+
+    def holder(self, purpose: Purpose, secret: str, now: int) -> User | None:
+        wanted = {"secret_hash": _hash(secret), "purpose": purpose.value, "now": now}
+        with transaction(self._connection, "read") as connection:
+            row = connection.execute(_HOLDER, wanted).first()
+        if row is None or (row.holder and row.name is None):
+            return None
+        return User(row.holder, bool(row.admin), row.host or "")
+
+    def issued(self, purpose: Purpose, holder: str) -> int | None:
+        """When their pass for a feed was made, if they have one."""
+        query = select(_passes.c.issued).select_from(_HELD).where(_passes.c.purpose == purpose.value)
+        query = query.where(_users.c.name == holder if holder else _passes.c.holder == "")
+        with transaction(self._connection, "read") as connection:
+            time: int | None = connection.scalar(query)
+        return time
+
+    def revoke(self, purpose: Purpose, holder: str) -> None:
+        with transaction(self._connection, "written") as connection:
+            connection.execute(_passes.delete().filter_by(purpose=purpose.value, holder=holder))
+
+    def surrender(self, secret: str) -> None:
+        with transaction(self._connection, "written") as connection:
+            connection.execute(_passes.delete().filter_by(secret_hash=_hash(secret)))
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()

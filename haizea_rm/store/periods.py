@@ -1,0 +1,51 @@
+"""Finds leases by when they ran or ended, for calendars, and counts the finished ones."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import Connection, Select, func, select
+
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.states import State
+from haizea_rm.store import codec
+from haizea_rm.store.schema import leases as _leases
+from haizea_rm.store.transactions import transaction
+
+MAX_FINISHED = 20_000  # of more, those that ended last
+AT_A_TIME = 50  # leases read in one piece
+
+
+class Periods:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def ran(self, begin: int, end: int) -> list[int]:
+        """The ids of the finished leases that started before `end`, and ended after `begin`."""
+        return self._ids(_ended_after(begin).where(_leases.c.started < end))
+
+    def current(self, since: int, owner: str | None) -> list[int]:
+        """The ids of the unfinished leases, and of those that ended after `since`."""
+        queries = select(_leases.c.id).filter_by(live=True), _ended_after(since)
+        theirs = [] if owner is None else [_leases.c.owner == owner]
+        return sorted({lease_id for query in queries for lease_id in self._ids(query.where(*theirs))})
+
+    def read(self, ids: Sequence[int]) -> Iterator[tuple[Lease, int]]:
+        """Each lease, and how often it has changed. Other work may come between any two."""
+        for first in range(0, len(ids), AT_A_TIME):
+            wanted = _leases.c.id.in_(ids[first : first + AT_A_TIME])
+            with transaction(self._connection, "read") as connection:
+                rows = connection.execute(select(_leases.c.data, _leases.c.revision).where(wanted))
+                found = [(codec.decode_lease(text), revision) for text, revision in rows]
+            yield from found
+
+    def count(self, state: State) -> int:
+        with transaction(self._connection, "read") as connection:
+            return connection.scalar(select(func.count()).where(_leases.c.state == state.value)) or 0
+
+    def _ids(self, query: Select[int]) -> list[int]:
+        with transaction(self._connection, "read") as connection:
+            return list(connection.scalars(query))
+
+
+def _ended_after(time: int) -> Select[int]:
+    query = select(_leases.c.id).where(_leases.c.ended > time)
+    return query.order_by(_leases.c.ended.desc()).limit(MAX_FINISHED)
