@@ -3,7 +3,7 @@
 import inspect
 import logging
 import reprlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,6 @@ from twisted.internet.task import Cooperator, deferLater
 
 from haizea_rm.daemon import wire
 from haizea_rm.daemon.access import require_method
-from haizea_rm.daemon.operations import Operations
 from haizea_rm.model.errors import HaizeaError, InputError, UnavailableError
 from haizea_rm.store.users import User
 
@@ -50,11 +49,15 @@ SIGNATURES = {
     "system.methodSignature": ["array string"],
     "system.multicall": ["array array"],
 }
-_ARGUMENT_COUNTS = {name: sorted(form.count(" ") for form in forms) for name, forms in SIGNATURES.items()}
 
 
 class Dispatcher:
-    def __init__(self, operations: Operations, clock: IReactorTime) -> None:
+    def __init__(
+        self, operations: object, clock: IReactorTime, signatures: Mapping[str, list[str]] = SIGNATURES
+    ) -> None:
+        """`operations` has a method for each signature."""
+        self._signatures = signatures
+        self._counts = {name: sorted(form.count(" ") for form in forms) for name, forms in signatures.items()}
         self._clock = clock
         self._in_slices = Cooperator(scheduler=partial(clock.callLater, 0))  # type: ignore[arg-type]
         system: dict[str, Callable[..., object]] = {
@@ -63,7 +66,7 @@ class Dispatcher:
             "system.methodSignature": self._method_signature,
             "system.multicall": self._multicall,
         }
-        self._methods = {name: system.get(name) or getattr(operations, name) for name in SIGNATURES}
+        self._methods = {name: system.get(name) or getattr(operations, name) for name in signatures}
 
     async def answer(self, caller: User, body: bytes) -> bytes:
         try:
@@ -72,10 +75,10 @@ class Dispatcher:
             return wire.fault_response(_for_client(error))
 
     async def _call(self, caller: User, method: object, arguments: Sequence[object]) -> object:
-        name = _known(method)
+        name = self._known(method)
         require_method(caller, name)
-        if len(arguments) not in _ARGUMENT_COUNTS[name]:
-            counts = " or ".join(map(str, _ARGUMENT_COUNTS[name]))
+        if len(arguments) not in self._counts[name]:
+            counts = " or ".join(map(str, self._counts[name]))
             usage = self._method_help(caller, name).partition("\n")[0]
             raise InputError(f"{name} takes {counts} argument(s), not {len(arguments)}: {usage}")
         result = self._methods[name](caller, *arguments)
@@ -96,26 +99,31 @@ class Dispatcher:
         await self._in_slices.coiterate(map(keep, items))
         return encoded
 
+    def _known(self, method: object) -> str:
+        if not isinstance(method, str) or method not in self._signatures:
+            raise InputError(f"there is no method {reprlib.repr(method)}; system.listMethods names them all")
+        return method
+
     def _list_methods(self, caller: User) -> list[str]:
         """system.listMethods()
 
         The name of every method.
         """
-        return sorted(SIGNATURES)
+        return sorted(self._signatures)
 
     def _method_help(self, caller: User, method: object) -> str:
         """system.methodHelp(name)
 
         How a method is called, and what it does.
         """
-        return inspect.getdoc(self._methods[_known(method)]) or ""
+        return inspect.getdoc(self._methods[self._known(method)]) or ""
 
     def _method_signature(self, caller: User, method: object) -> list[list[str]]:
         """system.methodSignature(name)
 
         For each form of a method, the type of its result and then of each argument.
         """
-        return [form.split() for form in SIGNATURES[_known(method)]]
+        return [form.split() for form in self._signatures[self._known(method)]]
 
     async def _multicall(self, caller: User, calls: object) -> list[wire.Encoded]:
         """system.multicall([{methodName, params}, ...])
@@ -137,12 +145,6 @@ class Dispatcher:
             size += len(answers[-1].xml)
             await deferLater(self._clock, 0)  # timers and other clients get their turn
         return answers
-
-
-def _known(method: object) -> str:
-    if not isinstance(method, str) or method not in SIGNATURES:
-        raise InputError(f"there is no method {reprlib.repr(method)}; system.listMethods names them all")
-    return method
 
 
 def _unpack(call: Any) -> tuple[object, list[object]]:

@@ -20,6 +20,8 @@ _KNOWN_HEADER = re.compile(
     r"^[ \t]*\[(?:[^\]\n:]*:)?[ \t]*(?:general|scheduling|simulation|accounting|tracefile|multi)[ \t]*\]",
     re.IGNORECASE | re.MULTILINE,
 )
+_CONTENT = re.compile(r"^[ \t]*+[^\s#;\[]", re.MULTILINE)
+_LONG_GAP = re.compile(r"\s{64,}")  # configparser takes quadratic time over one
 _HEADER = re.compile(r"\s*\[[^\]]*\]")
 _OPTION = re.compile(r"\s*[a-z][\w-]*\s*(?:=|:(?:\s|$))", re.IGNORECASE)
 _REFERENCE = re.compile(r"%\(([\w-]+)\)s")
@@ -100,9 +102,15 @@ class Ini:
 def is_ini(path: Path) -> bool:
     """By its content. A pipe can be read only once, so it never is."""
     try:
-        return path.is_file() and bool(_KNOWN_HEADER.search(read_text(path, MAX_BYTES)))
+        if not path.is_file():
+            return False
+        text = read_text(path, MAX_BYTES)
     except (InputError, OSError):
         return False  # the YAML reader finds the same fault, and reports it
+    if _KNOWN_HEADER.search(text):
+        return True
+    # Cut off before its first option, it must not pass for a YAML file that asks for the defaults.
+    return path.suffix.lower() in (".conf", ".ini") and not _CONTENT.search(text)
 
 
 def read_ini(path: Path) -> Ini:
@@ -148,7 +156,7 @@ def _parsed(lines: list[str]) -> dict[str, dict[str, str]]:
         nonlocal number
         for line in lines:
             number += 1
-            yield line
+            yield _LONG_GAP.sub(" ", line)
 
     parser = configparser.RawConfigParser(
         strict=False, inline_comment_prefixes=("#", ";"), default_section=""
