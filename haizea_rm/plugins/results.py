@@ -51,19 +51,15 @@ def literal(kind: Kind, printed: bytes) -> object:
 
 
 def _costs(result: Any, ids: Mapping[str, int]) -> dict[int, float]:
-    wrong = _wrong(result, "a list of (host, cost) pairs, each host once with a finite number")
-    if isinstance(result, str) or not isinstance(result, Iterable):
-        raise wrong
-    pairs = list(result.items() if isinstance(result, Mapping) else result)
-    try:
-        by_name = dict(pairs)
-    except (TypeError, ValueError):
-        raise wrong from None
-    if len(by_name) < len(pairs) or not _are_numbers(by_name.values()):
-        raise wrong
-    if len(known := _known(by_name, ids)) == len(by_name):
-        return dict(zip(known, map(float, by_name.values()), strict=True))
-    return {ids[name]: float(cost) for name, cost in by_name.items() if name in ids}
+    with suppress(TypeError, ValueError):
+        pairs = list(result.items() if isinstance(result, Mapping) else result)
+        names, values = zip(*pairs, strict=True) if pairs else ((), ())
+        if not isinstance(result, str) and _are_numbers(values):
+            costs: dict[Any, float] = dict(zip(map(ids.get, names), map(float, values), strict=True))
+            known = len(names) if costs.pop(None, None) is None else len(_known(names, ids))
+            if len(costs) == known:
+                return costs
+    raise _wrong(result, "a list of (host, cost) pairs, each host once with a finite number")
 
 
 def _objection(result: object) -> str | None:

@@ -1,6 +1,7 @@
 """`hosts` and `vm` as plugins get them: strings, with attributes. This runs in the worker."""
 
 from datetime import UTC, datetime, tzinfo
+from functools import cached_property
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
@@ -62,14 +63,14 @@ class Host(_Text):
     def used_mem(self) -> int:
         return self._mirror.peak(self.id)[1]
 
-    @property
+    @cached_property  # a scorer reads it of every host; the mirror drops it when it is out of date
     def load(self) -> float:
         cpu, mem = self._mirror.peak(self.id)
         return max(cpu / CORE / self.cpu, mem / self.mem) if mem else 0
 
 
 class Mirror:
-    """The site as the worker knows it. Loads are worked out only if a plugin reads them."""
+    """The site as the worker knows it. Loads are worked out only once a plugin reads them."""
 
     def __init__(self) -> None:
         self.hosts: dict[int, Host] = {}
@@ -81,6 +82,7 @@ class Mirror:
         self._stale: set[int] = set()  # leases of which what follows is out of date
         self._places: dict[int, list[int]] = {}  # host ids by lease id
         self._tenants: dict[int, dict[int, tuple[int, int, int, int]]] = {}  # begin, end, cpu and memory
+        self._loads_are_read = False
         self._peaks: dict[int, tuple[int, int]] = {}
         self._seats: dict[int, dict[int, list[Vm]]] = {}  # by lease id, then host id
         self._among: tuple[HostSet, list[Host]] = (0, [])
@@ -104,6 +106,8 @@ class Mirror:
         for stay in scene.come:
             self._stays[stay[0][0]] = stay
             self._stale.add(stay[0][0])
+        if self._loads_are_read:
+            self._catch_up()
 
     def among(self, hosts: HostSet) -> list[Host]:
         """A new list each time, as a plugin may change it."""
@@ -120,7 +124,7 @@ class Mirror:
 
     def peak(self, host_id: int) -> tuple[int, int]:
         """The most cpu, and the most memory, that is held at one time."""
-        if self._stale:
+        if not self._loads_are_read:
             self._catch_up()
         if (peak := self._peaks.get(host_id)) is None:
             tenants = self._tenants.get(host_id, {}).values()
@@ -134,18 +138,23 @@ class Mirror:
         return peak
 
     def vms_on(self, host_id: int) -> list[Vm]:
-        if self._stale:
+        if not self._loads_are_read:
             self._catch_up()
         if not (tenants := self._tenants.get(host_id)):
             return []
         return [vm for lease_id in sorted(tenants) for vm in self._seats_of(lease_id).get(host_id, ())]
 
+    def _forget_load(self, host_id: int) -> None:
+        if self._peaks.pop(host_id, None) and host_id in self.hosts:
+            vars(self.hosts[host_id]).pop("load", None)
+
     def _catch_up(self) -> None:
+        self._loads_are_read = True
         for lease_id in self._stale:
             self._seats.pop(lease_id, None)
             for host_id in self._places.pop(lease_id, ()):
                 self._tenants[host_id].pop(lease_id, None)
-                self._peaks.pop(host_id, None)
+                self._forget_load(host_id)
             if stay := self._stays.get(lease_id):
                 self._move_in(lease_id, stay)
         self._stale.clear()
@@ -159,7 +168,7 @@ class Mirror:
                 tenants = self._tenants.setdefault(host_id, {})
                 _, _, held_cpu, held_mem = tenants.get(lease_id, (0, 0, 0, 0))
                 tenants[lease_id] = begin, end, held_cpu + cpu * per_host, held_mem + mem * per_host
-                self._peaks.pop(host_id, None)
+                self._forget_load(host_id)
                 places.append(host_id)
 
     def _seats_of(self, lease_id: int) -> dict[int, list[Vm]]:
