@@ -68,10 +68,12 @@ class _Worker:
         except SystemExit as ending:  # a plugin for oVirt has a process to itself
             if ending.code:
                 raise
-        result = self._result(Kind(kind), returned)
+        result = self._result(Kind(kind), returned, among)
         return (result, 0, False) if vm is None else (result, results.cap(vm.max_per_host), bool(vm.spread))
 
-    def _result(self, kind: Kind, returned: object) -> object:
+    def _result(self, kind: Kind, returned: object, among: HostSet) -> object:
+        if kind is Kind.FILTER and type(returned) is list and returned == self._mirror.among(among):
+            return among  # as most filters answer most of the time
         if returned is not None:
             try:
                 return results.checked(kind, returned, self._mirror.ids)
