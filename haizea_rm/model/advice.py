@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import starmap, zip_longest
+from operator import or_
 from typing import NamedTuple, TypeAlias
 
 from haizea_rm.model.hosts import HostSet
@@ -41,10 +43,11 @@ def ranking(costs: Mapping[int, float]) -> Ranking:
     for host_id, cost in costs.items():
         tied[cost] |= 1 << host_id
     places = [tied[cost] for cost in sorted(tied)] + [~sum(tied.values())]
-    digits = reversed(range((len(places) - 1).bit_length()))
-    return tuple(
-        [sum([hosts for place, hosts in enumerate(places) if place >> digit & 1]) for digit in digits]
-    )
+    digits = []
+    while len(places) > 1:
+        digits.append(sum(places[1::2]))
+        places = list(starmap(or_, zip_longest(places[::2], places[1::2], fillvalue=0)))
+    return tuple(reversed(digits))
 
 
 def best_first(order: Ranking, hosts: HostSet) -> Iterator[HostSet]:

@@ -48,7 +48,7 @@ def _fill(
     ]
     if shape.advice.spread:
         most = _fewest_per_host([(seats, (hosts & usable).bit_count()) for seats, hosts in classes], count)
-        classes = [(min(seats, most), hosts) for seats, hosts in classes]
+        classes = [(min(seats, most), hosts) for seats, hosts in reversed(classes)]  # the roomiest first
     chosen: dict[int, HostSet] = defaultdict(int)
     for preferred in (*prefer, usable):
         for rank in _in_order(site, shape, room, preferred):
