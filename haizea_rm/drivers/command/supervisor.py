@@ -153,12 +153,20 @@ def _run_once(job: Job, vm_folder: Path) -> Result:
     return result
 
 
+def _daemon_has_gone() -> bool:
+    poll = select.poll()
+    poll.register(sys.stdin, select.POLLHUP)
+    return bool(poll.poll(0))
+
+
 def _supervise(job: Job) -> Result:
     if not job["vm_folder"]:
         return _run(job)
     lock = os.open(job["vm_folder"], os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        if _daemon_has_gone():  # locks are not granted in order: the next daemon may have stopped the VM
+            return _failure("the daemon is stopping")
         return _run_once(job, Path(job["vm_folder"]))
     finally:
         os.close(lock)
