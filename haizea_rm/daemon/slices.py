@@ -23,8 +23,8 @@ class Slicer:
         if not isinstance(outcome, Iterator):
             return outcome
         items: list[object] = []
-        await self._cooperator.coiterate(item is None or items.append(item) for item in outcome)
-        return items
+        await self._cooperator.coiterate(map(items.append, outcome))
+        return [item for item in items if item is not None]
 
 
 def _slice() -> Callable[[], bool]:

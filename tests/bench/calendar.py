@@ -56,7 +56,8 @@ def calendar(folder):
         daemon.kill()
     yield Figure("week's page, 10,000 hosts, 10,000 held: size", size / 1e6, 1, "MB", f"{size:,} bytes")
     yield Figure("the same: time, not cached", median(times), 1, "s", f"the first took {times[0]:.2f} s")
-    detail = f"means {mean(watched) * 1000:.2f} and {mean(alone) * 1000:.2f} ms; slowest {max(watched) * 1000:.0f} ms"
+    detail = f"means {mean(watched) * 1000:.2f} and {mean(alone) * 1000:.2f} ms"
+    detail += f", slowest {max(watched) * 1000:.0f} and {max(alone) * 1000:.0f} ms"
     yield Figure(
         f"booking with {OPEN_PAGES} pages open", mean(watched) / mean(alone), 1.25, "with none", detail
     )

@@ -67,7 +67,7 @@ def _destination(visit: Visit) -> str:
 
 
 def _secret(visit: Visit) -> str:
-    return (visit.request.getCookie(_cookie_name(visit).encode()) or b"").decode("latin-1")
+    return visit.request.received_cookies.get(_cookie_name(visit).encode(), b"").decode("latin-1")
 
 
 def _cookie_name(visit: Visit) -> str:

@@ -16,22 +16,29 @@ from haizea_rm.model.resources import CORE
 
 COLUMNS = 336  # of a chart of what is free
 MAX_BARS = 1000  # shared among the rows; the rest are counted
+MOST_PIECES = 9  # of one bar; the latest
 HOST_LANES, GROUP_LANES = 12, 3
 LONGEST_LABEL = 24  # characters
 
 # In percent of the narrowest timeline that the style sheet allows.
-_LETTER = 0.8
+_LETTER = 0.75
 _PADDING = 0.5
 _THINNEST = 0.5
 
 
-class Bar(NamedTuple):
-    entry: Entry
+class Piece(NamedTuple):
     span: Span
-    mine: bool
-    lane: int
     left: float
     width: float
+
+
+class Bar(NamedTuple):
+    """All that one lease does on a row, such as run, be suspended and run again, under one label."""
+
+    entry: Entry
+    pieces: list[Piece]
+    mine: bool
+    lane: int
     label: str
     label_at: float
     label_ends: bool  # at `label_at`, before the bar, for want of room after it
@@ -49,18 +56,22 @@ class Load:
         self._steps[max(span.start, self._window.begin)] += cpu
         self._steps[span.end] -= cpu
 
-    def free(self, edges: Sequence[int]) -> list[tuple[int, int]]:
-        """The least and the most that is free between each edge and the next."""
+    def free(self, edges: Sequence[int]) -> list[tuple[int, ...]]:
+        """The least and the most that is free between each edge and the next; nothing where that is past."""
         times = sorted(self._steps)
-        levels = [0, *accumulate(self._steps[time] for time in times)]
-        parts = [levels[bisect_right(times, a) : bisect_right(times, b - 1) + 1] for a, b in pairwise(edges)]
-        return [(max(self.capacity - max(part), 0), max(self.capacity - min(part), 0)) for part in parts]
+        steps = accumulate((-self._steps[time] for time in times), initial=self.capacity)
+        levels, now = [max(level, 0) for level in steps], self._window.now
+        parts = [
+            levels[bisect_right(times, max(a, now)) : bisect_right(times, b - 1) + 1] if b > now else []
+            for a, b in pairwise(edges)
+        ]
+        return [(min(part), max(part)) if part else () for part in parts]
 
     def outline(self) -> str:
         """What is free, as an SVG path in a box of COLUMNS by 100."""
         begin, length = self._window.begin, self._window.end - self._window.begin
         free = self.free([begin + length * column // COLUMNS for column in range(COLUMNS + 1)])
-        heights = [100 - 100 * least // (self.capacity or 1) for least, _ in free]
+        heights = [100 - 100 * min(bounds, default=0) // (self.capacity or 1) for bounds in free]
         return f"M0 100{''.join(f'V{y}h{len(list(run))}' for y, run in groupby(heights))}V100z"
 
 
@@ -70,7 +81,7 @@ class Track:
     def __init__(self, row: Row, window: Window) -> None:
         self.row = row
         self.load = Load(window, row.cpu)
-        self.spans: list[tuple[Entry, Span]] = []
+        self.leases: dict[int, tuple[Entry, list[Span]]] = {}
         self.bars: list[Bar] = []
         self.lanes: list[list[tuple[float, float]]] = []  # what is taken in each
         self.left_out: set[int] = set()  # leases
@@ -92,7 +103,7 @@ class Timeline:
                 for track in self._tracks_under(hosts_of(span.placement)):
                     found = True
                     if shown:
-                        track.spans.append((entry, span))
+                        track.leases.setdefault(entry.id, (entry, []))[1].append(span)
                     if cpu := _promised_cpu(entry, span, track.row):
                         track.load.add(span, cpu)
                         self.promised.add(span, cpu)
@@ -102,18 +113,17 @@ class Timeline:
         """Where not all have room, those that matter most to this user get it."""
         for track in self.tracks:
             lanes = HOST_LANES if len(track.row.hosts) == 1 else GROUP_LANES
-            for entry, span in sorted(track.spans, key=self._importance):
+            for entry, spans in sorted(track.leases.values(), key=self._importance):
                 room = len(track.bars) < MAX_BARS // len(self.tracks)
-                if not (room and self._place(track, entry, span, lanes)):
+                if not (room and self._place(track, entry, spans, lanes)):
                     track.left_out.add(entry.id)
                 yield None
-            track.bars.sort(key=lambda bar: bar.left)  # the order in which a keyboard reaches them
+            track.bars.sort(key=lambda bar: bar.label_at)  # the order in which a keyboard reaches them
 
     def free_by_tick(self, ticks: Sequence[Tick]) -> list[str]:
         free = self.promised.free([*(tick.start for tick in ticks), self._window.end])
-        if self._window.view == "month":
-            return [_cores(least) for least, _ in free]
-        return ["\N{EN DASH}".join(dict.fromkeys(map(_cores, bounds))) for bounds in free]
+        shown = 1 if self._window.view == "month" else 2  # a month has room only for the least
+        return ["\N{EN DASH}".join(dict.fromkeys(map(_cores, bounds[:shown]))) for bounds in free]
 
     def is_mine(self, entry: Entry) -> bool:
         return bool(self._user) and entry.request.owner == self._user
@@ -123,35 +133,36 @@ class Timeline:
         near = self.tracks[max(first, 0) : bisect_right(self._first_ids, hosts.bit_length() - 1)]
         return [track for track in near if track.row.members & hosts]
 
-    def _importance(self, item: tuple[Entry, Span]) -> tuple[object, ...]:
-        entry, span = item
-        ordinary = not (entry.at_risk or span.kind is Kind.MAINTENANCE)
-        weight = entry.request.numnodes * (span.end - span.start)
+    def _importance(self, item: tuple[Entry, list[Span]]) -> tuple[object, ...]:
+        entry, spans = item
+        ordinary = not (entry.at_risk or entry.request.hosts)
+        weight = entry.request.numnodes * (spans[-1].end - spans[0].start)
         return ordinary, entry.ended is not None, not self.is_mine(entry), -weight, entry.id
 
-    def _place(self, track: Track, entry: Entry, span: Span, most_lanes: int) -> bool:
-        left = min(self._window.percent(span.start), 100 - _THINNEST)
-        right = max(self._window.percent(span.end), left + _THINNEST)
+    def _place(self, track: Track, entry: Entry, spans: list[Span], most_lanes: int) -> bool:
+        pieces = [self._piece(span) for span in spans[-MOST_PIECES:]]
+        left, right = pieces[0].left, max(piece.left + piece.width for piece in pieces)
         mine = self.is_mine(entry)
-        label = _label(entry, span.kind, mine)
+        label = _label(entry, mine)
         needed = len(label) * _LETTER + 2 * _PADDING
         if right - left >= needed:
             since, until, label_at = left, right, left + _PADDING
         elif right + needed <= 100:
             since, until, label_at = left, right + needed, right + _PADDING
-        elif left >= needed:
-            since, until, label_at = left - needed, right, left - _PADDING
         else:
-            since, until, label_at = left, left + needed, left + _PADDING
+            since, until, label_at = left - needed, right, left - _PADDING
         for lane in range(most_lanes):
             if lane == len(track.lanes):
                 track.lanes.append([])
             if all(until <= a or b <= since for a, b in track.lanes[lane]):
                 track.lanes[lane].append((since, until))
-                place = left, round(right - left, 3), label, round(label_at, 3), label_at < left
-                track.bars.append(Bar(entry, span, mine, lane, *place))
+                track.bars.append(Bar(entry, pieces, mine, lane, label, round(label_at, 3), label_at < left))
                 return True
         return False
+
+    def _piece(self, span: Span) -> Piece:
+        left = min(self._window.percent(span.start), 100 - _THINNEST)
+        return Piece(span, left, round(max(self._window.percent(span.end) - left, _THINNEST), 3))
 
 
 def _promised_cpu(entry: Entry, span: Span, row: Row) -> int:
@@ -169,11 +180,11 @@ def _promised_cpu(entry: Entry, span: Span, row: Row) -> int:
     )
 
 
-def _label(entry: Entry, kind: Kind, mine: bool) -> str:
+def _label(entry: Entry, mine: bool) -> str:
     title = title_of(entry.id, entry.request)
     if len(title) > LONGEST_LABEL:
         title = f"{title[: LONGEST_LABEL - 1]}…"
-    return " ".join(filter(None, ["!" * entry.at_risk, "★" * mine, MARKS[kind], title]))
+    return " ".join(filter(None, ["!" * entry.at_risk, "★" * mine, MARKS[entry.kind], title]))
 
 
 def _cores(cpu: int) -> str:

@@ -28,7 +28,7 @@ class Tick(NamedTuple):
 class Window:
     def __init__(self, view: str, first: str, now: int, zone: tzinfo) -> None:
         self.view = named("view", parse_word, view, words=VIEWS)
-        self._zone = zone
+        self.now, self._zone = now, zone
         moment = named("from", parse_time, first, now=now, zone=zone, day_suffices=True)
         length, self.snap = VIEWS[self.view]
         self.first = datetime.fromtimestamp(moment, zone).date()
@@ -48,10 +48,7 @@ class Window:
             marks = [(self._at(self.first, hour), f"{hour:02}:00", self.first) for hour in range(0, 24, 2)]
         else:
             days = [self.first + timedelta(days=n) for n in range((self.next - self.first).days)]
-            week = self.view == "week"
-            marks = [
-                (self._at(day), f"{day:%a} {day.day} {day:%b}" if week else str(day.day), day) for day in days
-            ]
+            marks = [(self._at(day), self._label(day), day) for day in days]
         return [
             Tick(start, end, label, day, self.view != "day" and day.weekday() >= 5)
             for (start, label, day), (end, *_) in pairwise([*marks, (self.end, "", self.next)])
@@ -61,6 +58,11 @@ class Window:
     def percent(self, moment: int) -> float:
         """How far across it a time lies. One outside is at the edge."""
         return round(100 * (min(max(moment, self.begin), self.end) - self.begin) / (self.end - self.begin), 3)
+
+    def _label(self, day: date) -> str:
+        if self.view == "week":
+            return f"{day:%a} {day.day} {day:%b}"
+        return f"{day:%b}" if day.day == 1 else str(day.day)
 
     def _at(self, day: date, hour: int = 0) -> int:
         return int(datetime.combine(day, time(hour), self._zone).timestamp())

@@ -52,7 +52,7 @@ def templates(zone: tzinfo, static: Mapping[str, str]) -> Environment:
         duration=lambda seconds: format_duration(int(seconds)),
         pair=lambda word: (word, word),
         size=lambda mb: f"{mb // 1024:,} GB" if mb and not mb % 1024 else f"{mb:,} MB",
-        counted=lambda number, noun: f"{number:,g} {noun}{'' if number == 1 else 's'}",
+        counted=lambda number, noun: f"{number:,.12g} {noun}{'' if number == 1 else 's'}",
         sentence=lambda text: f"{text[:1].upper()}{text[1:].removesuffix('.')}.",
     )
     return environment

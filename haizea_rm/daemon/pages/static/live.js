@@ -70,5 +70,6 @@ const scroller = document.querySelector(".scroller");
 const now = scroller?.querySelector("line.now");
 if (now) {
   const from = scroller.querySelector(".label").getBoundingClientRect().right;
-  scroller.scrollLeft = now.getBoundingClientRect().left - from - 24;
+  const ahead = now.getBoundingClientRect().left - from;
+  if (ahead > scroller.clientWidth / 3) scroller.scrollLeft = ahead - 40;
 }

@@ -1,0 +1,58 @@
+# Example alert rules for Prometheus: list this file under rule_files. See docs/metrics.md.
+groups:
+  - name: haizea
+    rules:
+      - alert: HaizeaUnreachable
+        expr: up{job="haizea"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, so no lease starts or ends."
+
+      - alert: HaizeaFailing
+        expr: haizea_healthy == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The store cannot be written, or the scheduler keeps failing. /health has the cause.
+
+      - alert: HaizeaLeasesAtRisk
+        expr: haizea_leases_at_risk > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} promised leases are short of hosts."
+
+      - alert: HaizeaLateStarts
+        expr: |
+          increase(haizea_start_lateness_seconds_count[30m])
+            - ignoring (le) increase(haizea_start_lateness_seconds_bucket{le="60.0"}[30m]) > 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: A promised lease started more than a minute late.
+
+      - alert: HaizeaHostsDown
+        expr: haizea_hosts{state="down"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hosts are down."
+
+      - alert: HaizeaDriverFailures
+        expr: sum without (action) (increase(haizea_driver_failures_total[15m])) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: Actions on hosts keep failing. The daemon's log has the causes.
+
+      - alert: HaizeaLongQueue
+        expr: haizea_queue_longest_wait_seconds > 2 * 86400
+        labels: {severity: info}
+        annotations:
+          summary: "A lease has been in the queue for {{ $value | humanizeDuration }}."
+
+      - alert: HaizeaSlowBooking
+        expr: histogram_quantile(0.99, rate(haizea_call_duration_seconds_bucket{method="create_lease"}[10m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One booking in a hundred takes more than a second.

@@ -1,0 +1,77 @@
+"""A browser without JavaScript, on the pages of a daemon that runs on a fake clock."""
+
+import html
+import re
+from http.client import HTTPResponse
+from io import BytesIO
+from types import SimpleNamespace
+from urllib.parse import urlencode
+
+from twisted.internet.testing import StringTransport
+
+from haizea_rm.daemon.access import ANYONE, Gate
+from haizea_rm.daemon.routes import Routes
+from haizea_rm.daemon.web import FORM
+from haizea_rm.store.users import Users
+
+
+class Web:
+    """Adds HTTP to a `tests.support.site.Site`. After the site's restart, call `attach`."""
+
+    def __init__(self, site):
+        self.site = site
+        self.attach()
+
+    def attach(self):
+        site = self.site
+        self.users = Users(site.engine.store._connection)
+        sign_in = (
+            Gate(self.users, site.clock).sign_in if site.config.get("auth") == "tokens" else lambda *_: ANYONE
+        )
+        self.http = Routes(site.pool, sign_in, site.clock).site
+
+    def signed_in(self, name, admin=False):
+        visitor = Visitor(self)
+        assert visitor.post("/sign-in", name=name, token=self.users.add(name, admin=admin)).status == 303
+        return visitor
+
+
+class Visitor:
+    def __init__(self, web):
+        self._web = web
+        self.cookie = ""
+
+    def get(self, path, **headers):
+        return self.send("GET", path, b"", headers)
+
+    def post(self, path, headers=(), **fields):
+        """With this visitor's CSRF token, unless the fields have one."""
+        return self.send(
+            "POST", path, urlencode({"csrf": self.csrf_token(), **fields}).encode(), dict(headers)
+        )
+
+    def csrf_token(self):
+        page = self.get("/book")
+        page = page if page.status == 200 else self.get("/sign-in")
+        return re.search(r'name="csrf" value="(\w+)"', page.html)[1]
+
+    def send(self, method, path, body, headers):
+        usual = {
+            "Host": "127.0.0.1",
+            "Cookie": self.cookie,
+            "Content-Type": FORM,
+            "Content-Length": len(body),
+        }
+        lines = [f"{name.replace('_', '-')}: {value}" for name, value in (usual | headers).items()]
+        channel = self._web.http.buildProtocol(None)
+        channel.makeConnection(transport := StringTransport())
+        channel.dataReceived("\r\n".join([f"{method} {path} HTTP/1.1", *lines, "", ""]).encode() + body)
+        self._web.site.clock.advance(0)
+        channel.connectionLost(None)
+        response = HTTPResponse(SimpleNamespace(makefile=lambda _: BytesIO(transport.value())), method=method)
+        response.begin()
+        response.html = response.read().decode()
+        response.text = " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.html)).split())
+        if cookie := response.getheader("Set-Cookie"):
+            self.cookie = cookie.partition(";")[0]
+        return response
