@@ -1,21 +1,28 @@
 """The `haizea` command. Subcommands import what is slow to load only when they run."""
 
+from pathlib import Path
+
 import click
 
 from haizea_rm import __version__
+from haizea_rm.cli.agent import agent
 from haizea_rm.cli.cancel import cancel
 from haizea_rm.cli.capacity import free, usage
 from haizea_rm.cli.check import check
 from haizea_rm.cli.command import SETTINGS, debug_option, examples, server_option
 from haizea_rm.cli.completion import completion
+from haizea_rm.cli.config import config
 from haizea_rm.cli.host import host
 from haizea_rm.cli.listings import hosts, list_leases, queue
 from haizea_rm.cli.login import login, logout
+from haizea_rm.cli.plugins import plugins
 from haizea_rm.cli.report import report
 from haizea_rm.cli.request import maintenance, request
 from haizea_rm.cli.serve import serve
 from haizea_rm.cli.show import show
 from haizea_rm.cli.simulate import simulate
+from haizea_rm.cli.start import start, start_options
+from haizea_rm.cli.status import status
 from haizea_rm.cli.sweep import sweep
 from haizea_rm.cli.update import confirm, extend, update
 from haizea_rm.cli.user import user
@@ -25,9 +32,11 @@ from haizea_rm.cli.workload import workload
 
 @click.group(
     commands=[
+        agent,
         cancel,
         check,
         completion,
+        config,
         confirm,
         extend,
         free,
@@ -37,6 +46,7 @@ from haizea_rm.cli.workload import workload
         login,
         logout,
         maintenance,
+        plugins,
         queue,
         report,
         request,
@@ -44,6 +54,7 @@ from haizea_rm.cli.workload import workload
         serve,
         show,
         simulate,
+        status,
         sweep,
         update,
         usage,
@@ -51,14 +62,18 @@ from haizea_rm.cli.workload import workload
         wait,
         workload,
     ],
+    invoke_without_command=True,
     context_settings=SETTINGS,
     epilog=examples("haizea serve", 'haizea request -t "tomorrow 14:00" -d 2h -n 4', "haizea list"),
 )
+@start_options
 @server_option
 @debug_option
 @click.version_option(__version__, prog_name="haizea", message="%(prog)s %(version)s")
-def haizea() -> None:
+@click.pass_context
+def haizea(ctx: click.Context, conf: Path | None, fg: bool, stop: bool) -> None:
     """Lease virtual machines from a pool of hosts.
 
     Exit status: 0 done, 1 refused or not found, 2 bad usage or input, 3 daemon unreachable.
     """
+    start(ctx, conf, fg, stop)

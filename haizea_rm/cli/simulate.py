@@ -1,9 +1,10 @@
 """`haizea simulate`."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,9 +15,12 @@ from haizea_rm.formats.sizes import parse_cpu, parse_memory
 from haizea_rm.formats.values import named
 from haizea_rm.model.resources import Resources
 
+if TYPE_CHECKING:
+    from haizea_rm.formats.config import Config
+
 
 @command("simulate", "haizea simulate month.swf.gz reservations.lwf --config site.yaml --out results")
-@click.argument("paths", metavar="WORKLOAD...", type=click.Path(path_type=Path), nargs=-1, required=True)
+@click.argument("paths", metavar="[WORKLOAD...]", type=click.Path(path_type=Path), nargs=-1)
 @config_option
 @click.option(
     "-o",
@@ -33,25 +37,45 @@ def simulate(
 ) -> None:
     """Replay workloads through the scheduler.
 
-    The files (SWF, text LWF or XML LWF) are merged on one clock. No daemon is needed.
+    The files (SWF, text LWF or XML LWF) are merged on one clock. By default they are those that the
+    configuration names. No daemon is needed.
     """
     from haizea_rm.formats.config import load_config
-    from haizea_rm.formats.workload import read_workload
-    from haizea_rm.simulation.replay import replay
-    from haizea_rm.simulation.variation import varied
 
     job_size = Resources(named("--cpu", parse_cpu, cpu), named("--mem", parse_memory, mem))
     site = load_config(config)
-    workloads = [read_workload(path, job_size) for path in paths]
-    for workload in workloads:
-        for warning in workload.warnings:
-            warn(f"Warning: {warning}")
+    if not (paths or site.simulation.workloads):
+        raise click.UsageError("Missing argument 'WORKLOAD...'.")
+    run_replay(site, paths, out, job_size, as_json)
+
+
+def run_replay(
+    site: "Config",
+    paths: Sequence[Path] = (),
+    out: Path | None = None,
+    job_size: Resources | None = None,
+    as_json: bool = False,
+) -> None:
+    from haizea_rm.formats.workload import JOB_SIZE, read_workload
+    from haizea_rm.simulation.adjustment import adjusted
+    from haizea_rm.simulation.replay import replay
+
+    simulation, warnings = site.simulation, list(site.warnings)
+    configured = list(map(Path, simulation.workloads))
+    paths = paths or configured
+    if left_out := [file.name for file in configured if file.resolve() not in map(Path.resolve, paths)]:
+        warnings.append(f"the workloads given replace the configuration's {' and '.join(left_out)}")
+    workloads = [read_workload(path, job_size or JOB_SIZE) for path in paths]
+    for warning in warnings + [warning for workload in workloads for warning in workload.warnings]:
+        warn(f"Warning: {warning}")
     with _progress_bar() as progress:
-        summary = replay(varied(workloads, site.simulation), site, out, progress)
+        summary = replay(adjusted(workloads, simulation), site, out, progress)
     if as_json:
         print_json(summary)
     else:
-        print_fields(_describe(summary) | {"Results": out or ""})
+        datafile = simulation.accounting.file if simulation.accounting else ""
+        fields = {"Time zero": simulation.start or ""} | _describe(summary)
+        print_fields(fields | {"Results": out or "", "Data file": datafile})
 
 
 @contextmanager

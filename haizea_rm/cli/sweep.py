@@ -47,16 +47,22 @@ def sweep(
 ) -> None:
     """Simulate every combination of workloads and settings.
 
-    Finished runs are kept, so the same command goes on where it stopped. Exit status 1 if any run failed.
+    FILE is YAML, or a multi-configuration of Haizea. Finished runs are kept, so the same command goes on
+    where it stopped. Exit status 1 if any run failed.
     """
+    from haizea_rm.formats.legacy.ini import is_ini
+    from haizea_rm.formats.legacy.multi import load_multi
     from haizea_rm.formats.sweep import load_sweep
     from haizea_rm.simulation.sweep.engine import run_sweep
     from haizea_rm.simulation.sweep.folder import TABLE
 
-    runs = load_sweep(path, data)
+    multi = is_ini(path)
+    runs, warnings = load_multi(path, data) if multi else (load_sweep(path, data), [])
+    for warning in dict.fromkeys([*warnings, *(each for run in runs for each in run.config.warnings)]):
+        warn(f"Warning: {warning}")
     out = out or Path("results", path.stem)
     with _progress(len(runs)) as (settled, tell):
-        results = run_sweep(runs, out, _workers(jobs, dask, tell), settled, tell)
+        results = run_sweep(runs, out, _workers(jobs, dask, tell), settled, tell, datafiles=multi)
     failed = sum(result.status == "failed" for result in results)
     if as_json:
         print_json([result.row() for result in results])

@@ -1,27 +1,27 @@
 """The site's hosts and all that works on them: driver, engine, health checks, reconciliation and notices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from haizea_rm.daemon.advisers import Advisers
 from haizea_rm.daemon.balancer import Balancer
 from haizea_rm.daemon.engine import Engine, NewScheduler
 from haizea_rm.daemon.health import HealthChecks
+from haizea_rm.daemon.legacy.accounting import Accountant, SiteScheduler
 from haizea_rm.daemon.notices.postman import Postman
 from haizea_rm.daemon.offers.lenders import Lenders
 from haizea_rm.daemon.reconciler import Reconciler
 from haizea_rm.drivers import choice
 from haizea_rm.drivers.interface import Driver
 from haizea_rm.formats.config import Config
-from haizea_rm.formats.times import format_time
 from haizea_rm.formats.values import shown
 from haizea_rm.model.driver_settings import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.model.errors import NotFoundError
-from haizea_rm.model.hosts import Host, HostState
+from haizea_rm.model.hosts import HostState
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
 from haizea_rm.plugins.catalogue import Catalogue, discover
-from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.store.store import Store
 
 
@@ -38,7 +38,8 @@ class Pool:
         self.driver = driver or choice.make_driver(
             reactor, config.driver, config.overheads, store.site_id, config.state.parent
         )
-        self.engine = Engine(store, _scheduler_for(config), self.driver, reactor, wall)
+        self._accountant = Accountant(config, wall)
+        self.engine = Engine(store, self._scheduler_for(config), self.driver, reactor, wall)
         self.config = config  # the one in force
         self._postman = Postman(self.engine, reactor, config.timezone)
         self.engine.letters_for = self._postman.letters_for
@@ -67,6 +68,7 @@ class Pool:
     async def close(self) -> None:
         """VMs are left running."""
         self.engine.close()
+        self._accountant.close()
         self._postman.close()
         self.lenders.close()
         self._balancer.close()
@@ -95,7 +97,7 @@ class Pool:
         choice.check_change(old.driver, config.driver)
         catalogue = discover(config.plugins).checked()
         replan = _rules(config) != _rules(old)
-        self.engine.configure(config.hosts, _scheduler_for(config) if replan else None)
+        self.engine.configure(config.hosts, self._scheduler_for(config) if replan else None)
         choice.reconfigure(self.driver, config.driver, config.overheads)
         self.config = config
         self._postman.configure(config.notices)
@@ -109,6 +111,9 @@ class Pool:
         self.advisers.configure(self.config, catalogue)
         self._balancer.plan()
 
+    def _scheduler_for(self, config: Config) -> NewScheduler:
+        return partial(SiteScheduler, config, self._accountant.probes)
+
     def _watch_hosts(self) -> None:
         driver = self.config.driver
         can_probe = (
@@ -118,17 +123,7 @@ class Pool:
 
 
 def _rules(config: Config) -> tuple[object, ...]:
-    return config.policy, config.overheads, config.imaging
-
-
-def _scheduler_for(config: Config) -> NewScheduler:
-    def show_time(seconds: int) -> str:
-        return format_time(seconds, config.timezone)
-
-    def new_scheduler(hosts: Sequence[Host], leases: Sequence[Lease]) -> Scheduler:
-        return Scheduler(hosts, config.policy, config.overheads, show_time, leases, config.imaging)
-
-    return new_scheduler
+    return config.policy, config.overheads, config.imaging, config.admission
 
 
 def _is_future_promise(lease: Lease) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -13,8 +13,11 @@ from pydantic import FailFast, InstanceOf
 
 from haizea_rm.formats.config_driver import DriverSection, ImagesSection, driver_settings, imaging
 from haizea_rm.formats.config_hosts import HostGroup, expand
-from haizea_rm.formats.config_simulation import Simulation
+from haizea_rm.formats.config_simulation import Simulation, parse_percent
 from haizea_rm.formats.hostnames import MAX_HOSTS
+from haizea_rm.formats.legacy.admission import Admission
+from haizea_rm.formats.legacy.config import open_ini
+from haizea_rm.formats.legacy.ini import is_ini
 from haizea_rm.formats.notice_config import Notices, NoticesSection, notices
 from haizea_rm.formats.offers_config import Offers
 from haizea_rm.formats.plugin_config import PluginsSection, plugin_settings
@@ -34,7 +37,6 @@ from haizea_rm.formats.sizes import parse_rate
 from haizea_rm.formats.values import (
     MAX_PATH,
     parse_count,
-    parse_number,
     parse_text,
     parse_word,
     shown,
@@ -49,7 +51,6 @@ from haizea_rm.model.plugin_settings import PluginSettings
 from haizea_rm.model.settings import CONSERVATIVE, Imaging, Overheads, Policy, QueueOrder, Suspension
 
 MAX_SERVER_NAMES = 64
-MAX_RUNTIME_OVERHEAD = 1000  # percent
 
 _ADDRESS = re.compile(
     r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>(?!\d+$)[a-z0-9._-]+))?(?:(?:^|:)(?P<port>\d+))?"
@@ -87,6 +88,7 @@ class Config:
     hosts_given: bool
     driver: DriverSettings
     policy: Policy
+    admission: Admission
     overheads: Overheads
     imaging: Imaging
     simulation: Simulation
@@ -99,6 +101,7 @@ class Config:
     tls: Tls | Literal["proxy"] | None
     server_names: tuple[str, ...]  # in lower case, an IPv6 address without brackets
     given_timezone: ZoneInfo | None
+    warnings: tuple[str, ...]
 
     @cached_property
     def timezone(self) -> ZoneInfo:
@@ -164,13 +167,6 @@ def _parse_tls(value: object) -> "_Tls | str":
     raise InputError(f"expected {{certificate: FILE, key: FILE}} or proxy, not {shown(value)}")
 
 
-def _parse_runtime(value: object) -> float:
-    percent = parse_number(spelling(value, "a percentage").removesuffix("%"))
-    if not 0 <= percent <= MAX_RUNTIME_OVERHEAD:
-        raise InputError(f"expected from 0 to {MAX_RUNTIME_OVERHEAD} percent, not {shown(value)}")
-    return float(percent)
-
-
 Rate = Annotated[float, parsed_by(parse_rate)]
 
 _DEFAULT_HOSTS = [HostGroup.model_construct()] * 4
@@ -193,6 +189,8 @@ class _Scheduling(Section):
     queue_order: Annotated[QueueOrder, parsed_by(parse_word, words=QueueOrder)] = _POLICY.queue_order
     suspension: Annotated[Suspension, parsed_by(parse_word, words=Suspension)] = _POLICY.suspension
     migration: Flag = _POLICY.migration
+    reservations: Flag = True
+    preemption: Flag = True
 
 
 class _Overheads(Section):
@@ -201,7 +199,7 @@ class _Overheads(Section):
     network_rate: Rate = _OVERHEADS.network_rate
     boot: Pause = _OVERHEADS.boot
     shutdown: Pause = _OVERHEADS.shutdown
-    runtime: Annotated[float, parsed_by(_parse_runtime)] = _OVERHEADS.runtime
+    runtime: Annotated[float, parsed_by(parse_percent)] = _OVERHEADS.runtime
 
 
 class _File(Section):
@@ -228,6 +226,10 @@ def load_config(path: Path | None) -> Config:
     """The defaults if there is no file. An InputError gives the file, line and key."""
     if path is None:
         return _config(_File.model_construct(), Path.cwd())
+    if is_ini(path):
+        with open_ini(path) as old:
+            config = parse_config(old.document, path.absolute().parent)
+        return replace(config, warnings=old.warnings + config.warnings)
     with open_yaml(path) as document:
         return parse_config(document, path.absolute().parent)
 
@@ -245,6 +247,7 @@ def _config(given: _File, folder: Path) -> Config:
     if given.plugins and given.plugins.balance and isinstance(driver, CommandSettings):
         raise FieldError(("plugins", "balance"), "the command driver cannot move a running VM")
     tls, told = given.tls, notices(given.notices, folder)
+    simulation = given.simulation.located(folder)
     return Config(
         listen=given.listen,
         state=folder / given.state,
@@ -252,9 +255,10 @@ def _config(given: _File, folder: Path) -> Config:
         hosts_given="hosts" in given.model_fields_set,
         driver=driver,
         policy=_policy(given.scheduling, driver, told.warning),
+        admission=Admission(given.scheduling.reservations, given.scheduling.preemption),
         overheads=overheads,
         imaging=imaging(given.images, given.driver),
-        simulation=given.simulation,
+        simulation=simulation,
         health=Health(**given.health.model_dump()),
         quotas=given.quotas,
         notices=told,
@@ -264,6 +268,7 @@ def _config(given: _File, folder: Path) -> Config:
         tls=Tls(folder / tls.certificate, folder / tls.key) if isinstance(tls, _Tls) else tls,
         server_names=given.server_names,
         given_timezone=given.timezone,
+        warnings=simulation.image_list.warnings if simulation.image_list else (),
     )
 
 

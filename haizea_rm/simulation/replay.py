@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TextIO
 
 from haizea_rm.formats.config import Config
+from haizea_rm.formats.legacy.datafile import prepare, write_data
+from haizea_rm.formats.legacy.probes import Probes
 from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError, UnavailableError
 from haizea_rm.model.events import Event, QueuePass, Submit, Tick
 from haizea_rm.model.hosts import Host
@@ -20,6 +22,7 @@ from haizea_rm.simulation.advising import Advisers
 from haizea_rm.simulation.pretend_hosts import PretendHosts
 from haizea_rm.simulation.results import AllocationTable, LeaseTable, write_hosts
 from haizea_rm.simulation.scores import Scores
+from haizea_rm.simulation.stopping import Finish
 
 Progress = Callable[[int, int], None]
 """Told how many leases have finished, of how many."""
@@ -84,6 +87,12 @@ class _Replay:
         self._progress = progress
         self._scores = Scores()
         self._now = self._finished = 0
+        self._admit, self._simulation = config.admission.admit, config.simulation
+        self._finish = Finish(config.simulation.stop, jobs)
+        self._probes: Probes | None = None
+        if accounting := config.simulation.accounting:
+            prepare(Path(accounting.file))
+            self._probes = Probes(accounting, hosts, bool(config.imaging.cache))
 
     def run(self) -> dict[str, float]:
         jobs, scheduler, advisers, arrived = self._jobs, self._scheduler, self._advisers, 0
@@ -96,6 +105,8 @@ class _Replay:
                 break
             if advisers and advisers.next_balance is not None:
                 times.append(advisers.next_balance)
+            if (last := self._finish.time) is not None and min(times) > last:
+                break
             self._now = now = min(times)
             self._settle()
             while arrived < len(jobs) and jobs[arrived].arrival == now:
@@ -109,6 +120,9 @@ class _Replay:
                 advisers.balance(scheduler, now, self._handle)
         for lease in scheduler.leases.values():
             self._report(lease)
+        if self._probes and (accounting := self._simulation.accounting):
+            end = self._finish.time or self._now
+            write_data(Path(accounting.file), self._probes.data(end, self._simulation.start))
         return self._scores.summary()
 
     def _settle(self) -> None:
@@ -123,8 +137,9 @@ class _Replay:
 
     def _submit(self, lease_id: int) -> None:
         job = self._jobs[lease_id - 1]
-        request, advisers = job.request, self._advisers
+        advisers = self._advisers
         try:
+            request = self._admit(job.request)
             if advisers:
                 request = advisers.advised(self._scheduler, lease_id, request, self._now)
             self._handle(Submit(lease_id, request))
@@ -133,9 +148,13 @@ class _Replay:
         else:
             slowed = job.request.type is LeaseType.BEST_EFFORT
             self._hosts.expect(lease_id, self._overheads.in_a_vm(job.runtime) if slowed else job.runtime)
+        if self._probes:
+            self._probes.decided(job.request.type, lease_id in self._scheduler.leases, self._now)
 
     def _handle(self, event: Event) -> None:
         outcome = self._scheduler.handle(event, self._now)
+        if self._probes:
+            self._probes.note(outcome, self._now)
         for action in outcome.actions:
             self._hosts.carry_out(action, self._now)
         for transfer in outcome.transfers:
@@ -152,6 +171,7 @@ class _Replay:
 
     def _report(self, lease: Lease) -> None:
         runtime = self._jobs[lease.id - 1].runtime
+        self._finish.note_end(lease.request, self._now)
         self._leases.add(lease, runtime)
         self._scores.add(lease, runtime)
         self._finished += 1

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from haizea_rm.formats.legacy.datafile import prepare
 from haizea_rm.formats.sweep import Run, WorkloadFile
 from haizea_rm.formats.workload import read_workload
 from haizea_rm.model.errors import InputError
@@ -35,11 +36,22 @@ def run_sweep(
     workers: Workers,
     settled: Callable[[Result], None],
     warn: Callable[[str], None],
+    datafiles: bool = False,
 ) -> list[Result]:
-    """Runs what `out` does not have yet, and writes the table there, even if it is interrupted."""
+    """Runs what `out` does not have yet, and writes the table there, even if it is interrupted.
+
+    With `datafiles`, each run's data file is also copied to where its configuration says.
+    """
     folder, read = SweepFolder(out), _reader(warn)
     names = folder_names(run.name for run in runs)
     results = {name: Result(name, run.labels) for name, run in zip(names, runs, strict=True)}
+    copies = {
+        name: Path(run.config.simulation.accounting.file)
+        for name, run in zip(names, runs, strict=True)
+        if datafiles and run.config.simulation.accounting
+    }
+    for copy in copies.values():
+        prepare(copy)
     with folder.held():
         tasks = []
         for result, run in zip(results.values(), runs, strict=True):
@@ -65,6 +77,9 @@ def run_sweep(
                         settled(result)
         finally:
             folder.write_table([result.row() for result in results.values()])
+            for name, copy in copies.items():
+                if results[name].status == "done":
+                    folder.copy_datafile(name, copy)
     return list(results.values())
 
 

@@ -6,12 +6,12 @@ import json
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from haizea_rm.formats.spreadsheet import as_text
 from haizea_rm.model.errors import ConflictError, InputError
-from haizea_rm.simulation.sweep.task import Ending, Task
+from haizea_rm.simulation.sweep.task import DATAFILE, Ending, Task
 
 TABLE = "results.csv"
 _RECEIPT = "run.json"
@@ -76,6 +76,10 @@ class SweepFolder:
         receipt = {"key": task.key, "cpu_seconds": ending.cpu_seconds, "sizes": _sizes(run, names)}
         (run / _RECEIPT).write_text(f"{json.dumps(receipt, indent=2)}\n")
         return dict(json.loads((run / "summary.json").read_bytes()))
+
+    def copy_datafile(self, name: str, copy: Path) -> None:
+        with suppress(shutil.SameFileError):
+            shutil.copyfile(self._runs / name / DATAFILE, copy)
 
     def write_table(self, rows: Sequence[Mapping[str, object]]) -> None:
         draft = self.unfinished / f".{TABLE}"
