@@ -1,0 +1,7 @@
+from tests.crash.trial import crash_test
+
+
+def test_a_few_kills_lose_nothing(tmp_path):
+    counts = crash_test(tmp_path, kills=4, seed=1)
+    assert counts["kills"] == 4
+    assert all(counts[work] for work in ("create_lease", "update_lease", "cancel_lease", "start", "stop"))
