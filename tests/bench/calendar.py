@@ -47,17 +47,19 @@ def calendar(folder):
             began = time.perf_counter()
             size = len(_get(address, "/"))
             times.append(time.perf_counter() - began)
-        alone, watched = [], []
+        alone, watched, refreshes = [], [], []
         for _ in range(TURNS):
             alone += _repeated(book)
-            with _open_pages(address):
+            with _open_pages(address, refreshes):
                 watched += _repeated(book)
     finally:
         daemon.kill()
     yield Figure("week's page, 10,000 hosts, 10,000 held: size", size / 1e6, 1, "MB", f"{size:,} bytes")
     yield Figure("the same: time, not cached", median(times), 1, "s", f"the first took {times[0]:.2f} s")
     detail = f"means {mean(watched) * 1000:.2f} and {mean(alone) * 1000:.2f} ms"
-    detail += f", slowest {max(watched) * 1000:.0f} and {max(alone) * 1000:.0f} ms"
+    detail += (
+        f", slowest {max(watched) * 1000:.0f} and {max(alone) * 1000:.0f} ms; {len(refreshes)} refreshes"
+    )
     yield Figure(
         f"booking with {OPEN_PAGES} pages open", mean(watched) / mean(alone), 1.25, "with none", detail
     )
@@ -79,7 +81,7 @@ def _get(address, path, headers=None):
 
 
 @contextmanager
-def _open_pages(address):
+def _open_pages(address, refreshes):
     """Each does what live.js does."""
     closed = threading.Event()
 
@@ -89,7 +91,7 @@ def _open_pages(address):
             delay = POLL
             if (version := _get(address, "/changes")) != seen:
                 _get(address, "/", {"Haizea-Refresh": "1"})
-                seen = version
+                refreshes.append(seen := version)
 
     pages = [threading.Thread(target=watch, args=[POLL * n / OPEN_PAGES]) for n in range(OPEN_PAGES)]
     for page in pages:

@@ -20,6 +20,8 @@ MOST_PIECES = 9  # of one bar; the latest
 HOST_LANES, GROUP_LANES = 12, 3
 LONGEST_LABEL = 24  # characters
 
+_TRIES = 4  # leases for each bar that a row may have; a crowded row's others would find no gap
+
 # In percent of the narrowest timeline that the style sheet allows.
 _LETTER = 0.75
 _PADDING = 0.5
@@ -84,7 +86,10 @@ class Track:
         self.leases: dict[int, tuple[Entry, list[Span]]] = {}
         self.bars: list[Bar] = []
         self.lanes: list[list[tuple[float, float]]] = []  # what is taken in each
-        self.left_out: set[int] = set()  # leases
+
+    @property
+    def left_out(self) -> int:
+        return len(self.leases) - len(self.bars)
 
 
 class Timeline:
@@ -113,11 +118,11 @@ class Timeline:
         """Where not all have room, those that matter most to this user get it."""
         for track in self.tracks:
             lanes = HOST_LANES if len(track.row.hosts) == 1 else GROUP_LANES
-            for entry, spans in sorted(track.leases.values(), key=self._importance):
-                room = len(track.bars) < MAX_BARS // len(self.tracks)
-                if not (room and self._place(track, entry, spans, lanes)):
-                    track.left_out.add(entry.id)
-                yield None
+            most = MAX_BARS // len(self.tracks)
+            for entry, spans in sorted(track.leases.values(), key=self._importance)[: _TRIES * most]:
+                if len(track.bars) < most:
+                    self._place(track, entry, spans, lanes)
+                    yield None
             track.bars.sort(key=lambda bar: bar.label_at)  # the order in which a keyboard reaches them
 
     def free_by_tick(self, ticks: Sequence[Tick]) -> list[str]:
@@ -139,14 +144,15 @@ class Timeline:
         weight = entry.request.numnodes * (spans[-1].end - spans[0].start)
         return ordinary, entry.ended is not None, not self.is_mine(entry), -weight, entry.id
 
-    def _place(self, track: Track, entry: Entry, spans: list[Span], most_lanes: int) -> bool:
+    def _place(self, track: Track, entry: Entry, spans: list[Span], most_lanes: int) -> None:
         pieces = [self._piece(span) for span in spans[-MOST_PIECES:]]
         left, right = pieces[0].left, max(piece.left + piece.width for piece in pieces)
         mine = self.is_mine(entry)
         label = _label(entry, mine)
         needed = len(label) * _LETTER + 2 * _PADDING
         if right - left >= needed:
-            since, until, label_at = left, right, left + _PADDING
+            within = next((piece.left for piece in pieces if piece.width >= needed), left)
+            since, until, label_at = left, right, within + _PADDING
         elif right + needed <= 100:
             since, until, label_at = left, right + needed, right + _PADDING
         else:
@@ -157,8 +163,7 @@ class Timeline:
             if all(until <= a or b <= since for a, b in track.lanes[lane]):
                 track.lanes[lane].append((since, until))
                 track.bars.append(Bar(entry, pieces, mine, lane, label, round(label_at, 3), label_at < left))
-                return True
-        return False
+                return
 
     def _piece(self, span: Span) -> Piece:
         left = min(self._window.percent(span.start), 100 - _THINNEST)
