@@ -17,7 +17,8 @@ from twisted.python.failure import Failure
 from twisted.web import http
 
 from haizea_rm.daemon import wire
-from haizea_rm.model.errors import ForbiddenError, HaizeaError, InputError, UnavailableError
+from haizea_rm.daemon.access import require_method
+from haizea_rm.model.errors import HaizeaError, InputError, UnavailableError
 from haizea_rm.store.users import User
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ FORM = "application/x-www-form-urlencoded"
 READING = (b"GET", b"HEAD")
 
 _XML = "text/xml; charset=utf-8"
-_CHALLENGE = ("WWW-Authenticate", 'Basic realm="haizea", charset="UTF-8"')
+CHALLENGE = ("WWW-Authenticate", 'Basic realm="haizea", charset="UTF-8"')
 _AUTHORITY = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:\[\]]+?)\.?)(?::\d*)?")
 
 
@@ -44,7 +45,7 @@ def refusal(status: HTTPStatus, text: str, *headers: tuple[str, str]) -> Reply:
     return Reply(status, f"{text}\n".encode(), headers=headers)
 
 
-_SIGN_IN_FIRST = refusal(HTTPStatus.UNAUTHORIZED, "sign in with your name and token", _CHALLENGE)
+_SIGN_IN_FIRST = refusal(HTTPStatus.UNAUTHORIZED, "sign in with your name and token", CHALLENGE)
 _ONLY_GET = refusal(HTTPStatus.METHOD_NOT_ALLOWED, "use GET", ("Allow", "GET, HEAD"))
 
 
@@ -175,7 +176,7 @@ class Site(http.HTTPFactory):
         async def route(request: Request, body: bytes) -> Reply:
             if (caller := self._caller(request)) is None:
                 return _SIGN_IN_FIRST
-            require_person(caller)
+            require_method(caller, "GET")
             return await show(caller) if request.method in READING else _ONLY_GET
 
         return route
@@ -223,11 +224,6 @@ class Site(http.HTTPFactory):
                 report["problem"] = problem
         status = HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK
         return Reply(status, f"{json.dumps(report)}\n".encode(), "application/json")
-
-
-def require_person(caller: User) -> None:
-    if caller.host:
-        raise ForbiddenError(f"this token is an agent's: it may only report for the host {caller.host}")
 
 
 async def _nothing(request: Request, body: bytes) -> Reply:

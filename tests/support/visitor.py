@@ -58,6 +58,7 @@ class Visitor:
     def send(self, method, path, body, headers):
         usual = {
             "Host": "127.0.0.1",
+            "Accept": "text/html",
             "Cookie": self.cookie,
             "Content-Type": FORM,
             "Content-Length": len(body),

@@ -6,16 +6,17 @@ from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from importlib.resources import files
 from typing import NamedTuple
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl
 
+from haizea_rm.daemon.access import require_method
 from haizea_rm.daemon.operations import Operations
 from haizea_rm.daemon.pages import booking, calendar, hosts, leases, sessions, subscriptions
-from haizea_rm.daemon.pages.visit import Services, Visit, redirect
+from haizea_rm.daemon.pages.visit import Services, Visit
 from haizea_rm.daemon.pages.wording import templates
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.pulse import Pulse
 from haizea_rm.daemon.slices import Slicer
-from haizea_rm.daemon.web import READING, Reply, Request, refusal, require_person
+from haizea_rm.daemon.web import READING, Reply, Request, refusal
 from haizea_rm.model.errors import HaizeaError, InputError, NotFoundError
 from haizea_rm.store.users import User
 
@@ -101,8 +102,8 @@ class Pages:
             return refusal(HTTPStatus.METHOD_NOT_ALLOWED, f"use {allowed}", ("Allow", allowed))
         if not page.public:
             if visit.user is None:
-                return redirect(f"/sign-in?{urlencode({'next': visit.link()})}")
-            require_person(visit.user)
+                return await sessions.turn_away(visit)
+            require_method(visit.user, "GET")  # which shuts out agents
         if method == b"POST":
             sessions.require_own_form(visit)
         if visit.is_refresh and not page.public:

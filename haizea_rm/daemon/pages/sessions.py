@@ -4,10 +4,11 @@ import base64
 import hmac
 import re
 from http import HTTPStatus
+from urllib.parse import urlencode
 
-from haizea_rm.daemon.access import ANYONE
+from haizea_rm.daemon.access import ANYONE, require_method
 from haizea_rm.daemon.pages.visit import Visit, redirect
-from haizea_rm.daemon.web import Reply, require_person
+from haizea_rm.daemon.web import CHALLENGE, Reply
 from haizea_rm.model.errors import ForbiddenError
 from haizea_rm.store.passes import Purpose, new_secret
 
@@ -38,6 +39,13 @@ def require_own_form(visit: Visit) -> None:
         )
 
 
+async def turn_away(visit: Visit) -> Reply:
+    """A program is asked for HTTP Basic. A browser is not: it would show a box of its own."""
+    if "text/html" in (visit.request.header("Accept") or "") or visit.request.header("Sec-Fetch-Mode"):
+        return redirect(f"/sign-in?{urlencode({'next': visit.link()})}")
+    return (await visit.show("sign_in.html", HTTPStatus.UNAUTHORIZED))._replace(headers=(CHALLENGE,))
+
+
 async def form(visit: Visit) -> Reply:
     return redirect(_destination(visit)) if visit.user else await visit.show("sign_in.html")
 
@@ -51,7 +59,7 @@ async def sign_in(visit: Visit) -> Reply:
         return await visit.show(
             "sign_in.html", HTTPStatus.FORBIDDEN, error="that name and token do not match"
         )
-    require_person(user)
+    require_method(user, "GET")
     secret = visit.store.passes.issue(Purpose.SESSION, user.name, visit.now, visit.now + LIFETIME)
     return redirect(_destination(visit), _cookie(visit, secret, f"Max-Age={LIFETIME}"))
 

@@ -2,9 +2,9 @@
 
 from http import HTTPStatus
 
-from haizea_rm.daemon.access import ANYONE
+from haizea_rm.daemon.access import ANYONE, require_method
 from haizea_rm.daemon.pages.visit import Visit, redirect
-from haizea_rm.daemon.web import Reply, require_person
+from haizea_rm.daemon.web import Reply
 from haizea_rm.formats.values import named, parse_word
 from haizea_rm.model.errors import NotFoundError
 from haizea_rm.model.request import END_OF_TIME
@@ -32,7 +32,7 @@ async def read(visit: Visit, secret: str, which: str) -> Reply:
     holder = visit.store.passes.holder(purpose, secret, visit.now)
     if holder is None or not (holder.name or visit.config.auth == "none"):
         raise NotFoundError("there is no feed at this address: it may have been revoked")
-    require_person(holder)
+    require_method(holder, "GET")
     owner = holder.name if purpose is Purpose.OWN_FEED else None
 
     async def write() -> str:

@@ -3,7 +3,6 @@ import base64
 import pytest
 
 from haizea_rm.daemon.pages.sessions import LIFETIME
-from haizea_rm.store import schema
 from tests.support.visitor import Visitor
 
 BOOKING = {"start": "10:00 tomorrow", "duration": "1h", "name": "class"}
@@ -89,10 +88,8 @@ def test_pages_have_the_access_rules_of_calls(secured):
 @pytest.mark.parametrize("path", ["/", "/metrics", "/status.json"])
 def test_a_program_signs_in_with_basic_but_not_with_an_agents_token(secured, path):
     visitor, token = Visitor(secured), secured.users.add("ana", admin=False)
-    agent = secured.users.add("agent", admin=False)
-    with (connection := secured.users._connection).begin():
-        connection.execute(schema.users.update().filter_by(name="agent").values(host="h1"))
+    agent = secured.users.add("agent", admin=False, host="h1")
     assert visitor.get(path, **basic("ana", token)).status == 200
-    assert visitor.get(path, **basic("ana", "wrong")).status == (303 if path == "/" else 401)
+    assert visitor.get(path, Accept="*/*", **basic("ana", "wrong")).status == 401
     assert visitor.get(path, **basic("agent", agent)).status == 403
     assert visitor.post("/sign-in", name="agent", token=agent).status == 403
