@@ -133,7 +133,9 @@ class Client:
         """Best-effort work fills the hosts, and short promises preempt it."""
         dice = self._dice
         leases = rpc.get_leases({"owner": self.name, "keys": ["id", "type"]})
-        present = {x["id"]: x["type"] for x in leases if x["id"] not in self._future}
+        present = {
+            x["id"]: x["type"] for x in leases if x["id"] in self.known and x["id"] not in self._future
+        }
         if len(present) < PRESENT_LEASES and dice.random() < 0.6:
             if list(present.values()).count("BE") < PRESENT_LEASES - 2:
                 way = {"start": "best_effort", "on_preempt": dice.choice(["suspend"] * 4 + ["requeue"])}

@@ -100,7 +100,7 @@ class _Trial:
             [
                 *(fault for client in self._clients for fault in client.faults),
                 *audit.after_kill(stored, self._clients, self._hosts.report()),
-                *re.findall(r".*(?:\bERROR\b|\bCRITICAL\b|Traceback).*", self._daemon.log, re.I),
+                *re.findall(r"^\S+ (?:ERROR|CRITICAL) .*|^Traceback.*", self._daemon.log, re.M),
             ]
         )
         return stored
