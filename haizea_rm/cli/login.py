@@ -30,11 +30,11 @@ def login(name: str | None) -> None:
     caller = Client(target).whoami()
     if not caller["name"]:
         save_login(target._replace(name="", token=""))
-        click.echo(f"{target.address} needs no sign-in. It is now your default daemon.")
+        click.echo(f"{target.server} needs no sign-in. It is now your default daemon.")
     else:
         save_login(target._replace(name=caller["name"]))
         click.echo(
-            f"Signed in to {target.address} as {caller['name']}{', an operator' if caller['admin'] else ''}."
+            f"Signed in to {target.server} as {caller['name']}{', an operator' if caller['admin'] else ''}."
         )
 
 

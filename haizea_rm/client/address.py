@@ -22,6 +22,11 @@ class Address(NamedTuple):
         return f"{self.scheme}://{host}:{self.port}{self.path.rstrip('/')}"
 
 
+def split_servers(text: str) -> list[str]:
+    """Several daemons are separated by commas."""
+    return [part for part in text.split(",") if part.strip()] or [text]
+
+
 def parse_address(text: str) -> Address:
     """`HOST`, `HOST:PORT` or a URL. Without a port it is the daemon's usual one, whatever the scheme."""
     try:

@@ -7,6 +7,10 @@ class UnreachableError(HaizeaError):
     """No answer came, or not a daemon's. Unlike after other errors, a call that was sent may have worked."""
 
 
+class NotSentError(UnreachableError):
+    """No connection could be made, so the call has had no effect."""
+
+
 class SignInError(HaizeaError):
     code = 401
 

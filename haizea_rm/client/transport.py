@@ -10,22 +10,28 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
 from haizea_rm.client.address import Address, is_loopback
-from haizea_rm.client.errors import SignInError, UnreachableError
+from haizea_rm.client.errors import NotSentError, SignInError, UnreachableError
 from haizea_rm.client.login import Login
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.standing import HEADER, Standing
+
+_STANDINGS = {standing.value: standing for standing in Standing}
 
 
 class Transport:
-    def __init__(self, login: Login) -> None:
+    def __init__(self, login: Login, address: Address | None = None) -> None:
+        """To one of the login's daemons, by default the first."""
+        self.address = address or login.address
+        self.standing = Standing.LEADER  # as of the last answer
         self._login = login
-        self._tls = _verifying(login.ca_file) if login.address.scheme == "https" else None
+        self._tls = _verifying(login.ca_file) if self.address.scheme == "https" else None
         self._headers = {"Content-Type": "text/xml"}
         if login.token:
             credentials = f"{login.name}:{login.token}".encode(errors="replace")
             self._headers["Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
 
     def post(self, body: bytes, timeout: float) -> bytes:
-        address = self._login.address
+        address = self.address
         with closing(self._connect(timeout)) as connection:
             if self._login.token and not self._tls and not is_loopback(connection.sock.getpeername()[0]):
                 raise InputError(f"server: a token is not sent to {address} in the clear; use https://")
@@ -40,19 +46,20 @@ class Transport:
                     f"no answer from a daemon at {address}: {str(error).strip()}. "
                     f"The call was sent, and may have taken effect.{hint}"
                 ) from error
+        self.standing = _STANDINGS.get(response.getheader(HEADER, ""), Standing.LEADER)
+        if response.status == HTTPStatus.TOO_MANY_REQUESTS:
+            raise SignInError(f"{address} refused the call: {_excerpt(answer)}")
         if response.status == HTTPStatus.UNAUTHORIZED:
             problem = "does not accept this name and token" if self._login.token else "needs you to sign in"
-            raise SignInError(f"{address} {problem}: run `haizea login NAME -s {address}`")
+            raise SignInError(f"{address} {problem}: run `haizea login NAME -s {self._login.server}`")
         if response.status == HTTPStatus.FORBIDDEN:
-            raise UnreachableError(
-                f"{address} refused the call: {answer[:200].decode(errors='replace').strip()}"
-            )
+            raise UnreachableError(f"{address} refused the call: {_excerpt(answer)}")
         if response.status != HTTPStatus.OK:
             raise not_haizea(address, f"HTTP {response.status} {response.reason}")
         return answer
 
     def _connect(self, timeout: float) -> HTTPConnection:
-        address = self._login.address
+        address = self.address
         connection = (
             HTTPSConnection(address.host, address.port, timeout=timeout, context=self._tls)
             if self._tls
@@ -61,12 +68,16 @@ class Transport:
         try:
             connection.connect()
         except OSError as error:
-            raise UnreachableError(f"cannot reach a daemon at {address}: {_advice(error)}") from error
+            raise NotSentError(f"cannot reach a daemon at {address}: {_advice(error)}") from error
         return connection
 
 
 def not_haizea(address: Address, cause: str) -> UnreachableError:
     return UnreachableError(f"{address} did not answer as a Haizea daemon does: {cause}")
+
+
+def _excerpt(answer: bytes) -> str:
+    return answer[:200].decode(errors="replace").strip()
 
 
 def _advice(error: OSError) -> str:

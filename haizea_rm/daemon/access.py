@@ -2,10 +2,12 @@
 
 import base64
 import logging
+from collections import OrderedDict
+from math import ceil
 
 from twisted.internet.interfaces import IReactorTime
 
-from haizea_rm.model.errors import ForbiddenError
+from haizea_rm.model.errors import ForbiddenError, HaizeaError
 from haizea_rm.model.lease import Lease
 from haizea_rm.store.users import User, Users, fold_name
 
@@ -13,6 +15,13 @@ log = logging.getLogger(__name__)
 
 ANYONE = User("", admin=True)  # the caller where nobody signs in
 QUIET_PERIOD = 60  # seconds after a line about failed sign-ins, in which more are only counted
+MAX_FAILURES = 120  # failed sign-ins from one address in a FAILURE_PERIOD
+FAILURE_PERIOD = 60  # seconds
+MAX_ADDRESSES = 10_000  # whose failures are counted; one more displaces the earliest
+
+
+class TooManyFailuresError(HaizeaError):
+    code = 429
 
 
 def controls(caller: User, lease: Lease) -> bool:
@@ -61,16 +70,32 @@ class Gate:
         self._quiet = False
         self._unreported = 0
         self._last_failure = ""
+        self._failures: OrderedDict[str, tuple[float, int]] = OrderedDict()  # by address: until when, how many
 
     def sign_in(self, authorization: bytes | None, peer: str) -> User | None:
-        """The user that an HTTP Basic header proves."""
+        """The user that an HTTP Basic header proves. A right token passes whatever others have tried."""
         if authorization is None:  # many clients send one only when asked
             return None
         name, token = _credentials(authorization)
         user = self._users.authenticate(name, token)
         if user is None:
             self._note_failure(fold_name(name), peer)
+            self._limit_failures(peer)
         return user
+
+    def _limit_failures(self, peer: str) -> None:
+        now = self._clock.seconds()  # type: ignore[misc]
+        until, count = self._failures.get(peer, (now, 0))
+        if until <= now:
+            until, count = now + FAILURE_PERIOD, 0
+        self._failures[peer] = until, count + 1
+        if len(self._failures) > MAX_ADDRESSES:
+            self._failures.popitem(last=False)
+        if count >= MAX_FAILURES:
+            raise TooManyFailuresError(
+                f"too many failed sign-ins from your address: the limit is {MAX_FAILURES} in "
+                f"{FAILURE_PERIOD} s, and is lifted in {ceil(until - now)} s. This name and token do not match"
+            )
 
     def _note_failure(self, name: str, peer: str) -> None:
         # An unknown name is never logged: it may be a token in the wrong place.

@@ -66,7 +66,7 @@ class Users:
 
     def _current(self) -> dict[str, tuple[User, str]]:
         # The number changes when another connection commits. Every call asks, so it bypasses SQLAlchemy.
-        with failing_as("read"):
+        with failing_as("read", self._connection):
             cursor = self._connection.connection.cursor()
             cursor.execute("PRAGMA data_version")
             [(version,)] = cursor.fetchall()
