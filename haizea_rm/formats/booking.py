@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime, tzinfo
 from typing import Annotated, NamedTuple
 
-from haizea_rm.formats.hostnames import MAX_HOSTS, parse_host_names
+from haizea_rm.formats.hostnames import MAX_HOSTS, parse_host_list
 from haizea_rm.formats.recurrence import parse_rule
 from haizea_rm.formats.request import check_times, parse_request
 from haizea_rm.formats.schema import FieldError, Flag, Section, parse_list, parsed_by, validate
@@ -74,9 +74,7 @@ def _moved(request: Request, first: int, start: int, zone: tzinfo) -> Request:
 
 
 def _parse_hosts(value: object) -> list[str]:
-    names: list[str] = []
-    for pattern in parse_list([value] if isinstance(value, str) else value, MAX_HOSTS):
-        names += parse_host_names(pattern, MAX_HOSTS - len(names))
+    names = parse_host_list(parse_list([value] if isinstance(value, str) else value, MAX_HOSTS))
     if not names:
         raise InputError("name at least one")
     return names

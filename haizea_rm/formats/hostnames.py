@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 from haizea_rm.formats.values import MAX_TEXT, parse_text, shown
 from haizea_rm.model.errors import InputError
@@ -16,18 +17,24 @@ _BETWEEN_NAMES = re.compile(r",(?![^\[]*\])")
 
 def parse_host_names(value: object, room: int = MAX_HOSTS) -> list[str]:
     """The names that a pattern, or several with commas between, stands for: at most `room` of them."""
-    names: list[str] = []
-    for pattern in _BETWEEN_NAMES.split(parse_text(value, 4 * MAX_TEXT)):
-        pattern = _RANGES.sub(lambda ranges: ranges[0].replace(" ", ""), parse_text(pattern))
-        if not _NAME.fullmatch(_RANGES.sub("0", pattern)):
-            raise InputError(
-                f"{shown(pattern)} is not a host name: use letters, digits, . - _ and ranges like [01-16]"
-            )
-        # NodeSet builds every name at once, so count first.
-        if len(names) + math.prod(map(_count, _RANGES.findall(pattern))) > room:
-            raise InputError(f"{shown(pattern)} takes the site past the limit of {MAX_HOSTS} hosts")
-        names += _expand(pattern) if "[" in pattern else [pattern]
-    return names
+    return parse_host_list([value], room)
+
+
+def parse_host_list(values: Iterable[object], room: int = MAX_HOSTS) -> list[str]:
+    """As `parse_host_names`, for each value in turn. All are counted before any name is built."""
+    patterns = []
+    for value in values:
+        for text in _BETWEEN_NAMES.split(parse_text(value, 4 * MAX_TEXT)):
+            pattern = _RANGES.sub(lambda ranges: ranges[0].replace(" ", ""), parse_text(text))
+            if not _NAME.fullmatch(_RANGES.sub("0", pattern)):
+                raise InputError(
+                    f"{shown(pattern)} is not a host name: use letters, digits, . - _ and ranges like [01-16]"
+                )
+            room -= math.prod(map(_count, _RANGES.findall(pattern)))
+            if room < 0:
+                raise InputError(f"{shown(pattern)} takes the site past the limit of {MAX_HOSTS} hosts")
+            patterns.append(pattern)
+    return [name for pattern in patterns for name in (_expand(pattern) if "[" in pattern else [pattern])]
 
 
 def _count(ranges: str) -> int:
@@ -45,5 +52,5 @@ def _expand(pattern: str) -> list[str]:
 
     try:
         return list(NodeSet(pattern, resolver=RESOLVER_NOGROUP))
-    except NodeSetException as error:
+    except (NodeSetException, AssertionError) as error:  # it asserts that a range spans under 10**9
         raise InputError(f"cannot expand {shown(pattern)}: {error}") from None

@@ -1,7 +1,10 @@
 """Haizea's XML lease workload format."""
 
+from collections.abc import Iterable
+
 from haizea_rm.formats.hostnames import MAX_HOSTS, parse_host_names
 from haizea_rm.formats.request import MAX_IMAGE_NAME
+from haizea_rm.formats.schema import MAX_TAGS
 from haizea_rm.formats.sizes import parse_size
 from haizea_rm.formats.times import parse_duration
 from haizea_rm.formats.values import (
@@ -53,31 +56,45 @@ _GRAMMAR = {
 _PLENTIFUL = frozenset(["disk", "net-in", "net-out"])  # unless the site says how much there is
 
 
-def parse(text: str, name: str) -> Workload:
-    root = parse_xml(text, "lease-workload", _GRAMMAR)
-    site = root.optional("site")
-    hosts = _hosts(site) if site else ()
+def parse(text: Iterable[str], name: str) -> Workload:
+    site, leases = _SiteReader(), _LeaseReader(name)
+    takers = {"/site/nodes/node-set": site.add, "/lease-requests/lease-request": leases.add}
+    root = parse_xml(text, "lease-workload", _GRAMMAR, takers)
+    root.one("lease-requests")
+    hosts = site.hosts(element) if (element := root.optional("site")) else ()
     counted = {resource for host in hosts for resource, _ in host.capacity.extra}
-    leases = _LeaseReader(name, _PLENTIFUL - counted)
-    requests = root.one("lease-requests").children
-    jobs = [leases.job(request, position) for position, request in enumerate(requests, 1)]
-    warnings = [
-        f"{resource} is not counted, as the file gives no host any" for resource in sorted(leases.ignored)
-    ]
+    ignored = leases.resources() & (_PLENTIFUL - counted)
+    jobs = leases.without(ignored) if ignored else leases.jobs
+    warnings = [f"{resource} is not counted, as the file gives no host any" for resource in sorted(ignored)]
     if leases.idle_deadlines:
         warnings.append(f"<deadline> is ignored on {leases.idle_deadlines} lease(s) without an <exact> start")
     return Workload(jobs, hosts, tuple(warnings))
 
 
 class _LeaseReader:
-    def __init__(self, name: str, uncounted: frozenset[str]) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
-        self._uncounted = uncounted
         self._shared: dict[tuple[Role, ...], tuple[Role, ...]] = {}
-        self.ignored: set[str] = set()
+        self.jobs: list[Job] = []
         self.idle_deadlines = 0
 
-    def job(self, entry: Element, position: int) -> Job:
+    def add(self, entry: Element) -> None:
+        self.jobs.append(self._job(entry, len(self.jobs) + 1))
+
+    def resources(self) -> set[str]:
+        return {resource for roles in self._shared for role in roles for resource, _ in role.size.extra}
+
+    def without(self, resources: set[str]) -> list[Job]:
+        def lighter(role: Role) -> Role:
+            extra = tuple(item for item in role.size.extra if item[0] not in resources)
+            return role._replace(size=role.size._replace(extra=extra))
+
+        changed = {roles: tuple(map(lighter, roles)) for roles in self._shared}
+        return [
+            job._replace(request=job.request._replace(roles=changed[job.request.roles])) for job in self.jobs
+        ]
+
+    def _job(self, entry: Element, position: int) -> Job:
         lease = entry.one("lease")
         duration = lease.one("duration").get("time", parse_duration)
         if not duration:
@@ -114,9 +131,7 @@ class _LeaseReader:
             raise nodes.error(f"must have from 1 to {MAX_ROLES} <node-set>")
         roles = []
         for number, node_set in enumerate(nodes.children, 1):
-            cpu, mem, extra = _resources(node_set)
-            self.ignored |= self._uncounted & dict(extra).keys()
-            size = Resources(cpu, mem, tuple(item for item in extra if item[0] not in self._uncounted))
+            size = _resources(node_set)
             name = node_set.get("name", parse_text, f"role{number}" if len(nodes.children) > 1 else "")
             count = node_set.get("numnodes", parse_count, least=1)
             own_image = node_set.get("image", parse_text, image, longest=MAX_IMAGE_NAME)
@@ -132,10 +147,12 @@ def _start(start: Element) -> tuple[LeaseType, int | None]:
     return LeaseType.IMMEDIATE if start.children else LeaseType.BEST_EFFORT, None
 
 
-def _hosts(site: Element) -> tuple[Host, ...]:
-    hosts: dict[str, Host] = {}
-    for node_set in site.one("nodes").children:
-        capacity, tags = _resources(node_set), _tags(node_set)
+class _SiteReader:
+    def __init__(self) -> None:
+        self._hosts: dict[str, Host] = {}
+
+    def add(self, node_set: Element) -> None:
+        capacity, tags, hosts = _resources(node_set), _tags(node_set), self._hosts
         last = len(hosts) + node_set.get("numnodes", parse_count, least=1)
         if last > MAX_HOSTS:
             raise node_set.error(f"takes the site past the limit of {MAX_HOSTS} hosts")
@@ -147,13 +164,24 @@ def _hosts(site: Element) -> tuple[Host, ...]:
             if name in hosts:
                 raise node_set.error(f"gives a second host the name {shown(name)}")
             hosts[name] = Host(number, name, capacity, tags)
-    if not hosts:
-        raise site.error("has no <node-set>")
-    return tuple(hosts.values())
+
+    def hosts(self, site: Element) -> tuple[Host, ...]:
+        """Those added so far, and any that `site` still holds."""
+        for node_set in site.one("nodes").children:
+            self.add(node_set)
+        if not self._hosts:
+            raise site.error("has no <node-set>")
+        return tuple(self._hosts.values())
+
+
+def _hosts(site: Element) -> tuple[Host, ...]:
+    return _SiteReader().hosts(site)
 
 
 def _tags(node_set: Element) -> frozenset[str]:
-    return frozenset(tag.get("name", parse_label) for tag in node_set.all("tag"))
+    if len(tags := node_set.all("tag")) > MAX_TAGS:
+        raise node_set.error(f"has more than the limit of {MAX_TAGS} tags")
+    return frozenset(tag.get("name", parse_label) for tag in tags)
 
 
 def _resources(node_set: Element) -> Resources:

@@ -20,6 +20,7 @@ from haizea_rm.formats.values import (
     suggestion,
 )
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.resources import amount_of
 
 MAX_TAGS = 64
 MAX_INTERVAL = 86400
@@ -139,7 +140,9 @@ def with_amount(resources: Amounts, name: str, amount: int | None, path: KeyPath
         return resources
     amounts = dict(resources)
     if amounts.setdefault(name, amount) != amount:
-        raise FieldError(path, f"makes {amount} {name}, but resources says {amounts[name]}: leave that out")
+        raise FieldError(
+            path, f"makes {amount_of(name, amount)}, but resources says {amounts[name]}: leave that out"
+        )
     return tuple(sorted(item for item in amounts.items() if item[1]))
 
 

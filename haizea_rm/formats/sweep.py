@@ -1,10 +1,11 @@
 """The sweep file: workloads and settings, of which every combination is a run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeAlias
 
 from haizea_rm.formats.config import Config, parse_config
 from haizea_rm.formats.schema import (
@@ -21,11 +22,14 @@ from haizea_rm.formats.values import parse_text, shown
 from haizea_rm.formats.workload import JOB_SIZE
 from haizea_rm.formats.yamlfile import MAX_DEPTH, open_yaml
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.hosts import Host
 from haizea_rm.model.resources import Resources
 
 MAX_RUNS = 10_000
 MAX_SETTINGS = 32
 _OWN_COLUMNS = ("run", "workload", "status", "error")
+
+_Sites: TypeAlias = dict[str, tuple[Host, ...]]  # by how the configuration gives them
 
 
 class WorkloadFile(NamedTuple):
@@ -76,11 +80,12 @@ def load_sweep(path: Path, data: Path | None = None) -> list[Run]:
     with open_yaml(path) as document:
         given = validate(_File, {} if document is None else document)
         workloads = _workloads(given.workloads, data or path.parent)
-        settings = _settings(given.settings)
-        if (count := len(workloads) * prod(map(len, settings.values()))) > MAX_RUNS:
-            raise InputError(f"makes {shown(count)} runs; the limit is {MAX_RUNS}")
+        settings = _settings(given.settings, len(workloads))
         base, folder = _base(given.config, path.absolute().parent)
-        configs = [(choices, _config([base, *choices], folder)) for choices in product(*settings.values())]
+        sites: _Sites = {}
+        configs = [
+            (choices, _config([base, *choices], folder, sites)) for choices in product(*settings.values())
+        ]
     return [
         Run(
             "_".join([name, *(choice.name for choice in choices)]),
@@ -97,6 +102,7 @@ def _workloads(given: object, folder: Path) -> dict[str, tuple[WorkloadFile, ...
     if not given:
         raise FieldError(("workloads",), "is empty: name at least one file")
     entries = given if isinstance(given, dict) else dict(enumerate(_listed(given)))
+    _limit_runs(len(entries))
     workloads = {}
     for key, entry in entries.items():
         try:
@@ -112,11 +118,14 @@ def _workloads(given: object, folder: Path) -> dict[str, tuple[WorkloadFile, ...
     return workloads
 
 
-def _settings(given: object) -> dict[str, list[_Choice]]:
+def _settings(given: object, workloads: int) -> dict[str, list[_Choice]]:
     if not isinstance(given, dict):
         raise FieldError(("settings",), "expected keys with lists, as in {simulation.seed: [1, 2]}")
     if len(given) > MAX_SETTINGS:
         raise FieldError(("settings",), f"has {len(given)} entries; the limit is {MAX_SETTINGS}")
+    _limit_runs(
+        workloads * prod(len(values) or 1 for values in given.values() if isinstance(values, list | dict))
+    )
     settings: dict[str, list[_Choice]] = {}
     for spelled, values in given.items():
         where = ("settings", spelled)
@@ -130,6 +139,11 @@ def _settings(given: object) -> dict[str, list[_Choice]]:
             raise FieldError(where, "has the same value twice")
         settings[column] = choices
     return settings
+
+
+def _limit_runs(count: int) -> None:
+    if count > MAX_RUNS:
+        raise InputError(f"makes {shown(count)} runs; the limit is {MAX_RUNS}")
 
 
 def _values(key: str, values: object, where: KeyPath) -> list[_Choice]:
@@ -165,17 +179,19 @@ def _base(given: object, folder: Path) -> tuple[_Choice, Path]:
             parse_config(document, path.parent)
     except InputError as error:
         raise FieldError(where, str(error)) from None
-    return _Choice(where, _merged({}, document if isinstance(document, dict) else {})), path.parent
+    return _Choice(where, _merge({}, document if isinstance(document, dict) else {})), path.parent
 
 
-def _config(choices: Sequence[_Choice], folder: Path) -> Config:
+def _config(choices: Sequence[_Choice], folder: Path, sites: _Sites) -> Config:
+    """Runs share their hosts, which may be thousands."""
     document: dict[str, object] = {}
     for choice in choices:
-        document = _merged(document, choice.keys)
+        _merge(document, choice.keys)
     try:
-        return parse_config(document, folder)
+        config = parse_config(document, folder)
     except FieldError as error:
         raise _at_its_source(error, choices) from None
+    return replace(config, hosts=sites.setdefault(repr(document.get("hosts")), config.hosts))
 
 
 def _at_its_source(error: FieldError, choices: Sequence[_Choice]) -> FieldError:
@@ -203,17 +219,20 @@ def _nested(keys: Mapping[str, object], where: KeyPath) -> dict[str, object]:
             raise FieldError(where, f"is nested deeper than the limit of {MAX_DEPTH} levels")
         for key in reversed(inner):
             value = {key: value}
-        nested = _merged(nested, {first: value})
+        _merge(nested, {first: value})
     return nested
 
 
-def _merged(under: object, over: Mapping[str, object]) -> dict[str, object]:
-    """Sections merge key by key; any other value replaces the one before."""
-    merged = dict(under) if isinstance(under, dict) else {}
+def _merge(under: dict[str, object], over: Mapping[str, object]) -> dict[str, object]:
+    """Changes `under`. Sections merge key by key; any other value replaces the one before."""
     for spelled, value in over.items():
         key = spelled.strip().lower()
-        merged[key] = _merged(merged.get(key), value) if isinstance(value, dict) else value
-    return merged
+        if isinstance(value, dict):
+            section = under.get(key)
+            under[key] = _merge(section if isinstance(section, dict) else {}, value)
+        else:
+            under[key] = value
+    return under
 
 
 def _listed(value: object) -> list[object]:

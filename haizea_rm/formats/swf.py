@@ -3,7 +3,7 @@
 from functools import cache
 
 from haizea_rm.formats.table import Table
-from haizea_rm.formats.values import is_number, shown
+from haizea_rm.formats.values import is_number, shown, unreadable
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import UNLIMITED, LeaseType, Request, Role
 from haizea_rm.model.resources import MAX_AMOUNT, Resources
@@ -46,4 +46,4 @@ def _numbers(fields: list[str]) -> tuple[int, int, int, int, int, int]:
         return int(row[0]), int(row[1]), int(row[3]), int(row[4]), int(row[7]), int(row[8])
     except (ValueError, OverflowError):
         index = next(index for index, text in enumerate(fields) if not is_number(text))
-        raise InputError(f"field {index + 1}: expected a number, not {shown(fields[index])}") from None
+        raise InputError(f"field {index + 1}: {unreadable(fields[index], 'a number')}") from None

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from decimal import Decimal
 from typing import TypeVar
@@ -129,8 +130,8 @@ def safe_text(text: str) -> str:
 
 
 def parse_label(value: object) -> str:
-    """A tag or a resource's name. Letter case does not tell them apart."""
-    label = parse_text(value, MAX_LABEL).casefold()
+    """A tag or a resource's name. Neither letter case nor how an accent is encoded tells them apart."""
+    label = unicodedata.normalize("NFC", parse_text(value, MAX_LABEL).casefold())
     if not label:
         raise InputError("a name cannot be empty")
     return label

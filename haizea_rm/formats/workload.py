@@ -1,10 +1,11 @@
 """Workload files, told apart by their content."""
 
-import re
+from collections.abc import Iterator
+from itertools import chain, repeat
 from pathlib import Path
 
 from haizea_rm.formats import lwf, swf
-from haizea_rm.formats.files import MB, LineError, in_file, read_text
+from haizea_rm.formats.files import MB, PIECE, LineError, in_file, read_pieces
 from haizea_rm.formats.table import Table
 from haizea_rm.formats.values import is_number, safe_text
 from haizea_rm.model.errors import InputError
@@ -19,14 +20,19 @@ def read_workload(path: Path, job_size: Resources = JOB_SIZE) -> Workload:
     """SWF, text LWF or XML LWF. `job_size` is for the VMs of SWF jobs. An InputError gives file and line."""
     name = safe_text(path.name)
     try:
-        workload = _parse(read_text(path, MAX_BYTES), name, job_size)
+        workload = _parse(read_pieces(path, MAX_BYTES), name, job_size)
     except InputError as error:
         raise in_file(path, error) from None
     return workload._replace(warnings=tuple(f"{name}: {warning}" for warning in workload.warnings))
 
 
-def _parse(text: str, name: str, job_size: Resources) -> Workload:
-    if re.match(r"\s*<", text):
+def _parse(pieces: Iterator[str], name: str, job_size: Resources) -> Workload:
+    empty_lines = 0
+    while (piece := next(pieces, "")).isspace():
+        empty_lines += piece.count("\n")
+    breaks, rest = divmod(empty_lines, PIECE)
+    text = chain(repeat("\n" * PIECE, breaks), ["\n" * rest + piece], pieces)
+    if piece.lstrip().startswith("<"):
         from haizea_rm.formats import lwf_xml  # XML parsers are slow to import
 
         return lwf_xml.parse(text, name)

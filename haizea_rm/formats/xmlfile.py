@@ -1,6 +1,6 @@
 """XML documents as elements that know their line, checked against a small grammar as they are read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 from xml.sax import ContentHandler, SAXParseException
 from xml.sax.xmlreader import AttributesImpl
@@ -8,9 +8,12 @@ from xml.sax.xmlreader import AttributesImpl
 from defusedxml import DefusedXmlException
 from defusedxml.expatreader import DefusedExpatParser
 
-from haizea_rm.formats.files import LineError
+from haizea_rm.formats.files import MB, LineError
 from haizea_rm.formats.values import shown, suggestion
 from haizea_rm.model.errors import InputError
+
+MAX_ELEMENTS = 20_000  # that are held at once
+MAX_MARKUP = MB  # characters in one tag or comment, which the parser holds whole
 
 T = TypeVar("T")
 
@@ -60,18 +63,34 @@ class Element(NamedTuple):
             raise self.error(f"{attribute}: {error}") from None
 
 
-def parse_xml(text: str, root: str, grammar: Mapping[str, Rule]) -> Element:
-    document = text.lstrip()  # XML allows nothing before its declaration
-    skipped = text.count("\n", 0, len(text) - len(document))
+def parse_xml(
+    text: str | Iterable[str],
+    root: str,
+    grammar: Mapping[str, Rule],
+    takers: Mapping[str, Callable[[Element], None]] | None = None,
+) -> Element:
+    """`text` may come in pieces.
+
+    An element whose path below the root is in `takers` goes there as it ends, and is not kept.
+    With `takers`, even none, the elements that are kept are limited.
+    """
     parser = DefusedExpatParser(forbid_dtd=True)
+    skipped, begun = 0, False
 
     def line() -> int:
         return skipped + (parser.getLineNumber() or 1)
 
-    builder = _Builder({**grammar, "": Rule((root,))}, line)
+    builder = _Builder({**grammar, "": Rule((root,))}, line, takers)
     parser.setContentHandler(builder)
     try:
-        parser.feed(document)
+        for piece in [text] if isinstance(text, str) else text:
+            document = piece if begun else piece.lstrip()  # XML allows nothing before its declaration
+            skipped += piece.count("\n", 0, len(piece) - len(document))
+            begun |= bool(document)
+            builder.unreported += len(document)
+            parser.feed(document)
+            if builder.unreported > MAX_MARKUP:
+                raise LineError(line(), f"a tag or comment is longer than the limit of {MAX_MARKUP // MB} MB")
         parser.close()
     except SAXParseException as error:
         problem = f"is not well-formed XML, or is cut off: {error.getMessage()}"
@@ -82,11 +101,20 @@ def parse_xml(text: str, root: str, grammar: Mapping[str, Rule]) -> Element:
 
 
 class _Builder(ContentHandler):
-    def __init__(self, grammar: Mapping[str, Rule], line: Callable[[], int]) -> None:
+    def __init__(
+        self,
+        grammar: Mapping[str, Rule],
+        line: Callable[[], int],
+        takers: Mapping[str, Callable[[Element], None]] | None,
+    ) -> None:
         super().__init__()
         self._grammar = grammar
         self._line = line
+        self._takers = takers
+        self._held = 0
+        self._places = [("", 0)]  # of each open element: its path, and how many were held before it
         self.open = [Element("", 1, {}, [])]
+        self.unreported = 0  # characters that the parser was given since it last reported anything
 
     def startElement(self, name: str, attrs: AttributesImpl) -> None:  # noqa: N802
         parent = self.open[-1]
@@ -95,22 +123,34 @@ class _Builder(ContentHandler):
         if element.tag not in allowed:
             hint = suggestion(element.tag, allowed) if allowed else f"<{parent.tag}> holds no elements"
             raise LineError(element.line, f"the element {shown(name)} does not belong here; {hint}")
+        if self._held == MAX_ELEMENTS and self._takers is not None:
+            raise parent.error(f"takes its part of the document past the limit of {MAX_ELEMENTS} elements")
         known = self._grammar[element.tag].attributes
         for spelled, value in attrs.items():
             key = spelled.lower()
             if key in element.attributes:
                 raise element.error(f"has the attribute {key} twice")
-            if key not in known and not key.startswith(("xmlns", "xsi:")):
+            if key in known:
+                element.attributes[key] = value
+            elif not key.startswith(("xmlns", "xsi:")):
                 hint = suggestion(key, known) if known else "it takes none"
                 raise element.error(f"has the unknown attribute {shown(spelled)}; {hint}")
-            element.attributes[key] = value
-        parent.children.append(element)
         self.open.append(element)
+        self._places.append((f"{self._places[-1][0]}/{element.tag}" if parent.tag else "", self._held))
+        self._held += 1
+        self.unreported = 0
 
     def endElement(self, name: str) -> None:  # noqa: N802
-        self.open.pop()
+        element, (path, held_before) = self.open.pop(), self._places.pop()
+        if self._takers and path in self._takers:
+            self._takers[path](element)
+            self._held = held_before
+        else:
+            self.open[-1].children.append(element)
+        self.unreported = 0
 
     def characters(self, content: str) -> None:
+        self.unreported = 0
         tag = self.open[-1].tag
         if content.strip() and not self._grammar[tag].text:
             raise LineError(self._line(), f"<{tag}> takes no text, but has {shown(content.strip())}")

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from haizea_rm.model.driver_settings import DISK
+
 CORE = 100
 MAX_AMOUNT = 2**31 - 1  # the largest integer that XML-RPC carries
 
@@ -19,7 +21,11 @@ class Resources(NamedTuple):
 
     def __str__(self) -> str:
         cores = f"{self.cores:g} core{'' if self.cpu == CORE else 's'}"
-        return ", ".join([cores, f"{self.mem} MB", *(f"{amount} {name}" for name, amount in self.extra)])
+        return ", ".join([cores, f"{self.mem} MB", *(amount_of(name, amount) for name, amount in self.extra)])
+
+
+def amount_of(resource: str, amount: int) -> str:
+    return f"{amount} MB of {resource}" if resource == DISK else f"{amount} {resource}"
 
 
 def total_of(parts: Iterable[Resources]) -> Resources:

@@ -57,7 +57,7 @@ def test_disk_is_a_resource_that_roles_inherit():
         ({"user_data": "secret" * 11_000}, "user_data: has 66000 characters; the limit is 65536"),
         (
             {"roles": [{"disk": 5, "resources": {"disk": 6}}]},
-            "roles[0].disk: makes 5 disk, but resources says 6",
+            "roles[0].disk: makes 5 MB of disk, but resources says 6",
         ),
     ],
 )

@@ -2,17 +2,18 @@
 
 import csv
 import json
-import math
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TextIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from haizea_rm.formats.files import MB, LineError, in_file, read_text
+from haizea_rm.formats.table import MAX_TITLES
 from haizea_rm.formats.values import safe_text, shown
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import LeaseType
@@ -23,6 +24,8 @@ T = TypeVar("T")
 Collected = TypeVar("Collected")
 Numbers = NDArray[np.float64]
 
+MAX_LINE = 100_000  # characters
+
 WORK, PROMISE, OVERHEAD, LOST = range(4)  # what a host's cores are spent on
 _USES = {"run": WORK, "lost": LOST, **dict.fromkeys(["boot", "shutdown", "suspend", "resume"], OVERHEAD)}
 _HOLD_NOTHING = ("migrate", "transfer")
@@ -30,6 +33,10 @@ _HOLD = np.dtype(
     [("lease", "i4"), ("use", "i1"), ("host", "i4"), ("start", "f8"), ("end", "f8"), ("cpu", "f8")]
 )
 _SUMMARY = "summary.json"
+_STATES = {state.label.lower(): state.label for state in State}
+_TYPES = {kind.lower(): kind for kind in LeaseType}
+_WHOLE = re.compile(r"(\d{1,15})(?:[.,]00?)?")  # 18.000 could be thousands
+_CORES = re.compile(r"\d{1,15}(?:[.,]\d\d?)?")
 
 
 class LeaseRow(NamedTuple):
@@ -104,17 +111,19 @@ def read_run(folder: Path) -> Run:
     hosts = _table(folder / "hosts.csv", "name cpu", lambda name, cpu: (name, _cores(cpu)), list)
     if not hosts:
         raise in_file(folder / "hosts.csv", InputError("has no hosts"))
+    if hosts[-1][0].lower() in ("total", "sum") and hosts[-1][1] * 2 == sum(cores for _, cores in hosts):
+        raise in_file(folder / "hosts.csv", InputError("ends in a row of totals: delete it"))
     lease_columns = "id name type state submit runtime numnodes start end reason"
     leases = sorted(_table(folder / "leases.csv", lease_columns, _lease, list), key=lambda lease: lease.id)
     positions = {name: position for position, (name, _) in enumerate(hosts)}
     best_effort = {lease.id: lease.best_effort for lease in leases}
 
     def hold(lease: str, kind: str, host: str, start: str, end: str, cpu: str) -> tuple[float, ...] | None:
-        if kind in _HOLD_NOTHING:
+        if (kind := kind.lower()) in _HOLD_NOTHING:
             return None
-        lease_id, use = int(lease), _USES[kind]
+        lease_id, use = _whole(lease), _USES[kind]
         use = PROMISE if not best_effort[lease_id] and use == WORK else use
-        return lease_id, use, positions[host], int(start), int(end), _cores(cpu)
+        return lease_id, use, positions[host], _whole(start), _whole(end), _cores(cpu)
 
     holds = _table(
         folder / "allocations.csv",
@@ -129,21 +138,27 @@ def read_run(folder: Path) -> Run:
 def _lease(number: str, name: str, kind: str, state: str, *rest: str) -> LeaseRow:
     submit, runtime, numnodes, start, end, reason = rest
     return LeaseRow(
-        int(number),
+        _whole(number),
         safe_text(name),
-        kind == LeaseType.BEST_EFFORT,
-        state,
-        int(submit),
-        int(runtime),
-        int(numnodes),
-        int(start) if start else None,
-        int(end) if end else None,
+        _TYPES[kind.lower()] is LeaseType.BEST_EFFORT,
+        _STATES[state.lower()],
+        _whole(submit),
+        _whole(runtime),
+        _whole(numnodes),
+        _whole(start) if start else None,
+        _whole(end) if end else None,
         safe_text(reason),
     )
 
 
+def _whole(text: str) -> int:
+    if not (match := _WHOLE.fullmatch(text)):
+        raise ValueError(f"{shown(text)} is not a whole number in plain digits")
+    return int(match[1])
+
+
 def _cores(text: str) -> float:
-    if not 0 < (cores := float(text)) < math.inf:
+    if not _CORES.fullmatch(text) or not (cores := float(text.replace(",", "."))):
         raise ValueError(f"{shown(text)} is not a number of cores")
     return cores
 
@@ -154,14 +169,12 @@ def _table(
     """Row by row, as allocations can be millions. A spreadsheet may have saved the file again."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            delimiter = max(",;\t", key=file.readline(MB).count)
-            file.seek(0)
-            rows = csv.reader(file, delimiter=delimiter)
+            lines = _lines(file)
+            above, delimiter, wanted = _header(lines, columns.split())
+            rows = csv.reader(chain("\n" * above, lines), delimiter=delimiter, skipinitialspace=True)
             try:
-                wanted = _positions(next(rows, []), columns.split())
-                return collect(parse(*[row[index] for index in wanted]) for row in rows if any(row))
-            except UnicodeDecodeError:
-                raise InputError("is not UTF-8 text") from None
+                filled = (row for row in rows if any(map(str.strip, row)))
+                return collect(parse(*[row[index].strip() for index in wanted]) for row in filled)
             except IndexError:
                 raise LineError(rows.line_num, "has too few fields") from None
             except KeyError as error:
@@ -174,11 +187,27 @@ def _table(
         raise in_file(path, error) from None
 
 
-def _positions(header: Sequence[str], columns: Sequence[str]) -> list[int]:
-    header = [name.strip().lower() for name in header]
-    if missing := [name for name in columns if name not in header]:
-        raise LineError(1, f"has no column {missing[0]}")
-    return [header.index(name) for name in columns]
+def _lines(file: TextIO) -> Iterator[str]:
+    try:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+            if len(line) > MAX_LINE:
+                raise LineError(number, f"is longer than the limit of {MAX_LINE} characters")
+            yield line
+    except UnicodeDecodeError:
+        raise InputError("is not UTF-8 text") from None
+
+
+def _header(lines: Iterator[str], columns: list[str]) -> tuple[int, str, list[int]]:
+    """Its line, below any title; the delimiter; and where the columns are."""
+    nearest = 1, columns
+    for number, line in zip(range(1, MAX_TITLES + 2), lines, strict=False):
+        delimiter = max(",;\t", key=line.count)
+        names = [name.strip().strip('"').lower() for name in line.split(delimiter)]
+        if not (missing := [name for name in columns if name not in names]):
+            return number, delimiter, [names.index(name) for name in columns]
+        if len(missing) < len(nearest[1]):
+            nearest = number, missing
+    raise LineError(nearest[0], f"has no column {nearest[1][0]}")
 
 
 def _summary(path: Path) -> dict[str, float]:
