@@ -8,6 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from haizea_rm.formats.config import load_config
+from haizea_rm.formats.hostnames import parse_host_names
+from haizea_rm.formats.legacy.ini import read_ini
+from haizea_rm.formats.recurrence import MAX_OCCURRENCES, parse_rule
 from haizea_rm.formats.request import parse_request
 from haizea_rm.formats.sizes import parse_cpu, parse_rate, parse_size
 from haizea_rm.formats.times import parse_duration, parse_time
@@ -137,3 +140,48 @@ def test_workloads(folder, text, changes):
             assert job.arrival >= 0
             assert 1 <= job.runtime <= job.request.duration <= UNLIMITED
             assert job.request.numnodes > 0
+
+
+numbers = st.sampled_from(["0", "1", "01", "3", "10", "007", "-1", "31", "366", "9" * 11, "9" * 18])
+ranges = st.builds(
+    str.format, st.sampled_from(["[{}]", "[{}-{}]", "[{}-{}/{}]", "[{},{}-{}]"]), *[numbers] * 3
+)
+
+
+@seeded
+@given(st.lists(ranges | numbers | st.sampled_from("a.-,[] "), max_size=5).map("".join))
+def test_host_ranges(pattern):
+    with clean_errors():
+        names = parse_host_names(f"n{pattern}", 500)
+        assert 1 <= len(names) <= 500
+        assert not set("[], ") & set("".join(names))
+
+
+@seeded
+@given(
+    st.sampled_from(["YEARLY", "MONTHLY", "WEEKLY", "DAILY", "HOURLY", "MINUTELY", "SECONDLY"]),
+    st.sampled_from(["COUNT=3", "UNTIL=20270401", "UNTIL=99991231T235959Z"]),
+    st.dictionaries(
+        st.sampled_from(
+            ["INTERVAL", "EXDATE", "BYDAY", "BYMONTH", "BYMONTHDAY", "BYWEEKNO", "BYSETPOS", "BYHOUR"]
+        ),
+        numbers | st.sampled_from(["MO", "53FR", "-1SU", "20270301"]) | texts,
+        max_size=2,
+    ),
+)
+def test_recurrence(frequency, end, parts):
+    rule = ";".join([f"FREQ={frequency}", end, *map("=".join, parts.items())])
+    with clean_errors():
+        starts = parse_rule(rule, NOW, ZONE)
+        assert 1 <= len(starts) <= MAX_OCCURRENCES
+        assert starts == sorted(set(starts))
+        assert starts[0] >= NOW
+
+
+@seeded
+@given(edits)
+def test_ini(folder, changes):
+    text = "[general]\nmode: simulated\n\n[simulation]\nclock = real ; a note\nresources: 4\n  CPU:100\n"
+    with clean_errors():
+        for options in read_ini(damaged(folder, text, changes)).sections.values():
+            assert all(option.value and option.line > 0 for option in options.values())
