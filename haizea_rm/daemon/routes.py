@@ -6,6 +6,7 @@ from functools import cached_property
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
+from haizea_rm.daemon.legacy.dialect import dispatcher_for_1_0
 from haizea_rm.daemon.metrics.meters import Meters
 from haizea_rm.daemon.operations import Operations
 from haizea_rm.daemon.pool import Pool
@@ -29,6 +30,8 @@ class Routes:
         engine.outbox.settle = self._meters.counting(engine.outbox.settle)  # type: ignore[method-assign, assignment]
         answer = self._meters.timing(Dispatcher(self._operations, clock).answer)
         self.site = site = Site(answer, sign_in, lambda: engine.problem, clock)
+        old = self._meters.timing(dispatcher_for_1_0(self._operations, clock).answer)
+        site.routes[b"/1.0"] = site.routes[b"/1.0/"] = site.for_calls(old)
         site.routes[b"/metrics"] = site.for_readers(self._metrics)
         site.routes[b"/status.json"] = site.for_readers(self._status)
         site.elsewhere = self._page

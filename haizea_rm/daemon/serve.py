@@ -16,6 +16,7 @@ from zope.interface import implementer
 
 from haizea_rm import __version__
 from haizea_rm.daemon.access import ANYONE, Gate
+from haizea_rm.daemon.legacy.state import state_file
 from haizea_rm.daemon.logs import start_logging
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.routes import Routes
@@ -40,7 +41,7 @@ def serve(config_path: Path | None) -> None:
     require_safe(config)
     identity = load_identity(config)
     start_logging(config.timezone)
-    with open_state(config.state) as connection:
+    with state_file(config) as state, open_state(state) as connection:
         Daemon(config_path, config, identity, connection).run()
     log.info("stopped; VMs are left running")
 
@@ -130,7 +131,8 @@ class Daemon:
         scheduler, config = self._pool.engine.scheduler, self._config
         log.info(
             "haizea %s has %d %s hosts and %d leases, kept in %s",
-            *(__version__, len(scheduler.hosts), config.driver.type, len(scheduler.leases), config.state),
+            *(__version__, len(scheduler.hosts), config.driver.type, len(scheduler.leases)),
+            config.state if config.simulation.keep_state else "a temporary file",
         )
         log.info("the calendar is at %s", self._page_address)
         log.info("%s", self._listening)

@@ -181,6 +181,10 @@ class Site(http.HTTPFactory):
 
         return route
 
+    def for_calls(self, answer: Callable[[User, bytes], Awaitable[bytes]]) -> Route:
+        """XML-RPC in another dialect."""
+        return lambda request, body: self._rpc(request, body, answer)
+
     async def _root(self, request: Request, body: bytes) -> Reply:
         return await (self.elsewhere if request.method in READING else self._rpc)(request, body)
 
@@ -194,7 +198,9 @@ class Site(http.HTTPFactory):
             return any(fnmatchcase(match["name"] or "", name.lower()) for name in self.names)
         return True
 
-    async def _rpc(self, request: Request, body: bytes) -> Reply:
+    async def _rpc(
+        self, request: Request, body: bytes, answer: Callable[[User, bytes], Awaitable[bytes]] | None = None
+    ) -> Reply:
         try:
             caller = self._caller(request)
         except UnavailableError as error:
@@ -209,7 +215,7 @@ class Site(http.HTTPFactory):
             "application/xml",
         ):
             return refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Content-Type must be text/xml")
-        return Reply(HTTPStatus.OK, await self._answer(caller, body), _XML)
+        return Reply(HTTPStatus.OK, await (answer or self._answer)(caller, body), _XML)
 
     def _caller(self, request: Request) -> User | None:
         return self.sign_in(request.getHeader(b"Authorization"), request.peer)
