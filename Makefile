@@ -1,22 +1,27 @@
 PYTHON ?= python3
 RESULTS ?= results
 BIN := .venv/bin
+SUITES := libvirt browser postgresql
 PACKAGING := setup.cfg pyproject.toml $(wildcard bin/*)
 
-.PHONY: run test test-libvirt lint bench paper responsive
+.PHONY: run test test-libvirt test-browser test-postgresql crash-test lint bench paper responsive
 
 run: .venv/installed
 	@echo "Starting the daemon; Ctrl-C stops it. In another terminal, try:"
 	@echo "  $(BIN)/haizea request -t now -d 10m -n 2 && $(BIN)/haizea list"
+	@echo "or open the calendar at http://127.0.0.1:42493/"
 	@$(BIN)/python -m haizea_rm serve --config etc/haizea.yaml
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --dist worksteal --ignore tests/libvirt
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(SUITES:%=--ignore tests/%)
 
-# Installs Debian packages, and starts two libvirt hosts on this machine.
-test-libvirt: .venv/installed-dev
-	tests/libvirt/install
-	$(BIN)/python -m pytest tests/libvirt
+# Each installs Debian packages, and starts its servers or browser on this machine.
+$(SUITES:%=test-%): test-%: .venv/installed-dev
+	tests/$*/install
+	$(BIN)/python -m pytest tests/$*
+
+crash-test: .venv/installed-dev
+	$(BIN)/python -m tests.crash
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

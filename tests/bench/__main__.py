@@ -7,16 +7,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench.booking import booking
+from tests.bench.booking import booking, crowded, mixed, queue
+from tests.bench.calendar import calendar
 from tests.bench.frozen_host import frozen_host
 from tests.bench.measure import SkippedError
 from tests.bench.plugins import plugins
-from tests.bench.simulator import simulator
+from tests.bench.simulator import simulator, ten_months
+from tests.bench.slurm import slurm
 from tests.bench.startup import startup
+from tests.bench.takeover import takeover
 
-BENCHMARKS = {
-    benchmark.__name__: benchmark for benchmark in (booking, startup, frozen_host, plugins, simulator)
-}
+SPEED = booking, crowded, mixed, queue, plugins, calendar, startup, simulator, ten_months, slurm
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (*SPEED, frozen_host, takeover)}
 
 
 def main(names):

@@ -53,7 +53,7 @@ def test_a_request_carries_files_to_its_guests(haizea, site, tmp_path):
         "#cloud-config\n",
         True,
     )
-    assert "10240 disk" in haizea("show 1").stdout
+    assert "10240 MB of disk" in haizea("show 1").stdout
 
 
 def test_a_private_key_is_refused_before_any_call(haizea, tmp_path):
