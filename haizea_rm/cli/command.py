@@ -1,6 +1,7 @@
 """What every command shares: the common flags, and errors turned into messages and exit statuses."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,7 +38,8 @@ _server_option = click.option(
     metavar="URL",
     expose_value=False,
     callback=_remember,
-    help="The daemon: HOST, HOST:PORT or a URL. Default: $HAIZEA_SERVER, your login's, or this machine.",
+    help="The daemon: HOST, HOST:PORT or a URL; with a standby, both with a comma between. "
+    "Default: $HAIZEA_SERVER, your login's, or this machine.",
 )
 _ca_option = click.option(
     "--ca-file",
@@ -69,10 +71,9 @@ def connect() -> "Client":
     given = click.get_current_context().meta
     login = find_login(given.get("server"), given.get("ca_file"))
     # Old scripts name the dialect of Haizea 1.0, beside which the daemon speaks ours.
-    path = login.address.path.rstrip("/")
-    if path.endswith("/1.0"):
-        login = login._replace(address=login.address._replace(path=path.removesuffix("1.0")))
-    return Client(login)
+    return Client(
+        login.at(each._replace(path=re.sub(r"/1\.0/*$", "/", each.path)) for each in login.addresses)
+    )
 
 
 def series_of(client: "Client", lease_id: int) -> int:

@@ -6,6 +6,7 @@ import click
 
 from haizea_rm import __version__
 from haizea_rm.cli.agent import agent
+from haizea_rm.cli.backup import backup, restore
 from haizea_rm.cli.cancel import cancel
 from haizea_rm.cli.capacity import free, usage
 from haizea_rm.cli.check import check
@@ -33,6 +34,7 @@ from haizea_rm.cli.workload import workload
 @click.group(
     commands=[
         agent,
+        backup,
         cancel,
         check,
         completion,
@@ -50,6 +52,7 @@ from haizea_rm.cli.workload import workload
         queue,
         report,
         request,
+        restore,
         run,
         serve,
         show,

@@ -1,5 +1,6 @@
 """The daemon's methods, typed."""
 
+import os
 import xmlrpc.client
 from collections.abc import Collection, Iterator, Mapping
 from datetime import date
@@ -8,6 +9,7 @@ from xml.parsers.expat import ExpatError
 
 from haizea_rm.client.arguments import Changes, Duration, Filter, Request, Time, VmSize
 from haizea_rm.client.errors import UnreachableError
+from haizea_rm.client.failover import Failover
 from haizea_rm.client.login import Login
 from haizea_rm.client.structs import (
     AvailabilityStruct,
@@ -34,6 +36,8 @@ Struct = TypeVar("Struct", bound=Mapping[str, object])
 Result = TypeVar("Result")
 
 PAGE_SIZE = 1000
+# Sent again after a takeover, since a second one changes nothing and is answered as the first was.
+_REPEATABLE = ("get_", "check_", "test_func", "whoami", "create_lease", "cancel_lease", "confirm_", "notify_")
 _ERRORS = {
     error.code: error
     for error in (InputError, ForbiddenError, NotFoundError, ConflictError, UnavailableError)
@@ -44,8 +48,9 @@ class Calls:
     """Each method raises a HaizeaError: the one for the daemon's fault, or UnreachableError."""
 
     def __init__(self, login: Login, timeout: float) -> None:
-        self._address = login.address
+        self._server = login.server
         self._transport = Transport(login)
+        self._failover = Failover(login) if login.others else None
         self._timeout = timeout
         self._answered = False
 
@@ -58,6 +63,8 @@ class Calls:
 
     def create_lease(self, /, **request: Unpack[Request]) -> int:
         """Returns the lease's id; of a series, the first one's."""
+        if self._failover and not request.get("request_id"):
+            request["request_id"] = os.urandom(16).hex()
         return self._call(int, "create_lease", request)
 
     def check_lease(self, /, **request: Unpack[Request]) -> VerdictStruct:
@@ -158,7 +165,11 @@ class Calls:
         return cast(Struct, value)
 
     def _call(self, kind: type[Result], method: str, *params: object) -> Result:
-        answer = self._transport.post(encode_call(method, params), self._timeout)
+        body = encode_call(method, params)
+        if self._failover:
+            answer = self._failover.post(body, self._timeout, repeatable=method.startswith(_REPEATABLE))
+        else:
+            answer = self._transport.post(body, self._timeout)
         try:
             (result,), _ = xmlrpc.client.loads(answer, use_builtin_types=True)
         except xmlrpc.client.Fault as fault:
@@ -173,4 +184,4 @@ class Calls:
         return result
 
     def _not_haizea(self, cause: str) -> UnreachableError:
-        return not_haizea(self._address, cause)
+        return not_haizea(self._server, cause)

@@ -23,6 +23,7 @@ from haizea_rm.model.states import State
 class Client(Calls):
     """Talks to one daemon: by default $HAIZEA_SERVER, the one of `haizea login`, or this machine's.
 
+    Of several URLs, separated by commas, it talks to the one that leads.
     A call may take `timeout` seconds. Waits and releases ride out an outage of `patience` seconds.
     """
 

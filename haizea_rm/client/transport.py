@@ -72,7 +72,7 @@ class Transport:
         return connection
 
 
-def not_haizea(address: Address, cause: str) -> UnreachableError:
+def not_haizea(address: Address | str, cause: str) -> UnreachableError:
     return UnreachableError(f"{address} did not answer as a Haizea daemon does: {cause}")
 
 

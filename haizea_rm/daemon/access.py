@@ -70,7 +70,7 @@ class Gate:
         self._quiet = False
         self._unreported = 0
         self._last_failure = ""
-        self._failures: OrderedDict[str, tuple[float, int]] = OrderedDict()  # by address: until when, how many
+        self._failures: OrderedDict[str, tuple[float, int]] = OrderedDict()  # by address: (until, count)
 
     def sign_in(self, authorization: bytes | None, peer: str) -> User | None:
         """The user that an HTTP Basic header proves. A right token passes whatever others have tried."""
@@ -94,7 +94,7 @@ class Gate:
         if count >= MAX_FAILURES:
             raise TooManyFailuresError(
                 f"too many failed sign-ins from your address: the limit is {MAX_FAILURES} in "
-                f"{FAILURE_PERIOD} s, and is lifted in {ceil(until - now)} s. This name and token do not match"
+                f"{FAILURE_PERIOD} s, and is lifted in {ceil(until - now)} s. This name and token are wrong"
             )
 
     def _note_failure(self, name: str, peer: str) -> None:

@@ -1,7 +1,8 @@
 """Runs the scheduler against the clock, the store and the driver: handle, commit, reply, act.
 
 Memory is never left ahead of the disk. After a failed commit, or a fault in the scheduler, the
-scheduler is thrown away and built again from the store, as at start-up.
+scheduler is thrown away and built again from the store, as at start-up. While a database
+server is away it is built from the last confirmed commit, for reading only, and again on its return.
 """
 
 import logging
@@ -23,6 +24,7 @@ from haizea_rm.model.notices import Notice
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.store.letters import Letter
 from haizea_rm.store.store import Store, StoreError
+from haizea_rm.store.transactions import IN_DOUBT, AwayError
 
 log = logging.getLogger(__name__)
 
@@ -62,10 +64,12 @@ class Engine:
         self.outbox = Outbox(driver, clock, self.hosts, self.report)
         self._new_scheduler = new_scheduler
         self._scheduler: Scheduler | None = None
+        self._site: list[Host] | None = None  # the present hosts, once the store has been loaded
         self._just_built = False
         self._alarm = Alarm(clock, self._work)
         self._results: list[Report | VmEnded] = []  # not yet on disk
         self._store_problem = ""
+        self._store_away = False  # so it may have more, or less, than memory
         self._scheduler_problem = ""
 
     @property
@@ -124,6 +128,12 @@ class Engine:
         """There are new loans to ask for."""
         self._alarm.wake_in(0)
 
+    def store_changed(self, trouble: str) -> None:
+        """The database server has gone away, for this cause, or is back."""
+        if trouble:
+            self._store_failed(AwayError(f"the store cannot be reached: {trouble}"))
+        self._work()
+
     def report(self, news: Report | VmEnded) -> None:
         """What the driver says is kept until it is on disk."""
         self._results.append(news)
@@ -156,7 +166,8 @@ class Engine:
         return outcome
 
     def _note_hosts(self, present: Iterable[Host], by: str = "") -> None:
-        site = {host.id: host for host in present}
+        self._site = list(present)
+        site = {host.id: host for host in self._site}
         site |= {host.id: _removed(host) for host in self.hosts.values() if host.id not in site}
         for host in site.values():
             if host != (before := self.hosts.get(host.id)):
@@ -175,7 +186,7 @@ class Engine:
     def _load(self) -> Scheduler:
         if self._scheduler is None:
             with long_lived():
-                hosts, leases = self.store.hosts(present=True), self.store.load()
+                hosts, leases = self._stored()
                 try:
                     scheduler = self._new_scheduler(hosts, leases)
                     unconfirmed = scheduler.unconfirmed_actions()
@@ -186,6 +197,17 @@ class Engine:
             self._note_hosts(hosts)
             self._note_leases(leases)
         return self._scheduler
+
+    def _stored(self) -> tuple[list[Host], list[Lease]]:
+        try:
+            if not self._store_away:
+                return self.store.hosts(present=True), self.store.load()
+        except AwayError as error:
+            self._store_failed(error)
+            self._alarm.wake_in(0)
+        if self._site is None:
+            raise AwayError(self._store_problem)
+        return self._site, self.store.recall()
 
     def _decide(
         self, events: Sequence[Event], now: int, hosts: Iterable[Host] | None = None, by: str = ""
@@ -229,19 +251,32 @@ class Engine:
         try:
             self.store.save(outcome.changed.values(), hosts, letters)
         except StoreError as error:
-            log.error("%s; changes are refused until it can be", error)
-            self._store_problem = str(error)
+            self._store_failed(error)
             raise
         except Exception as error:
             raise self._scheduler_failed("a lease that cannot be stored", error) from error
         self._scheduler = scheduler
 
+    def _store_failed(self, error: StoreError) -> None:
+        if not self._store_problem:
+            log.error("%s; changes are refused until it can be", error)
+        self._store_problem = str(error).removesuffix(IN_DOUBT)
+        self._store_away |= isinstance(error, AwayError)
+
     def _check_store(self) -> None:
         """While the store is failing, find that out before a decision costs another rebuild."""
+        if self._store_away:
+            raise AwayError(self._store_problem)
         if self._store_problem:
             self.store.probe()
             self._store_problem = ""
             log.info("the store can be written again")
+
+    def _rejoin_store(self) -> None:
+        """Never within a client's call, which has chosen its id from the memory that this throws away."""
+        if self._store_away:
+            self.store.probe()
+            self._store_away, self._scheduler = False, None
 
     def _scheduler_failed(self, what: str, error: Exception) -> UnavailableError:
         self._scheduler = None
@@ -251,6 +286,7 @@ class Engine:
 
     def _work(self) -> None:
         try:
+            self._rejoin_store()
             if all(self._step() for _ in range(STEPS_PER_TURN)):
                 self._alarm.wake_in(0)
             else:

@@ -7,6 +7,7 @@ from typing import Any
 from haizea_rm.daemon.advisers import Advisers
 from haizea_rm.daemon.balancer import Balancer
 from haizea_rm.daemon.engine import Engine, NewScheduler
+from haizea_rm.daemon.fenced import FencedDriver
 from haizea_rm.daemon.health import HealthChecks
 from haizea_rm.daemon.legacy.accounting import Accountant, SiteScheduler
 from haizea_rm.daemon.notices.postman import Postman
@@ -36,20 +37,22 @@ class Pool:
     ) -> None:
         """`driver` stands in for the one that the configuration names."""
         self.driver = driver or choice.make_driver(
-            reactor, config.driver, config.overheads, store.site_id, config.state.parent
+            reactor, config.driver, config.overheads, store.site_id, config.state_folder
         )
+        self._fenced = FencedDriver(self.driver, store.fence, reactor)
+        fenced = self._fenced.driver
         self._accountant = Accountant(config, wall)
-        self.engine = Engine(store, self._scheduler_for(config), self.driver, reactor, wall)
+        self.engine = Engine(store, self._scheduler_for(config), fenced, reactor, wall)
         self.config = config  # the one in force
         self._postman = Postman(self.engine, reactor, config.timezone)
         self.engine.letters_for = self._postman.letters_for
         self.lenders = Lenders(self.engine, reactor)
         self.advisers = Advisers(self.engine, reactor)
         self._balancer = Balancer(self.engine, self.advisers, reactor)
-        self._health = HealthChecks(self.engine, self.driver, reactor)
+        self._health = HealthChecks(self.engine, fenced, reactor)
         self._reconciler: Reconciler | None = None
         if not isinstance(config.driver, SimulatedSettings):  # its hosts never fail, and may be thousands
-            self._reconciler = Reconciler(self.engine, self.driver, reactor)
+            self._reconciler = Reconciler(self.engine, fenced, reactor)
             self.engine.observers += self._health, self._reconciler
             self.engine.outbox.enactor.clearance = self._reconciler.clearance
             self.engine.on_built = self._reconciler.survey_all  # image caches are not in the store
@@ -75,8 +78,8 @@ class Pool:
         self._health.close()
         if self._reconciler:
             self._reconciler.close()
+        await self._fenced.close()
         await self.advisers.close()
-        await self.driver.close()
 
     def set_host_state(
         self, name: str, state: HostState, reason: str, by: str = ""

@@ -4,30 +4,32 @@ import logging
 import signal
 import socket
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from OpenSSL import SSL
-from sqlalchemy import Connection
 from twisted.internet.defer import Deferred
 from twisted.internet.error import CannotListenError
 from twisted.internet.interfaces import IOpenSSLServerConnectionCreator
 from zope.interface import implementer
 
 from haizea_rm import __version__
-from haizea_rm.daemon.access import ANYONE, Gate
+from haizea_rm.daemon.front import Front
 from haizea_rm.daemon.legacy.state import state_file
 from haizea_rm.daemon.logs import start_logging
-from haizea_rm.daemon.pool import Pool
-from haizea_rm.daemon.routes import Routes
+from haizea_rm.daemon.office import Office
 from haizea_rm.daemon.safety import require_safe
 from haizea_rm.daemon.systemd import Notifier
 from haizea_rm.daemon.tls import Identity, load_identity
 from haizea_rm.formats.config import Address, Config, Tls, load_config
+from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.errors import ConflictError, HaizeaError, InputError
-from haizea_rm.store.opening import open_state
-from haizea_rm.store.store import Store
-from haizea_rm.store.users import User, Users
+from haizea_rm.store.opening import open_state, require_psycopg
+
+if TYPE_CHECKING:  # an extra
+    from haizea_rm.store.election import Term
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +43,8 @@ def serve(config_path: Path | None) -> None:
     require_safe(config)
     identity = load_identity(config)
     start_logging(config.timezone)
-    with state_file(config) as state, open_state(state) as connection:
-        Daemon(config_path, config, identity, connection).run()
+    with state_file(config) as state:
+        Daemon(config_path, config, identity).run(state)
     log.info("stopped; VMs are left running")
 
 
@@ -56,23 +58,30 @@ def steady_reactor() -> Any:
 
 @implementer(IOpenSSLServerConnectionCreator)
 class Daemon:
-    def __init__(
-        self, path: Path | None, config: Config, identity: Identity | None, connection: Connection
-    ) -> None:
+    def __init__(self, path: Path | None, config: Config, identity: Identity | None) -> None:
         self._path, self._config, self._identity = path, config, identity
-        self._reactor = reactor = steady_reactor()
+        self._reactor = steady_reactor()
         self._systemd = Notifier()
-        self._users = Users(connection)
-        self._gate = Gate(self._users, reactor)
-        self._pool = pool = Pool(config, Store(connection), reactor, time.time)
-        self._site = Routes(pool, self._sign_in, reactor).site
+        self._front = Front(self._reactor)
         self._machine_names = _machine_names(config.listen.host)
-        self._port = self._listen(config.listen)
-        self._address = config.listen._replace(port=self._port.getHost().port)
+        self._failure: Exception | None = None
 
-    def run(self) -> None:
-        self._open_doors()
-        self._pool.start()
+    def run(self, state: Path | DatabaseUrl) -> None:
+        if isinstance(state, Path):
+            office = Office(self._config, open_state(state), self._reactor)
+            self._leave = office.close
+            begin: Callable[[], None] = partial(self._install, office)
+        else:
+            require_psycopg()
+            from haizea_rm.daemon.succession import Succession
+
+            succession = Succession(state, self._reactor, self._new_office, self._install, self._give_up)
+            self._leave, begin = succession.close, succession.start
+        self._port = self._listen(self._config.listen)
+        self._address = self._config.listen._replace(port=self._port.getHost().port)
+        begin()
+        if self._failure:
+            raise self._failure
         signal.signal(signal.SIGHUP, lambda *_: self._reactor.callFromThread(self._reload))
         self._reactor.addSystemEventTrigger(
             "before", "shutdown", lambda: Deferred.fromCoroutine(self._stop())
@@ -80,36 +89,49 @@ class Daemon:
         # Only once the reactor runs does SIGTERM stop it cleanly.
         self._reactor.callWhenRunning(self._announce)
         self._reactor.run()
+        if self._failure:
+            raise self._failure
+
+    def _new_office(self, term: "Term") -> Office:
+        return Office(self._config, term.open(), self._reactor, term)
+
+    def _install(self, office: Office | None) -> None:
+        self._front.office = office
+        if office:
+            self._open_doors(office)
+            office.pool.start()
+
+    def _give_up(self, error: Exception) -> None:
+        self._failure = error
+        if self._reactor.running:
+            self._reactor.stop()
 
     def serverConnectionForTLS(self, protocol: object) -> SSL.Connection:  # noqa: N802
         """Asked for each connection, so a reloaded certificate serves the next one."""
         assert self._identity
         return SSL.Connection(self._identity.context)
 
-    def _sign_in(self, authorization: bytes | None, peer: str) -> User | None:
-        return self._gate.sign_in(authorization, peer) if self._config.auth == "tokens" else ANYONE
-
     def _listen(self, address: Address) -> Any:
         try:
             if self._identity:
-                return self._reactor.listenSSL(address.port, self._site, self, BACKLOG, address.host)
-            return self._reactor.listenTCP(address.port, self._site, BACKLOG, address.host)
+                return self._reactor.listenSSL(address.port, self._front, self, BACKLOG, address.host)
+            return self._reactor.listenTCP(address.port, self._front, BACKLOG, address.host)
         except CannotListenError as error:
             cause = getattr(error.socketError, "strerror", None) or error.socketError
             raise ConflictError(
                 f"cannot listen on {_shown(address)}: {cause}. Set `listen` to another address"
             ) from None
 
-    def _open_doors(self) -> None:
+    def _open_doors(self, office: Office) -> None:
         identity = self._identity
-        self._site.names = [
+        office.site.names = [
             *self._machine_names,
             *self._config.server_names,
             *(identity.names if identity else ()),
         ]
         if identity and identity.flaw:
             log.warning("%s", identity.flaw)
-        if self._config.auth == "tokens" and not self._users.all():
+        if self._config.auth == "tokens" and not office.users.all():
             log.warning("nobody can sign in yet: run `haizea user add NAME --admin --config %s`", self._path)
 
     @property
@@ -128,12 +150,16 @@ class Daemon:
         return f"{'https' if self._identity else 'http'}://{_shown(address)}/"
 
     def _announce(self) -> None:
-        scheduler, config = self._pool.engine.scheduler, self._config
-        log.info(
-            "haizea %s has %d %s hosts and %d leases, kept in %s",
-            *(__version__, len(scheduler.hosts), config.driver.type, len(scheduler.leases)),
-            config.state if config.simulation.keep_state else "a temporary file",
-        )
+        config = self._config
+        if office := self._front.office:
+            scheduler = office.pool.engine.scheduler
+            log.info(
+                "haizea %s has %d %s hosts and %d leases, kept in %s",
+                *(__version__, len(scheduler.hosts), config.driver.type, len(scheduler.leases)),
+                config.state if config.simulation.keep_state else "a temporary file",
+            )
+        else:
+            log.info("haizea %s stands by on %s", __version__, config.state)
         log.info("the calendar is at %s", self._page_address)
         log.info("%s", self._listening)
         self._systemd.ready(self._listening)
@@ -147,13 +173,15 @@ class Daemon:
             require_safe(config)
             self._require_reloadable(config)
             identity = load_identity(config)
-            self._pool.reload(config)
+            if office := self._front.office:
+                office.pool.reload(config)
         except HaizeaError as error:
             status = f"the configuration is not reloaded, and the old one stays in force: {error}"
             log.error("%s", status)
         else:
             self._config, self._identity = config, identity
-            self._open_doors()
+            if office:
+                self._open_doors(office)
             log.info("reloaded the configuration")
         finally:
             self._systemd.ready(status)
@@ -162,7 +190,7 @@ class Daemon:
         old = self._config
         changes = {
             "changing `listen`": new.listen not in (old.listen, self._address),
-            "changing `state`": new.state.resolve() != old.state.resolve(),
+            "changing `state`": _place(new.state) != _place(old.state),
             "changing `timezone`": new.timezone != old.timezone,
             "turning the daemon's own `tls` on or off": isinstance(new.tls, Tls) != isinstance(old.tls, Tls),
         }
@@ -172,7 +200,11 @@ class Daemon:
     async def _stop(self) -> None:
         self._systemd.stopping()
         self._port.stopListening()
-        await self._pool.close()
+        await self._leave()
+
+
+def _place(state: Path | DatabaseUrl) -> Path | DatabaseUrl:
+    return state.resolve() if isinstance(state, Path) else state
 
 
 def _machine_names(host: str) -> list[str]:

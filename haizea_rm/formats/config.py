@@ -44,6 +44,7 @@ from haizea_rm.formats.values import (
 )
 from haizea_rm.formats.yamlfile import open_yaml
 from haizea_rm.formats.zones import parse_zone
+from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.driver_settings import CommandSettings, DriverSettings
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
@@ -56,6 +57,7 @@ _ADDRESS = re.compile(
     r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>(?!\d+$)[a-z0-9._-]+))?(?:(?:^|:)(?P<port>\d+))?"
 )
 _SERVER_NAME = re.compile(r"\[?(?P<ipv6>(?:[0-9a-f]*:){2,}[0-9a-f.]*)\]?|(?P<host>[a-z0-9._-]+)")
+_DATABASE = re.compile(r"(?:[^@/?#\s]*@)?[^@\s]*")
 _BACKFILLING = {"aggressive": 1, "easy": 1, "conservative": CONSERVATIVE} | dict.fromkeys(
     ["off", "false", "no", "none"], 0
 )
@@ -83,7 +85,8 @@ class Tls(NamedTuple):
 @dataclass(frozen=True)
 class Config:
     listen: Address
-    state: Path
+    state: Path | DatabaseUrl
+    state_folder: Path  # for what a driver keeps beside the state
     hosts: tuple[Host, ...]
     hosts_given: bool
     driver: DriverSettings
@@ -128,13 +131,25 @@ def _parse_address(value: object) -> Address:
     )
 
 
-def _parse_state(value: object) -> str:
-    path = parse_text(value, MAX_PATH)
-    if "://" in path:
-        raise InputError("a database URL is not supported by this version: give the path of a SQLite file")
-    if not path:
-        raise InputError("expected the path of a SQLite file")
+def _parse_state(value: object) -> str | DatabaseUrl:
+    if isinstance(value, str) and "://" in value:
+        return _parse_database(value.strip())
+    if not (path := parse_text(value, MAX_PATH)):
+        raise InputError("expected the path of a SQLite file, or a postgresql:// URL")
     return os.path.expanduser(path)
+
+
+def _parse_database(text: str) -> DatabaseUrl:
+    """No message quotes it, as it may hold a password."""
+    scheme, _, rest = text.partition("://")
+    if scheme.lower() not in ("postgresql", "postgres", "postgresql+psycopg"):
+        raise InputError("a URL must begin with postgresql://; for SQLite, give the file's path")
+    if not _DATABASE.fullmatch(rest):
+        raise InputError(
+            "expected postgresql://USER:PASSWORD@HOST/DATABASE. Within a name or a password, "
+            "write @ as %40, / as %2F, ? as %3F, # as %23 and a space as %20"
+        )
+    return DatabaseUrl(f"postgresql://{rest}")
 
 
 def _parse_backfilling(value: object) -> int:
@@ -204,7 +219,7 @@ class _Overheads(Section):
 
 class _File(Section):
     listen: Annotated[InstanceOf[Address], parsed_by(_parse_address)] = Address()
-    state: Annotated[str, parsed_by(_parse_state)] = "haizea.db"
+    state: Annotated[str | InstanceOf[DatabaseUrl], parsed_by(_parse_state)] = "haizea.db"
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
     hosts: Annotated[list[HostGroup], FailFast(), parsed_by(parse_list, most=MAX_HOSTS)] = _DEFAULT_HOSTS
     driver: DriverSection = DriverSection.model_construct()
@@ -248,9 +263,11 @@ def _config(given: _File, folder: Path) -> Config:
         raise FieldError(("plugins", "balance"), "the command driver cannot move a running VM")
     tls, told = given.tls, notices(given.notices, folder)
     simulation = given.simulation.located(folder)
+    state = folder / given.state if isinstance(given.state, str) else given.state
     return Config(
         listen=given.listen,
-        state=folder / given.state,
+        state=state,
+        state_folder=state.parent if isinstance(state, Path) else Path(os.getenv("STATE_DIRECTORY", folder)),
         hosts=tuple(host for _, host in hosts),
         hosts_given="hosts" in given.model_fields_set,
         driver=driver,

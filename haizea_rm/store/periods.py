@@ -1,6 +1,7 @@
 """Finds leases by when they ran or ended, for calendars, and counts the finished ones."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import Connection, Select, func, select
 
@@ -17,6 +18,8 @@ AT_A_TIME = 50  # leases read in one piece
 class Periods:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._history: Counter[int] | None = None  # by state: counted when first asked for, then kept up
+        self._ending: dict[int, State] = {}  # the leases that have finished but are still live
 
     def ran(self, begin: int, end: int) -> list[int]:
         """The ids of the finished leases that started before `end`, and ended after `begin`."""
@@ -38,8 +41,26 @@ class Periods:
             yield from found
 
     def count(self, state: State) -> int:
-        with transaction(self._connection, "read") as connection:
-            return connection.scalar(select(func.count()).where(_leases.c.state == state.value)) or 0
+        """Of a finished state."""
+        if self._history is None:
+            query = select(_leases.c.state, func.count()).filter_by(live=False).group_by(_leases.c.state)
+            with transaction(self._connection, "read") as connection:
+                self._history = Counter({row[0]: row[1] for row in connection.execute(query)})
+        return self._history[state] + sum(each is state for each in self._ending.values())
+
+    def recount(self, live: Iterable[Lease]) -> None:
+        self._history, self._ending = None, {}
+        self.note(live)
+
+    def note(self, saved: Iterable[Lease]) -> None:
+        """A lease that is no longer live is never saved again."""
+        for lease in saved:
+            if not lease.live:
+                self._ending.pop(lease.id, None)
+                if self._history is not None:
+                    self._history[lease.state] += 1
+            elif lease.finished:
+                self._ending[lease.id] = lease.state
 
     def _ids(self, query: Select[int]) -> list[int]:
         with transaction(self._connection, "read") as connection:

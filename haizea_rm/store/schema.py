@@ -1,5 +1,7 @@
 """The tables as they are today. A change here needs a migration."""
 
+from typing import Any
+
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, text
 
 VERSION_TABLE = "haizea_format"
@@ -8,9 +10,13 @@ metadata = MetaData()
 
 _GIVEN = text("request_id IS NOT NULL")
 _ENDED = text("ended IS NOT NULL")
+# SQLite only uses a partial index for a query that spells the condition alike.
+_LIVE: dict[str, Any] = {"sqlite_where": text("live = 1"), "postgresql_where": text("live")}
+_HISTORY: dict[str, Any] = {"sqlite_where": text("live = 0"), "postgresql_where": text("NOT live")}
 
 # Rows are never deleted, so the highest id is the last one given. `data` is the whole lease, in
-# codec.py's JSON; the other columns repeat parts of it for searching.
+# codec.py's JSON; the other columns repeat parts of it for searching. A commit writes a page of
+# each table and index that it touches, so a booking touches few: live leases are searched in memory.
 leases = Table(
     "leases",
     metadata,
@@ -23,8 +29,10 @@ leases = Table(
     Column("started", BigInteger),
     Column("ended", BigInteger),
     Column("revision", Integer, nullable=False),  # how often the row has changed
+    Column("first_change", Text),  # the one that made it, which so needs no row in `changes`
     Column("data", Text, nullable=False),
-    *(Index(f"leases_by_{column}", column, "id") for column in ("live", "state", "type", "owner")),
+    Index("leases_live", "id", **_LIVE),
+    *(Index(f"history_by_{column}", column, "id", **_HISTORY) for column in ("state", "type", "owner")),
     Index(
         "leases_by_request_id",
         "owner",
@@ -47,7 +55,15 @@ hosts = Table(
 )
 
 # One row, made with the store. Drivers mark their VMs with it, so that two sites can share a host.
-site = Table("site", metadata, Column("id", Text, primary_key=True))
+site = Table(
+    "site",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("user_changes", Integer, nullable=False),  # tells a daemon when to read the users again
+)
+
+# One row. On PostgreSQL each daemon that comes to lead writes a new name here: see election.py.
+leader = Table("leader", metadata, Column("term", Text, primary_key=True))
 
 users = Table(
     "users",

@@ -1,8 +1,12 @@
 """Reads and writes leases and hosts. Every method is one transaction, and raises StoreError if it fails."""
 
+import json
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from heapq import merge
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, Select, bindparam, column, func, select, table
@@ -10,13 +14,13 @@ from sqlalchemy import Connection, Select, bindparam, column, func, select, tabl
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
-from haizea_rm.model.states import FINISHED, State
+from haizea_rm.model.states import State
 from haizea_rm.store import codec, schema
 from haizea_rm.store.letters import Letter, Letters
 from haizea_rm.store.passes import Passes
 from haizea_rm.store.periods import Periods
+from haizea_rm.store.transactions import AwayError, fence_of, is_server, transaction
 from haizea_rm.store.transactions import StoreError as StoreError
-from haizea_rm.store.transactions import transaction
 
 _leases, _hosts, _changes = schema.leases, schema.hosts, schema.changes
 _format = table(schema.VERSION_TABLE, column("version_num"))
@@ -27,6 +31,7 @@ _UPDATE_LEASE = (
     _leases.update().where(_leases.c.id == bindparam("key")).values(revision=_leases.c.revision + 1)
 )
 _GET_LEASE = select(_leases.c.data).where(_leases.c.id == bindparam("key"))
+_GET_FIRST_CHANGE = select(_leases.c.first_change).where(_leases.c.id == bindparam("key"))
 _FIND_REQUEST = select(_leases.c.id).where(
     _leases.c.owner == bindparam("owner"), _leases.c.request_id == bindparam("request_id")
 )
@@ -57,6 +62,14 @@ class Search(NamedTuple):
     after_id: int = 0
     limit: int | None = None
 
+    def matches(self, lease: Lease) -> bool:
+        return (
+            (self.owner is None or lease.request.owner == self.owner)
+            and (self.state is None or lease.state is self.state)
+            and (self.type is None or lease.request.type is self.type)
+            and (self.finished or not lease.finished)
+        )
+
 
 class Store:
     def __init__(self, connection: Connection) -> None:
@@ -65,7 +78,10 @@ class Store:
         self.passes = Passes(connection)
         self.periods = Periods(connection)
         self.last_id = 0  # the highest lease id in the store, known from `load` on
+        self.fence = fence_of(connection)
         self._change: Change | None = None
+        # A server may go away with the commit that has put the daemon's memory ahead of it.
+        self._committed: dict[int, str] | None = {} if is_server(connection) else None  # the live leases
 
     @cached_property
     def site_id(self) -> str:
@@ -77,23 +93,38 @@ class Store:
         """The live leases, by id."""
         with transaction(self._connection, "read") as connection:
             self.last_id = connection.scalar(select(func.max(_leases.c.id))) or 0
-        return self._select(select(_leases.c.data).filter_by(live=True).order_by(_leases.c.id))
+            rows = connection.execute(select(_leases.c.id, _leases.c.data).filter_by(live=True))
+            texts = dict(sorted((row.id, row.data) for row in rows))
+            leases = list(map(codec.decode_lease, texts.values()))
+        if self._committed is not None:
+            self._committed = texts
+        self.periods.recount(leases)
+        return leases
+
+    def recall(self) -> list[Lease]:
+        """After an AwayError: what `load` would have given after the last commit that was confirmed."""
+        assert self._committed is not None
+        return list(map(codec.decode_lease, self._committed.values()))
 
     def get(self, lease_id: int) -> Lease | None:
         if not 0 < lease_id <= self.last_id:
             return None
         return next(iter(self._select(_GET_LEASE, key=lease_id)), None)
 
-    def find(self, search: Search, loaded: Mapping[int, Lease]) -> list[Lease]:
-        """`loaded` are leases that the caller holds already, which need no decoding."""
-        query = select(_leases.c.id, _leases.c.data).where(_leases.c.id > min(search.after_id, self.last_id))
-        wanted = {"state": search.state, "type": search.type, "owner": search.owner}
-        query = query.filter_by(**{name: value for name, value in wanted.items() if value is not None})
+    def find(self, search: Search, live: Mapping[int, Lease]) -> list[Lease]:
+        """By id. `live` are all the live leases, as the caller holds them: no index searches those."""
+        ids = sorted(live)
+        held = filter(search.matches, map(live.__getitem__, ids[bisect_right(ids, search.after_id) :]))
         if not search.finished:
-            query = query.filter_by(live=True).where(_leases.c.state.not_in(FINISHED))
-        with transaction(self._connection, "read") as connection:
-            rows = connection.execute(query.order_by(_leases.c.id).limit(search.limit))
-            return [loaded.get(lease_id) or codec.decode_lease(text) for lease_id, text in rows]
+            return list(islice(held, search.limit))
+        query = select(_leases.c.data).where(_leases.c.id > min(search.after_id, self.last_id))
+        query = query.order_by(_leases.c.id).limit(search.limit)
+        state = None if search.state is None else search.state.value
+        given = {"state": state, "type": search.type, "owner": search.owner}
+        if not (wanted := {name: value for name, value in given.items() if value is not None}):
+            return self._select(query)
+        history = self._select(query.filter_by(live=False, **wanted))
+        return list(islice(merge(held, history, key=lambda lease: lease.id), search.limit))
 
     def find_request(self, owner: str, request_id: str) -> int | None:
         with transaction(self._connection, "read") as connection:
@@ -111,10 +142,15 @@ class Store:
             return [codec.decode_host(*row) for row in connection.execute(query)]
 
     def history(self, kind: Literal["lease", "host"], subject: int) -> list[Change]:
-        with transaction(self._connection, "read") as connection:
-            return [
-                Change(*row) for row in connection.execute(_GET_CHANGES, {"kind": kind, "subject": subject})
-            ]
+        """Empty while a server is away, so that what it is about can still be shown."""
+        try:
+            with transaction(self._connection, "read") as connection:
+                first = connection.scalar(_GET_FIRST_CHANGE, {"key": subject}) if kind == "lease" else None
+                later = connection.execute(_GET_CHANGES, {"kind": kind, "subject": subject})
+                rows = [(kind, subject, *json.loads(first))] if first else []
+                return [Change(*row) for row in (*rows, *later)]
+        except AwayError:
+            return []
 
     @contextmanager
     def recording(self, change: Change) -> Iterator[None]:
@@ -129,8 +165,14 @@ class Store:
         self, leases: Collection[Lease], hosts: Iterable[Host] | None = None, letters: Collection[Letter] = ()
     ) -> None:
         """On return all of it is on disk. `hosts`, if given, are all that the site has now."""
-        new = [_new_row(lease) for lease in leases if lease.id > self.last_id]
-        old = [{"key": lease.id, **_changing(lease)} for lease in leases if lease.id <= self.last_id]
+        change, texts = self._change, {lease.id: codec.encode_lease(lease) for lease in leases}
+        new = [_new_row(lease, texts[lease.id]) for lease in leases if lease.id > self.last_id]
+        old = [
+            {"key": each.id, **_changing(each, texts[each.id])} for each in leases if each.id <= self.last_id
+        ]
+        for row in new:
+            if change and change[:2] == ("lease", row["id"]):
+                row["first_change"], change = json.dumps(change[2:]), None
         with transaction(self._connection, "written") as connection:
             if new:
                 connection.execute(_INSERT_LEASE, new)
@@ -140,10 +182,16 @@ class Store:
                 _replace_hosts(connection, hosts)
             if letters:
                 connection.execute(_INSERT_LETTER, [letter._asdict() for letter in letters])
-            if self._change:
-                connection.execute(_INSERT_CHANGE, self._change._asdict())
+            if change:
+                connection.execute(_INSERT_CHANGE, change._asdict())
         self._change = None
-        self.last_id = max([self.last_id, *(lease.id for lease in leases)])
+        self.last_id = max([self.last_id, *texts])
+        self.periods.note(leases)
+        if self._committed is not None:
+            self._committed.update(texts)
+            for lease in leases:
+                if not lease.live:
+                    del self._committed[lease.id]
 
     def probe(self) -> None:
         """A write that changes nothing, to learn whether writing works."""
@@ -158,15 +206,15 @@ class Store:
             return [codec.decode_lease(text) for text in connection.scalars(query, values)]
 
 
-def _changing(lease: Lease) -> dict[str, object]:
+def _changing(lease: Lease, text: str) -> dict[str, object]:
     times = {"started": lease.started, "ended": lease.ended}
-    return {"live": lease.live, "state": lease.state.value, **times, "data": codec.encode_lease(lease)}
+    return {"live": lease.live, "state": lease.state.value, **times, "data": text}
 
 
-def _new_row(lease: Lease) -> dict[str, object]:
+def _new_row(lease: Lease, text: str) -> dict[str, object]:
     request = lease.request
     fixed = {"type": request.type.value, "owner": request.owner, "request_id": request.request_id or None}
-    return {"id": lease.id, "revision": 0, **fixed, **_changing(lease)}
+    return {"id": lease.id, "revision": 0, "first_change": None, **fixed, **_changing(lease, text)}
 
 
 def _replace_hosts(connection: Connection, hosts: Iterable[Host]) -> None:

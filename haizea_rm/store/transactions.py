@@ -11,6 +11,8 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.store import codec
 
+IN_DOUBT = ". The change was being committed, and may have been made"
+
 
 class StoreError(UnavailableError):
     pass
@@ -69,5 +71,5 @@ def transaction(connection: Connection, verb: str) -> Iterator[Connection]:
             committing = verb == "written"
     except AwayError as error:
         if committing:
-            raise AwayError(f"{error}. The change was being committed, and may have been made") from error
+            raise AwayError(f"{error}{IN_DOUBT}") from error
         raise

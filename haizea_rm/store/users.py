@@ -10,10 +10,12 @@ from sqlalchemy import Connection, select
 
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
 from haizea_rm.store import schema
-from haizea_rm.store.transactions import failing_as, transaction
+from haizea_rm.store.transactions import AwayError, failing_as, is_server, transaction
 
 TOKEN_BYTES = 32
 _NAME = re.compile(r"[a-z0-9_][a-z0-9._-]{0,63}")  # needs no quoting in a URL
+_CHANGES = select(schema.site.c.user_changes)
+_COUNT_CHANGE = schema.site.update().values(user_changes=schema.site.c.user_changes + 1)
 
 
 class User(NamedTuple):
@@ -46,6 +48,7 @@ class Users:
         with transaction(self._connection, "written") as connection:
             row = {"name": name, "admin": admin, "host": host or None, "token_hash": _hash(token)}
             connection.execute(schema.users.insert().values(row))
+            connection.execute(_COUNT_CHANGE)
         self._version = None
         return token
 
@@ -53,6 +56,7 @@ class Users:
         with transaction(self._connection, "written") as connection:
             if not connection.execute(schema.users.delete().filter_by(name=fold_name(name))).rowcount:
                 raise NotFoundError(f"there is no user {name!r}")
+            connection.execute(_COUNT_CHANGE)
         self._version = None
 
     def all(self) -> list[User]:
@@ -65,19 +69,30 @@ class Users:
         return user if hmac.compare_digest(given, expected) else None
 
     def _current(self) -> dict[str, tuple[User, str]]:
-        # The number changes when another connection commits. Every call asks, so it bypasses SQLAlchemy.
+        try:
+            if (version := self._stored_version()) != self._version:
+                with transaction(self._connection, "read") as connection:
+                    rows = connection.execute(select(schema.users))
+                    self._known = {
+                        row.name: (User(row.name, row.admin, row.host or ""), row.token_hash) for row in rows
+                    }
+                self._version = version
+        except AwayError:
+            if self._version is None:
+                raise
+        return self._known
+
+    def _stored_version(self) -> int:
+        """Differs after another process has changed the users."""
+        if is_server(self._connection):
+            with transaction(self._connection, "read") as connection:
+                return int(connection.execute(_CHANGES).scalar_one())
+        # Every call asks, so this bypasses SQLAlchemy.
         with failing_as("read", self._connection):
             cursor = self._connection.connection.cursor()
             cursor.execute("PRAGMA data_version")
             [(version,)] = cursor.fetchall()
-        if version != self._version:
-            with transaction(self._connection, "read") as connection:
-                rows = connection.execute(select(schema.users))
-                self._known = {
-                    row.name: (User(row.name, row.admin, row.host or ""), row.token_hash) for row in rows
-                }
-            self._version = version
-        return self._known
+        return int(version)
 
 
 def fold_name(name: str) -> str:

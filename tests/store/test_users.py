@@ -1,22 +1,42 @@
 import pytest
 
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
+from haizea_rm.store import schema
 from haizea_rm.store.opening import open_state
+from haizea_rm.store.passes import Passes, Purpose
 from haizea_rm.store.users import User, Users
 
 
 @pytest.fixture
-def users(tmp_path):
-    with open_state(tmp_path / "state.db") as connection:
+def users(state):
+    with open_state(state) as connection:
         yield Users(connection)
 
 
-def test_a_token_proves_only_its_user_and_is_not_stored(users, tmp_path):
+def test_a_token_proves_only_its_user_and_is_not_stored(users):
     ana, ben = users.add(" Ana ", admin=True), users.add("ben", admin=False)
     assert users.authenticate("ANA", ana) == User("ana", admin=True)
     wrong = [("ana", ben), ("ana", ana[:-1]), ("ana", ""), ("eve", ana), ("", "")]
     assert [users.authenticate(*attempt) for attempt in wrong] == [None] * len(wrong)
-    assert not any(ana.encode() in file.read_bytes() for file in tmp_path.iterdir())
+    assert ana not in str(users._connection.execute(schema.users.select()).all())
+
+
+def test_what_another_process_changes_holds_at_once(users, state):
+    assert users.all() == []
+    with open_state(state, alone=False) as connection:
+        token = Users(connection).add("ana", admin=False)
+        assert users.authenticate("ana", token)
+        Users(connection).remove("ana")
+        assert not users.authenticate("ana", token)
+
+
+def test_a_pass_dies_with_its_holders_token(users):
+    users.add("ana", admin=False)
+    passes = Passes(users._connection)
+    secret = passes.issue(Purpose.SESSION, "ana", 10, 20)
+    assert [passes.holder(Purpose.SESSION, secret, now) for now in (19, 20)] == [User("ana", False), None]
+    users.remove("ana")
+    assert passes.holder(Purpose.SESSION, secret, 19) is None
 
 
 @pytest.mark.parametrize("name", ["", "a:b", "a b", "-a", "a@b", "zoë", "a" * 65, "a\nb"])

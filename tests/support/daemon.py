@@ -1,5 +1,6 @@
 """A real daemon in a process of its own, for tests and benchmarks."""
 
+import json
 import re
 import signal
 import ssl
@@ -7,10 +8,14 @@ import subprocess
 import sys
 import time
 import xmlrpc.client
+from contextlib import contextmanager
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import yaml
 
+from haizea_rm.formats.config import load_config
 from haizea_rm.store.opening import open_state
 from haizea_rm.store.users import Users
 
@@ -32,12 +37,12 @@ class Daemon:
     With `auth: tokens`, `rpc` is signed in as the operator `op`. With TLS, `ca_file` names the authority.
     """
 
-    def __init__(self, folder: Path, config: dict | None = None, ca_file=None):
+    def __init__(self, folder: Path, config: dict | None = None, ca_file=None, tokens=None):
         self.folder = folder
         self.config = {"listen": "127.0.0.1:0", "timezone": "UTC", **(config or {})}
         self.config_path = folder / "haizea.yaml"
         self.ca_file = ca_file
-        self.tokens = {}  # by user
+        self.tokens = {} if tokens is None else tokens  # by user; daemons of one site share them
         self.process = None
         self.rpc = None
         self._log_path = folder / "daemon.log"
@@ -48,8 +53,20 @@ class Daemon:
     def log(self):
         return self._log_path.read_text()
 
-    def start(self):
+    def configure(self, **changes):
+        """Writes the configuration. `changes` replace its keys."""
+        self.config.update(changes)
         self.config_path.write_text(yaml.safe_dump(self.config))
+
+    def run(self, *arguments):
+        """The output of a command that takes this daemon's configuration."""
+        command = [sys.executable, "-m", "haizea_rm", *arguments, "--config", self.config_path]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def start(self):
+        self.configure()
         earlier = len(self.log)
         with self._log_path.open("a") as log:
             command = [sys.executable, "-m", "haizea_rm", "serve", "--config", self.config_path]
@@ -75,14 +92,31 @@ class Daemon:
     def url_of(self, name, admin=False):
         """With the token of that user, who is added if need be."""
         if name not in self.tokens:
-            with open_state(self.folder / self.config.get("state", "haizea.db"), alone=False) as connection:
+            with open_state(load_config(self.config_path).state, alone=False) as connection:
                 self.tokens[name] = Users(connection).add(name, admin=admin)
         return self.url.replace("://", f"://{name}:{self.tokens[name]}@")
 
+    def health(self):
+        """The status that /health gives."""
+        context = self.ca_file and ssl.create_default_context(cafile=self.ca_file)
+        try:
+            reply = urlopen(f"{self.url}/health", timeout=PATIENCE, context=context)
+        except HTTPError as refusal:
+            reply = refusal
+        with reply:
+            return json.load(reply)["status"]
+
+    @contextmanager
+    def frozen(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def reload(self, **changes):
         """Sends SIGHUP, and returns the log's verdict. `changes` replace keys of the configuration."""
-        self.config.update(changes)
-        self.config_path.write_text(yaml.safe_dump(self.config))
+        self.configure(**changes)
         earlier = len(self.log)
         self.process.send_signal(signal.SIGHUP)
         return wait_until(lambda: re.search(r".*reloaded.*\n", self.log[earlier:]), "the reload")[0]

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from haizea_rm.formats.config import Config
 from haizea_rm.formats.legacy import HOME
+from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.driver_settings import SimulatedSettings
 from haizea_rm.model.errors import InputError
 
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def state_file(config: Config) -> Iterator[Path]:
+def state_file(config: Config) -> Iterator[Path | DatabaseUrl]:
     """Also says what of the configuration a daemon cannot follow."""
     if config.simulation.hosts_from_workload and not config.hosts_given:
         raise InputError(
@@ -28,8 +29,8 @@ def state_file(config: Config) -> Iterator[Path]:
     if config.simulation.workloads:
         log.warning("the workloads are not replayed: a daemon runs on the real clock")
     if config.simulation.keep_state:
-        if config.state.parent == Path(os.path.expanduser(HOME)):
-            config.state.parent.mkdir(mode=0o700, exist_ok=True)
+        if config.state_folder == Path(os.path.expanduser(HOME)):
+            config.state_folder.mkdir(mode=0o700, exist_ok=True)
         yield config.state
         return
     if not isinstance(config.driver, SimulatedSettings) or config.auth != "none":

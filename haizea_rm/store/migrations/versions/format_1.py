@@ -21,10 +21,20 @@ def upgrade() -> None:
         sa.Column("started", sa.BigInteger),
         sa.Column("ended", sa.BigInteger),
         sa.Column("revision", sa.Integer, nullable=False),
+        sa.Column("first_change", sa.Text),
         sa.Column("data", sa.Text, nullable=False),
     )
-    for column in ("live", "state", "type", "owner"):
-        op.create_index(f"leases_by_{column}", "leases", [column, "id"])
+    op.create_index(
+        "leases_live", "leases", ["id"], sqlite_where=sa.text("live = 1"), postgresql_where=sa.text("live")
+    )
+    for column in ("state", "type", "owner"):
+        op.create_index(
+            f"history_by_{column}",
+            "leases",
+            [column, "id"],
+            sqlite_where=sa.text("live = 0"),
+            postgresql_where=sa.text("NOT live"),
+        )
     given = sa.text("request_id IS NOT NULL")
     op.create_index(
         "leases_by_request_id",
@@ -45,8 +55,13 @@ def upgrade() -> None:
         sa.Column("present", sa.Boolean, nullable=False),
         sa.Column("data", sa.Text, nullable=False),
     )
-    site = op.create_table("site", sa.Column("id", sa.Text, primary_key=True))
-    op.bulk_insert(site, [{"id": uuid4().hex}])
+    site = op.create_table(
+        "site",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("user_changes", sa.Integer, nullable=False),
+    )
+    op.bulk_insert(site, [{"id": uuid4().hex, "user_changes": 0}])
+    op.bulk_insert(op.create_table("leader", sa.Column("term", sa.Text, primary_key=True)), [{"term": ""}])
     op.create_table(
         "users",
         sa.Column("name", sa.Text, primary_key=True),

@@ -1,0 +1,50 @@
+"""All that a daemon has only while it leads: the store, the pool, the users and the site that serves them."""
+
+import time
+from contextlib import AbstractContextManager, ExitStack
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Connection
+
+from haizea_rm.daemon.access import ANYONE, Gate
+from haizea_rm.daemon.pool import Pool
+from haizea_rm.daemon.routes import Routes
+from haizea_rm.formats.config import Config
+from haizea_rm.model.standing import Standing
+from haizea_rm.store.store import Store
+from haizea_rm.store.users import User, Users
+
+if TYPE_CHECKING:  # an extra
+    from haizea_rm.store.election import Term
+
+
+class Office:
+    def __init__(
+        self,
+        config: Config,
+        state: AbstractContextManager[Connection],
+        reactor: Any,
+        term: "Term | None" = None,
+    ) -> None:
+        """With no `term` it leads for as long as it runs."""
+        self.term = term
+        with ExitStack() as stack:
+            connection = stack.enter_context(state)
+            self.users = Users(connection)
+            self._gate = Gate(self.users, reactor)
+            self.pool = Pool(config, Store(connection), reactor, time.time)
+            self.site = Routes(self.pool, self._sign_in, reactor).site
+            self._stack = stack.pop_all()
+
+    def standing(self) -> Standing:
+        if self.term is None or not self.term.obstacle():
+            return Standing.LEADER
+        return Standing.CUT_OFF if self.term.may_answer() else Standing.STANDBY
+
+    async def close(self) -> None:
+        """VMs are left running."""
+        with self._stack:
+            await self.pool.close()
+
+    def _sign_in(self, authorization: bytes | None, peer: str) -> User | None:
+        return self._gate.sign_in(authorization, peer) if self.pool.config.auth == "tokens" else ANYONE

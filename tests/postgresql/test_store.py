@@ -1,0 +1,6 @@
+"""The store's tests, on PostgreSQL."""
+
+from tests.store.test_copying import *  # noqa: F403
+from tests.store.test_formats import *  # noqa: F403
+from tests.store.test_store import *  # noqa: F403
+from tests.store.test_users import *  # noqa: F403

@@ -1,0 +1,21 @@
+import shutil
+from contextlib import closing
+
+import pytest
+
+from tests.store import sample
+from tests.store.test_formats import SAMPLES
+from tests.support.site import Site
+
+
+@pytest.mark.parametrize("file", SAMPLES, ids=lambda file: file.name)
+def test_a_daemon_carries_on_from_every_format(tmp_path, file):
+    with closing(Site(tmp_path, sample.CONFIG)) as site:
+        site.close()
+        shutil.copy(file, site.state)
+        site.restart("09:30")
+        ids = range(1, len(sample.STATES) + 1)
+        assert site.states(*ids) == sample.STATES
+        site.run_until("23:00")
+        assert site.states(*ids[3:]) == ["Done", "Done", "Done", "Cancelled", "Done", "Scheduled", "Done"]
+        assert site.book("now") == ids.stop

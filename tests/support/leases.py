@@ -1,0 +1,59 @@
+"""A lease with every field filled, and the plainest request."""
+
+from haizea_rm.model.actions import ActionKind
+from haizea_rm.model.advice import Advice, Filtered
+from haizea_rm.model.hosts import host_set
+from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.placement import Share, Vm
+from haizea_rm.model.request import UNLIMITED, LeaseType, OnPreempt, Request, Role
+from haizea_rm.model.resources import Resources
+from haizea_rm.model.states import State
+
+SIZE = Resources(50, 512, (("fpga", 1), ("gpu", 2)))
+PLAIN = Request(LeaseType.BEST_EFFORT, 60, (Role("", 1, Resources(100, 1024)),))
+FULL = Lease(
+    id=1,
+    request=Request(
+        type=LeaseType.RESERVATION,
+        duration=UNLIMITED,
+        roles=(Role("head", 2, SIZE, frozenset({"a100", "ssd"}), "head.img", 700, essential=True),),
+        start=100,
+        preemptible=True,
+        on_preempt=OnPreempt.REQUEUE,
+        image="lab.img",
+        image_size=800,
+        name="Zoë's \"class\"'; --",
+        owner="ana",
+        request_id="r-1",
+        ssh_key="ssh-ed25519 AAAA",
+        user_data="#cloud-config\n",
+        keep_disk=True,
+        note="requeued if preempted",
+        deadline=400,
+        hold=50,
+        series=1,
+        hosts=host_set([4, 5]),
+        max_nodes=8,
+        advice=Advice((Filtered("near", host_set([1, 2]), 3),), (0b110, ~0b10), True, 0.5),
+    ),
+    submitted=10,
+    state=State.MIGRATING,
+    since=20,
+    slot=Slot(90, 100, 200, 210, (Share(1, 2, host_set([1, 2, 3, 7, 10_000])),), cut=True, granted=300),
+    vms=(Vm(1, 1, 2, 3),),
+    leaving=(Vm(2, 1, 7, 1),),
+    action=ActionKind.MIGRATE,
+    serial=4,
+    worked=5,
+    preemptions=6,
+    started=30,
+    ended=40,
+    reason="why",
+    past=(Phase(PhaseKind.SUSPEND, 30, 35, (Vm(1, 1, 3, 2),)),),
+    staged=True,
+    failures=2,
+    avoid=host_set([2, 3, 9]),
+    at_risk=True,
+    lapses=60,
+    warned=200,
+)
