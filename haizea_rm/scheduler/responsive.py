@@ -13,7 +13,7 @@ from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.room import Room
 from haizea_rm.scheduler.site import Shape
 from haizea_rm.scheduler.slot_table import Hold, make_hold
-from haizea_rm.scheduler.standing import Standings
+from haizea_rm.scheduler.standing import Standings, left_in_peace
 from haizea_rm.scheduler.waiter import Waiter
 
 REVIEW = 300  # seconds between looks at a queue in which nothing happens: standings change with time
@@ -56,7 +56,7 @@ class ResponsiveWalk(QueueWalk):
             if lease.state is State.ACTIVE and not (lease.action or lease.leaving)
         ]
         return sorted(
-            [each for each in at_rest if each.suspendable],
+            [each for each in at_rest if each.suspendable and not left_in_peace(each, ledger.now)],
             key=lambda each: (each.lease.request.advice.preempt_rank, self._standings[each.lease.id]),
             reverse=True,
         )

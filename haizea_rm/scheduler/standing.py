@@ -5,6 +5,7 @@ It goes by what a lease has run, waited and asked for. How long it will really r
 
 from enum import IntEnum
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from haizea_rm.model.lease import Lease, PhaseKind
@@ -21,6 +22,8 @@ MARGIN = 2.72  # by which long work must outscore the long work that it suspends
 STRAGGLER = 30  # boosts work as it comes to outlast all the rest, since it would then run alone
 STINT = 24  # times the cost of an interruption: a run so long has been worth it
 SHORTEST_STINT = 600
+HARRIED_RUNS = 12  # in a row, that together were shorter than
+HARRIED_CYCLES = 8  # times the cost of an interruption
 
 
 class Tier(IntEnum):
@@ -70,7 +73,7 @@ class Standings(dict[int, Standing]):
         estimate = min(left, 6 * run + 600) if waiter.suspendable else left
         score = (delay + HEAD_START) ** 3 / ((max(estimate, 1) + waiter.cycle) * waiter.share**0.33)
         score *= 1 + STRAGGLER * min(left / max(self._backlog, 1), 1) ** 4
-        return Standing(Tier.LONG, -score, lease.id, running >= max(STINT * waiter.cycle, SHORTEST_STINT))
+        return Standing(Tier.LONG, -score, lease.id, running >= _stint(waiter))
 
     @cached_property
     def _on_hosts(self) -> list[Waiter]:
@@ -93,8 +96,21 @@ class Standings(dict[int, Standing]):
         return lease_id if now - since >= NEGLECT else None
 
 
+def left_in_peace(waiter: Waiter, now: int) -> bool:
+    """Work that keeps being suspended as soon as it is restored gets a stint, or it would never get on."""
+    lease = waiter.lease
+    if lease.preemptions < HARRIED_RUNS or _running_for(lease, now) >= _stint(waiter):
+        return False
+    runs = (phase.end - phase.start for phase in reversed(lease.past) if phase.kind is PhaseKind.RUN)
+    return sum(islice(runs, HARRIED_RUNS)) < HARRIED_CYCLES * waiter.cycle
+
+
+def _stint(waiter: Waiter) -> int:
+    return max(SHORTEST_STINT, STINT * waiter.cycle)
+
+
 def _turn(waiter: Waiter) -> int:
-    return max(SHORT, STINT * waiter.cycle)
+    return max(SHORT, _stint(waiter))
 
 
 def _running_for(lease: Lease, now: int) -> int:

@@ -128,6 +128,22 @@ def test_long_work_does_not_starve_under_a_stream_of_short_work():
     assert pool[1].worked >= 3 * HOUR
 
 
+@pytest.mark.parametrize(("booked", "width"), [(2, 1), (1, 3)], ids=["by short work", "by wide work"])
+def test_work_that_is_suspended_as_soon_as_it_is_restored_gets_a_stint(booked, width):
+    pool = responsive(4)
+    pool.submit(reservation("09:00", DAY, booked))
+    long = pool.submit(best_effort(DAY, 2))
+    pool.run_until("11:00")
+    for _ in range(20):
+        pool.submit(best_effort(10, width))
+        pool.run_until(pool.now + 21 + 10 + 21)  # a save, the job and a restore
+    pool.run_until("13:00")
+    runs = [phase.end - phase.start for phase in pool[long].past if phase.kind == "run"]
+    assert runs[1:13] == [0] * 12
+    assert 24 * 145 <= runs[13] <= 24 * 145 + 300
+    assert pool.scheduler.queue() == []
+
+
 @pytest.mark.parametrize(("mem", "settled"), [(1024, 24 * 145), (4096, 24 * 574)])
 def test_long_work_suspends_its_like_only_after_a_run_that_was_worth_the_overheads(mem, settled):
     pool = responsive([host(1, mem)] * 2)
