@@ -119,7 +119,13 @@ size_options = _together(
 )
 
 request_options = _together(
-    click.option("-f", "--file", type=_FILE, metavar="FILE", help="A request in YAML. Flags override it."),
+    click.option(
+        "-f",
+        "--file",
+        type=_FILE,
+        metavar="FILE",
+        help="A request in YAML, or a <lease> file of Haizea. Flags override it.",
+    ),
     click.option(
         "-t",
         "--start",

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="Write leases.csv, allocations.csv and summary.json here.",
+    help="Write leases.csv, allocations.csv, hosts.csv and summary.json here.",
 )
 @click.option("--cpu", default="1", metavar="CORES", help="Cores of each VM of an SWF job. Default: 1.")
 @click.option("--mem", default="1024", metavar="SIZE", help="Memory of each VM of an SWF job. Default: 1024.")
@@ -60,11 +60,9 @@ def run_replay(
     from haizea_rm.simulation.adjustment import adjusted
     from haizea_rm.simulation.replay import replay
 
-    simulation, warnings = site.simulation, list(site.warnings)
-    configured = list(map(Path, simulation.workloads))
-    paths = paths or configured
-    if left_out := [file.name for file in configured if file.resolve() not in map(Path.resolve, paths)]:
-        warnings.append(f"the workloads given replace the configuration's {' and '.join(left_out)}")
+    simulation = site.simulation
+    paths = paths or list(map(Path, simulation.workloads))
+    warnings = [*site.warnings, *simulation.replaced_by(paths)]
     workloads = [read_workload(path, job_size or JOB_SIZE) for path in paths]
     for warning in warnings + [warning for workload in workloads for warning in workload.warnings]:
         warn(f"Warning: {warning}")

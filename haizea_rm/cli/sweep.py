@@ -58,7 +58,12 @@ def sweep(
 
     multi = is_ini(path)
     runs, warnings = load_multi(path, data) if multi else (load_sweep(path, data), [])
-    for warning in dict.fromkeys([*warnings, *(each for run in runs for each in run.config.warnings)]):
+    for run in runs:
+        warnings += [
+            *run.config.warnings,
+            *run.config.simulation.replaced_by([file.path for file in run.files]),
+        ]
+    for warning in dict.fromkeys(warnings):
         warn(f"Warning: {warning}")
     out = out or Path("results", path.stem)
     with _progress(len(runs)) as (settled, tell):

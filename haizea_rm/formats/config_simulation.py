@@ -1,6 +1,6 @@
 """The configuration's `simulation`: what is replayed, how it is changed first, and what is measured."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -116,6 +116,14 @@ class Simulation(Section):
     stretch: Stretch | None = None
     accounting: Accounting | None = None
     keep_state: Flag = True
+
+    def replaced_by(self, paths: Sequence[Path]) -> list[str]:
+        """A warning for each of its workloads that is not among those replayed."""
+        return [
+            f"the workloads given replace the configuration's {file.name}"
+            for file in map(Path, self.workloads)
+            if file.resolve() not in map(Path.resolve, paths)
+        ]
 
     def located(self, folder: Path) -> "Simulation":
         """With its paths taken from `folder`, and its image list read."""

@@ -25,6 +25,7 @@ class LineError(InputError):
 
     def __init__(self, line: int, problem: object) -> None:
         super().__init__(f"line {line}: {problem}")
+        self.line = line
 
 
 def in_file(path: Path, error: InputError) -> InputError:

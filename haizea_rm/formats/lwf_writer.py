@@ -3,11 +3,12 @@
 import gzip
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
 from haizea_rm.formats.files import MB
+from haizea_rm.formats.lwf_elements import STANDARD_TYPES, alike_hosts
+from haizea_rm.formats.times import format_clock
 from haizea_rm.formats.values import MAX_TEXT, safe_text, shown
 from haizea_rm.formats.workload import MAX_BYTES
 from haizea_rm.model.errors import InputError
@@ -19,7 +20,6 @@ from haizea_rm.model.workload import Job, Workload
 _TEXT_HEADER = "# arrival start duration real VMs cores MB disk image image-MB\n"
 _PLAIN_WORD = re.compile(r"\w[\w./+-]*")
 _UNQUOTABLE = re.compile(r"""^'|'$|"|\s[#;]""")
-_STANDARD_TYPES = {"disk": "Disk", "net-in": "Net-in", "net-out": "Net-out"}
 _SUFFIXES = {".xml": "xml", ".txt": "text"}
 
 
@@ -105,14 +105,11 @@ def _xml(workload: Workload) -> Iterator[str]:
 
 
 def _site(hosts: Sequence[Host]) -> Iterator[str]:
-    def kind(host: Host) -> tuple[str, Resources, frozenset[str]]:
-        return "" if host.name == f"simul-{host.id}" else host.name, host.capacity, host.tags
-
-    extras = sorted({_STANDARD_TYPES.get(name, name) for host in hosts for name, _ in host.capacity.extra})
+    extras = sorted({STANDARD_TYPES.get(name, name) for host in hosts for name, _ in host.capacity.extra})
     types = " ".join(["CPU", "Memory", *extras])
     yield f"  <site>\n    <resource-types{_attributes(names=types)}/>\n    <nodes>\n"
-    for (name, capacity, tags), alike in groupby(hosts, kind):
-        yield f"      {_node_set(len(list(alike)), capacity, tags, name=name or None)}\n"
+    for name, alike in alike_hosts(hosts):
+        yield f"      {_node_set(len(alike), alike[0].capacity, alike[0].tags, name=name or None)}\n"
     yield "    </nodes>\n  </site>\n"
 
 
@@ -136,7 +133,7 @@ def _lease_request(job: Job) -> str:
     start = "<now/>" if request.type is LeaseType.IMMEDIATE else _time("exact", request.start)
     disk = f"<disk-image{_attributes(id=request.image, size=request.image_size)}/>"
     return f"""\
-    <lease-request arrival="{_clock(job.arrival)}">
+    <lease-request arrival="{format_clock(job.arrival)}">
       {_time("realduration", job.runtime)}
       <lease{lease}>
         <nodes>{nodes}</nodes>
@@ -149,7 +146,7 @@ def _lease_request(job: Job) -> str:
 
 def _node_set(count: int, size: Resources, tags: frozenset[str], **attributes: str | None) -> str:
     amounts = [("CPU", size.cpu), ("Memory", size.mem), *size.extra]
-    children = [f"<res{_attributes(type=_STANDARD_TYPES.get(kind, kind), amount=n)}/>" for kind, n in amounts]
+    children = [f"<res{_attributes(type=STANDARD_TYPES.get(kind, kind), amount=n)}/>" for kind, n in amounts]
     children += [f"<tag{_attributes(name=tag)}/>" for tag in sorted(tags)]
     return f"<node-set{_attributes(numnodes=count, **attributes)}>{''.join(children)}</node-set>"
 
@@ -163,10 +160,4 @@ def _attributes(**values: object) -> str:
 
 
 def _time(tag: str, seconds: int | None) -> str:
-    return "" if seconds is None else f'<{tag} time="{_clock(seconds)}"/>'
-
-
-def _clock(seconds: int) -> str:
-    """As Haizea writes lengths: [D:]HH:MM:SS."""
-    days, rest = divmod(seconds, 86400)
-    return f"{f'{days}:' if days else ''}{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"
+    return "" if seconds is None else f'<{tag} time="{format_clock(seconds)}"/>'

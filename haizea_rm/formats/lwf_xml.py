@@ -2,68 +2,32 @@
 
 from collections.abc import Iterable
 
-from haizea_rm.formats.hostnames import MAX_HOSTS, parse_host_names
+from haizea_rm.formats.lwf_elements import (
+    GRAMMAR,
+    PLENTIFUL,
+    SiteReader,
+    node_sets_of,
+    resources_of,
+    start_of,
+    tags_of,
+)
 from haizea_rm.formats.request import MAX_IMAGE_NAME
-from haizea_rm.formats.schema import MAX_TAGS
 from haizea_rm.formats.sizes import parse_size
 from haizea_rm.formats.times import parse_duration
-from haizea_rm.formats.values import (
-    MAX_RESOURCES,
-    MAX_ROLES,
-    parse_count,
-    parse_flag,
-    parse_label,
-    parse_text,
-    parse_word,
-    shown,
-)
-from haizea_rm.formats.xmlfile import Element, Rule, parse_xml
-from haizea_rm.model.hosts import Host
+from haizea_rm.formats.values import parse_count, parse_flag, parse_text, parse_word
+from haizea_rm.formats.xmlfile import Element, parse_xml
 from haizea_rm.model.request import LeaseType, OnPreempt, Request, Role
-from haizea_rm.model.resources import MAX_AMOUNT, Resources
 from haizea_rm.model.workload import Job, Workload
-
-_TIME = Rule(attributes=("time",))
-_GRAMMAR = {
-    "lease-workload": Rule(("description", "attributes", "site", "lease-requests"), ("name",)),
-    "description": Rule(text=True),
-    "attributes": Rule(("attr",)),
-    "attr": Rule(attributes=("name", "value")),
-    "site": Rule(("resource-types", "nodes")),
-    "resource-types": Rule(attributes=("names",)),
-    "nodes": Rule(("node-set",)),
-    "node-set": Rule(("res", "tag"), ("numnodes", "name", "image")),
-    "tag": Rule(attributes=("name",)),
-    "res": Rule(("instance",), ("type", "amount")),
-    "instance": Rule(attributes=("amount",)),
-    "lease-requests": Rule(("lease-request",)),
-    "lease-request": Rule(("realduration", "lease"), ("arrival",)),
-    "realduration": _TIME,
-    "lease": Rule(
-        ("nodes", "start", "duration", "deadline", "software", "extra"),
-        ("id", "preemptible", "on-preempt", "state", "submit-time", "user"),
-    ),
-    "start": Rule(("now", "exact")),
-    "now": Rule(),
-    "exact": _TIME,
-    "duration": _TIME,
-    "deadline": _TIME,
-    "software": Rule(("none", "disk-image")),
-    "none": Rule(),
-    "disk-image": Rule(attributes=("id", "size")),
-    "extra": Rule(("attr",)),
-}
-_PLENTIFUL = frozenset(["disk", "net-in", "net-out"])  # unless the site says how much there is
 
 
 def parse(text: Iterable[str], name: str) -> Workload:
-    site, leases = _SiteReader(), _LeaseReader(name)
+    site, leases = SiteReader(), _LeaseReader(name)
     takers = {"/site/nodes/node-set": site.add, "/lease-requests/lease-request": leases.add}
-    root = parse_xml(text, "lease-workload", _GRAMMAR, takers)
+    root = parse_xml(text, "lease-workload", GRAMMAR, takers)
     root.one("lease-requests")
     hosts = site.hosts(element) if (element := root.optional("site")) else ()
     counted = {resource for host in hosts for resource, _ in host.capacity.extra}
-    ignored = leases.resources() & (_PLENTIFUL - counted)
+    ignored = leases.resources() & (PLENTIFUL - counted)
     jobs = leases.without(ignored) if ignored else leases.jobs
     warnings = [f"{resource} is not counted, as the file gives no host any" for resource in sorted(ignored)]
     if leases.idle_deadlines:
@@ -101,7 +65,7 @@ class _LeaseReader:
             raise lease.one("duration").error("must be at least 1 second")
         real = entry.optional("realduration")
         runtime = real.get("time", parse_duration) if real else duration
-        kind, start = _start(lease.one("start"))
+        kind, start = _start(start_of(lease))
         deadline = None
         if due := lease.optional("deadline"):
             deadline = due.get("time", parse_duration)
@@ -115,7 +79,7 @@ class _LeaseReader:
         request = Request(
             type=kind,
             duration=duration,
-            roles=self._roles(lease.one("nodes"), image),
+            roles=self._roles(node_sets_of(lease), image),
             start=start,
             deadline=deadline,
             preemptible=lease.get("preemptible", parse_flag, True) and kind is LeaseType.BEST_EFFORT,
@@ -126,80 +90,18 @@ class _LeaseReader:
         )
         return Job(entry.get("arrival", parse_duration), request, min(runtime or 1, duration))
 
-    def _roles(self, nodes: Element, image: str) -> tuple[Role, ...]:
-        if not 1 <= len(nodes.children) <= MAX_ROLES:
-            raise nodes.error(f"must have from 1 to {MAX_ROLES} <node-set>")
+    def _roles(self, node_sets: list[Element], image: str) -> tuple[Role, ...]:
         roles = []
-        for number, node_set in enumerate(nodes.children, 1):
-            size = _resources(node_set)
-            name = node_set.get("name", parse_text, f"role{number}" if len(nodes.children) > 1 else "")
+        for number, node_set in enumerate(node_sets, 1):
+            size = resources_of(node_set)
+            name = node_set.get("name", parse_text, f"role{number}" if len(node_sets) > 1 else "")
             count = node_set.get("numnodes", parse_count, least=1)
             own_image = node_set.get("image", parse_text, image, longest=MAX_IMAGE_NAME)
-            roles.append(Role(name, count, size, _tags(node_set), own_image))
+            roles.append(Role(name, count, size, tags_of(node_set), own_image))
         return self._shared.setdefault(tuple(roles), tuple(roles))
 
 
-def _start(start: Element) -> tuple[LeaseType, int | None]:
-    if len(start.children) > 1:
-        raise start.error("must be empty, or have one <now/> or one <exact>")
-    if exact := start.optional("exact"):
-        return LeaseType.RESERVATION, exact.get("time", parse_duration)
-    return LeaseType.IMMEDIATE if start.children else LeaseType.BEST_EFFORT, None
-
-
-class _SiteReader:
-    def __init__(self) -> None:
-        self._hosts: dict[str, Host] = {}
-
-    def add(self, node_set: Element) -> None:
-        capacity, tags, hosts = _resources(node_set), _tags(node_set), self._hosts
-        last = len(hosts) + node_set.get("numnodes", parse_count, least=1)
-        if last > MAX_HOSTS:
-            raise node_set.error(f"takes the site past the limit of {MAX_HOSTS} hosts")
-        numbers = range(len(hosts) + 1, last + 1)
-        names = node_set.get("name", parse_host_names, [f"simul-{number}" for number in numbers])
-        if len(names) != len(numbers):
-            raise node_set.error(f"has {len(numbers)} host(s), but {len(names)} name(s)")
-        for number, name in zip(numbers, names, strict=True):
-            if name in hosts:
-                raise node_set.error(f"gives a second host the name {shown(name)}")
-            hosts[name] = Host(number, name, capacity, tags)
-
-    def hosts(self, site: Element) -> tuple[Host, ...]:
-        """Those added so far, and any that `site` still holds."""
-        for node_set in site.one("nodes").children:
-            self.add(node_set)
-        if not self._hosts:
-            raise site.error("has no <node-set>")
-        return tuple(self._hosts.values())
-
-
-def _hosts(site: Element) -> tuple[Host, ...]:
-    return _SiteReader().hosts(site)
-
-
-def _tags(node_set: Element) -> frozenset[str]:
-    if len(tags := node_set.all("tag")) > MAX_TAGS:
-        raise node_set.error(f"has more than the limit of {MAX_TAGS} tags")
-    return frozenset(tag.get("name", parse_label) for tag in tags)
-
-
-def _resources(node_set: Element) -> Resources:
-    """CPU is in percent of a core, which is the scheduler's unit."""
-    amounts: dict[str, int] = {}
-    for res in node_set.all("res"):
-        kind = res.get("type", parse_label)
-        if kind in amounts:
-            raise res.error(f"{shown(kind)} is given twice")
-        if res.children and "amount" in res.attributes:
-            raise res.error("has both an amount and <instance> elements")
-        parse_amount = parse_size if kind in ("memory", "disk") else parse_count
-        amounts[kind] = sum(part.get("amount", parse_amount) for part in res.children or [res])
-        if amounts[kind] > MAX_AMOUNT:
-            raise res.error(f"adds up to more than the limit of {MAX_AMOUNT}")
-    cpu, mem = amounts.pop("cpu", 0), amounts.pop("memory", 0)
-    if not cpu or not mem:
-        raise node_set.error(f'needs a <res type="{"Memory" if cpu else "CPU"}"> with an amount above 0')
-    if len(amounts) > MAX_RESOURCES:
-        raise node_set.error(f"has more than the limit of {MAX_RESOURCES} resources beside CPU and memory")
-    return Resources(cpu, mem, tuple(sorted(item for item in amounts.items() if item[1])))
+def _start(start: Element | None) -> tuple[LeaseType, int | None]:
+    if start and start.tag == "exact":
+        return LeaseType.RESERVATION, start.get("time", parse_duration)
+    return LeaseType.IMMEDIATE if start else LeaseType.BEST_EFFORT, None

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Annotated, ClassVar, TypeAlias, TypeVar
+from typing import Annotated, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
@@ -56,7 +56,6 @@ class Section(BaseModel):
     """Keys may be in any letter case, and one whose value is nil is absent."""
 
     model_config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
-    unsupported: ClassVar[tuple[str, ...]] = ()  # keys that deserve better than "unknown"
 
     @model_validator(mode="before")
     @classmethod
@@ -79,8 +78,6 @@ class Section(BaseModel):
         if key in cls.model_fields:
             return key
         problem = f"unknown key; {suggestion(key, cls.model_fields)}"
-        if key in cls.unsupported:
-            problem = "is not supported by this version"
         raise ValueError(FieldError((shown(spelled).strip("'"),), problem))
 
 

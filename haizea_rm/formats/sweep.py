@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Annotated, NamedTuple, TypeAlias
 
 from haizea_rm.formats.config import Config, parse_config
+from haizea_rm.formats.legacy.config import open_ini
+from haizea_rm.formats.legacy.ini import is_ini
 from haizea_rm.formats.schema import (
     Cpu,
     FieldError,
@@ -51,6 +53,7 @@ class _Choice(NamedTuple):
     keys: Mapping[str, object]
     label: str = ""
     key: str = ""  # if it is one of the listed values of this key
+    warnings: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -175,6 +178,10 @@ def _base(given: object, folder: Path) -> tuple[_Choice, Path]:
         return _Choice(where, _nested(given, where)), folder
     try:
         path = folder / parse_path(given)
+        if is_ini(path):
+            with open_ini(path) as old:
+                parse_config(old.document, path.parent)
+            return _Choice(where, old.document, warnings=old.warnings), path.parent
         with open_yaml(path) as document:
             parse_config(document, path.parent)
     except InputError as error:
@@ -191,7 +198,8 @@ def _config(choices: Sequence[_Choice], folder: Path, sites: _Sites) -> Config:
         config = parse_config(document, folder)
     except FieldError as error:
         raise _at_its_source(error, choices) from None
-    return replace(config, hosts=sites.setdefault(repr(document.get("hosts")), config.hosts))
+    hosts = sites.setdefault(repr(document.get("hosts")), config.hosts)
+    return replace(config, hosts=hosts, warnings=choices[0].warnings + config.warnings)
 
 
 def _at_its_source(error: FieldError, choices: Sequence[_Choice]) -> FieldError:

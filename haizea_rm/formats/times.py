@@ -115,3 +115,9 @@ def format_duration(seconds: int) -> str:
         if count:
             text += f"{count}{letter}"
     return text or "0s"
+
+
+def format_clock(seconds: int) -> str:
+    """As Haizea writes lengths: [D:]HH:MM:SS."""
+    days, rest = divmod(seconds, 86400)
+    return f"{f'{days}:' if days else ''}{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}"

@@ -72,7 +72,7 @@ def parse_xml(
     """`text` may come in pieces.
 
     An element whose path below the root is in `takers` goes there as it ends, and is not kept.
-    With `takers`, even none, the elements that are kept are limited.
+    The elements that are kept are limited.
     """
     parser = DefusedExpatParser(forbid_dtd=True)
     skipped, begun = 0, False
@@ -80,7 +80,7 @@ def parse_xml(
     def line() -> int:
         return skipped + (parser.getLineNumber() or 1)
 
-    builder = _Builder({**grammar, "": Rule((root,))}, line, takers)
+    builder = _Builder({**grammar, "": Rule((root,))}, line, takers or {})
     parser.setContentHandler(builder)
     try:
         for piece in [text] if isinstance(text, str) else text:
@@ -105,7 +105,7 @@ class _Builder(ContentHandler):
         self,
         grammar: Mapping[str, Rule],
         line: Callable[[], int],
-        takers: Mapping[str, Callable[[Element], None]] | None,
+        takers: Mapping[str, Callable[[Element], None]],
     ) -> None:
         super().__init__()
         self._grammar = grammar
@@ -123,7 +123,7 @@ class _Builder(ContentHandler):
         if element.tag not in allowed:
             hint = suggestion(element.tag, allowed) if allowed else f"<{parent.tag}> holds no elements"
             raise LineError(element.line, f"the element {shown(name)} does not belong here; {hint}")
-        if self._held == MAX_ELEMENTS and self._takers is not None:
+        if self._held == MAX_ELEMENTS:
             raise parent.error(f"takes its part of the document past the limit of {MAX_ELEMENTS} elements")
         known = self._grammar[element.tag].attributes
         for spelled, value in attrs.items():
@@ -142,7 +142,7 @@ class _Builder(ContentHandler):
 
     def endElement(self, name: str) -> None:  # noqa: N802
         element, (path, held_before) = self.open.pop(), self._places.pop()
-        if self._takers and path in self._takers:
+        if path in self._takers:
             self._takers[path](element)
             self._held = held_before
         else:

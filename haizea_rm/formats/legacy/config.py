@@ -1,10 +1,11 @@
 """Haizea's INI configuration, as the document that our YAML file holds."""
 
+import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from haizea_rm.formats.config_simulation import (
     PROBES,
@@ -15,18 +16,15 @@ from haizea_rm.formats.config_simulation import (
 )
 from haizea_rm.formats.files import in_file
 from haizea_rm.formats.legacy import HOME, options
+from haizea_rm.formats.legacy.config_scheduling import scheduling_sections
 from haizea_rm.formats.legacy.ini import Ini, read_ini, words
-from haizea_rm.formats.legacy.options import parse_choice
+from haizea_rm.formats.legacy.options import Keys, choice, given, parse_choice
 from haizea_rm.formats.schema import parse_path
-from haizea_rm.formats.sizes import parse_memory, parse_rate, parse_size
+from haizea_rm.formats.sizes import parse_memory
 from haizea_rm.formats.times import parse_duration
-from haizea_rm.formats.values import parse_count, parse_number, parse_text, shown
+from haizea_rm.formats.values import parse_text, shown
 from haizea_rm.formats.workload import read_workload
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.resources import MAX_AMOUNT
-from haizea_rm.model.settings import Suspension
-
-Keys: TypeAlias = dict[str, object]
 
 _LOG = "/var/tmp/haizea.log"
 _SQLITE = b"SQLite format 3\0"
@@ -67,12 +65,13 @@ def translate_file(path: Path) -> Translation:
         return translation
 
 
-def translate(ini: Ini, path: Path) -> Translation:
-    translator = _Translator(ini, path)
+def translate(ini: Ini, path: Path, folder: Path | None = None) -> Translation:
+    """Relative paths start at `folder`, if it is given."""
+    translator = _Translator(ini, path, folder)
     document = translator.document()
     log = ini.get("general", "logfile", translator.path)
     options.warn_of_the_rest(ini)
-    warnings = sorted(ini.warnings, key=lambda warning: int(re.findall(r"\d+", str(warning))[0]))
+    warnings = sorted(ini.warnings, key=lambda warning: warning.line)
     return Translation(
         document,
         translator.replays,
@@ -84,52 +83,45 @@ def translate(ini: Ini, path: Path) -> Translation:
 def base_folder(path: Path, first_input: str | None) -> Path:
     """Where relative paths start: here, as in Haizea, unless the first input is only beside the file."""
     beside = path.absolute().parent
-    if first_input and not Path(first_input).exists() and (beside / first_input).exists():
+    if first_input and not os.path.exists(first_input) and os.path.exists(beside / first_input):
         return beside
     return Path.cwd()
 
 
 class _Translator:
-    def __init__(self, ini: Ini, path: Path) -> None:
+    def __init__(self, ini: Ini, path: Path, folder: Path | None) -> None:
         self._ini = ini
         ini.need("general", "mode", parse_choice, among=["simulated", "opennebula"])
         options.refuse(ini, "general", "mode", options.NO_OPENNEBULA, unless="simulated")
         options.refuse(ini, "scheduling", "policy-pricing", options.NO_PRICING, unless="free")
         options.refuse(ini, "tracefile", "annotationfile", options.NO_ANNOTATIONS)
-        self.replays = self._choice("simulation", "clock", "real", "simulated") == "simulated"
+        self.replays = choice(self._ini, "simulation", "clock", "real", "simulated") == "simulated"
         self._resources = ini.need("simulation", "resources", str)
         site_file = _SITE_FILE.fullmatch(self._resources)
         self._site_file = site_file[1].strip("\"'") if site_file else None
         self._site_in_trace = self._resources.lower().replace("_", "-") == "in-tracefile"
         uses_trace = self.replays or self._site_in_trace
         trace = ini.get("tracefile", "tracefile", parse_path) if uses_trace else None
-        self._folder = base_folder(path, trace or self._site_file)
+        self._folder = folder or base_folder(path, trace or self._site_file)
 
     def path(self, value: str) -> str:
         return str(self._folder / parse_path(value))
 
     def document(self) -> Keys:
-        ini, images = self._ini, self._images()
-        migration = self._choice("scheduling", "migration", "no", "yes", "yes-notransfer")
-        scheduling = self._scheduling() | {"migration": migration != "no"}
-        state = self._state()
-        simulation = _given(
-            self._replay() if self.replays else {}, keep_state=False if state is None else None
+        ini, state = self._ini, self._state()
+        memory = ini.get("tracefile", "override-memory", _parse_override) if self.replays else None
+        simulation = given(
+            self._replay(memory) if self.replays else {},
+            keep_state=False if state is None else None,
+            accounting=self._accounting(),
         )
-        return _given(
+        site = given(
             {},
             listen=ini.get("general", "listen", parse_text),
             state=state or None,
             hosts=ini.get("simulation", "resources", self._hosts),
-            scheduling=scheduling,
-            overheads=self._overheads(scheduling["suspension"] != Suspension.NONE, migration, bool(images)),
-            images=images or None,
-            simulation=_given(simulation, accounting=self._accounting()) or None,
         )
-
-    def _choice(self, section: str, name: str, *among: str) -> str:
-        """The first is the default."""
-        return self._ini.get(section, name, parse_choice, among=among) or among[0]
+        return given(site | scheduling_sections(ini, memory), simulation=simulation or None)
 
     def _optional_path(self, section: str, name: str) -> str | None:
         return self._ini.get(
@@ -167,72 +159,11 @@ class _Translator:
             raise option.error(problem) if option else InputError(f"[general] persistence-file: {problem}")
         return state
 
-    def _scheduling(self) -> Keys:
-        ini = self._ini
-        modes = ["off", "aggressive", "conservative", "intermediate"]
-        backfilling: str | int = ini.need("scheduling", "backfilling", parse_choice, among=modes)
-        if backfilling == "intermediate":
-            backfilling = ini.need("scheduling", "backfilling-reservations", parse_count)
-        suspension = ini.need("scheduling", "suspension", parse_choice, among=list(Suspension))
-        policies = "no-preemption", "ar-preempts-everything", "ar-preempts-be", "deadline"
-        preemption = self._choice("scheduling", "policy-preemption", *policies)
-        if preemption == "deadline":
-            ini.warn(
-                "scheduling",
-                "policy-preemption",
-                "deadline is taken as ar-preempts-be: no promise is preempted",
-            )
-        if preemption == "no-preemption" and suspension != Suspension.NONE:
-            problem = "has no effect while policy-preemption is no-preemption: work waits for a whole gap"
-            ini.warn("scheduling", "suspension", problem)
-        admission = self._choice("scheduling", "policy-admission", "accept-all", "no-ars")
-        return _given(
-            {
-                "backfilling": backfilling,
-                "suspension": suspension,
-                "preemption": preemption != "no-preemption",
-            },
-            reservations=False if admission == "no-ars" else None,
-        )
-
-    def _overheads(self, suspends: bool, migration: str, transfers: bool) -> Keys:
-        ini = self._ini
-        rate = ini.need if suspends else ini.get
-        network = (ini.need if transfers or migration == "yes" else ini.get)(
-            "simulation", "imagetransfer-bandwidth", _parse_bandwidth
-        )
-        if migration == "yes-notransfer":
-            network = network if transfers else MAX_AMOUNT
-            cost = "its time at imagetransfer-bandwidth" if transfers else "1 second"
-            ini.warn("scheduling", "migration", f"a move is never free: it takes {cost}")
-        return _given(
-            {},
-            suspend_rate=rate("scheduling", "suspend-rate", parse_rate),
-            resume_rate=rate("scheduling", "resume-rate", parse_rate),
-            network_rate=network,
-            shutdown=ini.get("scheduling", "shutdown-time", parse_duration),
-        )
-
-    def _images(self) -> Keys:
-        ini, section = self._ini, "deploy-imagetransfer"
-        if self._choice("general", "lease-preparation", "unmanaged", "imagetransfer") == "unmanaged":
-            return {}
-        mechanism = ini.need(section, "transfer-mechanism", parse_choice, among=["unicast", "multicast"])
-        cache = 0
-        if self._choice(section, "diskimage-reuse", "none", "image-caches") == "image-caches":
-            cache = ini.need(
-                section, "diskimage-cache-size", lambda size: MAX_AMOUNT if size == "-1" else parse_size(size)
-            )
-        return {"transfers": True, "multicast": mechanism == "multicast", "cache": cache}
-
-    def _replay(self) -> Keys:
+    def _replay(self, memory: int | None) -> Keys:
         ini = self._ini
         files = [self._optional_path("tracefile", name) for name in ("tracefile", "injectionfile")]
-        stop = self._choice("simulation", "stop-when", *_STOPS, "exact")
-        memory = ini.get(
-            "tracefile", "override-memory", lambda size: None if size == "-1" else parse_memory(size)
-        )
-        return _given(
+        stop = choice(self._ini, "simulation", "stop-when", *_STOPS, "exact")
+        return given(
             {},
             workloads=[file for file in files if file] if files[0] else None,
             hosts_from_workload=self._site_in_trace or None,
@@ -246,10 +177,10 @@ class _Translator:
         )
 
     def _stretch(self) -> Keys | None:
-        whom = self._choice("tracefile", "add-overhead", "none", "besteffort", "all")
+        whom = choice(self._ini, "tracefile", "add-overhead", "none", "besteffort", "all")
         if whom == "none":
             return None
-        return _given(
+        return given(
             {"leases": "all" if whom == "all" else "best-effort"},
             percent=self._ini.get("tracefile", "runtime-slowdown-overhead", parse_percent),
             plus=self._ini.get("tracefile", "bootshutdown-overhead", parse_duration),
@@ -264,32 +195,26 @@ class _Translator:
         if unmeasured := [probe for probe in probes if probe in _UNMEASURED]:
             problem = f"{', '.join(unmeasured)}: not measured; see leases.csv from `haizea simulate --out`"
             ini.warn("accounting", "probes", problem)
-        return _given(
+        return given(
             {"file": file, "probes": [probe for probe in probes if probe in PROBES]},
             attributes=ini.get("accounting", "attributes", parse_attributes),
         )
 
 
-def _given(keys: Keys, **optional: object) -> Keys:
-    return keys | {key: value for key, value in optional.items() if value is not None}
-
-
 def _pickled(state: str) -> Path | None:
-    if Path(f"{Path(state).resolve()}.lock").exists():
+    if os.path.exists(f"{os.path.realpath(state)}.lock"):
         return None  # it is ours, and to close it during a reload would drop SQLite's locks
     for file in (Path(state + suffix) for suffix in ("", ".db", ".dir")):  # as Python's shelve names it
-        if file.is_file():
-            with file.open("rb") as opened:
-                if not _SQLITE.startswith(opened.read(len(_SQLITE))):
-                    return file
+        with suppress(OSError):  # the store says why it cannot open the state
+            if file.is_file():
+                with file.open("rb") as opened:
+                    if not _SQLITE.startswith(opened.read(len(_SQLITE))):
+                        return file
     return None
 
 
-def _parse_bandwidth(value: str) -> float:
-    """From Mbit/s to MB/s."""
-    if (megabits := parse_number(value)) < 1:
-        raise InputError(f"expected at least 1 Mbit/s, not {shown(value)}")
-    return parse_rate(f"{megabits / 8:f}")
+def _parse_override(size: str) -> int | None:
+    return None if size == "-1" else parse_memory(size)
 
 
 def _parse_probes(value: str) -> list[str]:

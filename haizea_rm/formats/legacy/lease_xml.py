@@ -6,12 +6,19 @@ from typing import Any
 from xml.etree.ElementTree import Element as Node
 from xml.etree.ElementTree import SubElement, tostring
 
-from haizea_rm.formats.lwf_writer import _STANDARD_TYPES, _clock
-from haizea_rm.formats.lwf_xml import _GRAMMAR, _PLENTIFUL, _resources, _tags
+from haizea_rm.formats.lwf_elements import (
+    GRAMMAR,
+    PLENTIFUL,
+    STANDARD_TYPES,
+    node_sets_of,
+    resources_of,
+    start_of,
+    tags_of,
+)
 from haizea_rm.formats.request import MAX_IMAGE_NAME
 from haizea_rm.formats.sizes import parse_size
-from haizea_rm.formats.times import parse_duration
-from haizea_rm.formats.values import MAX_ROLES, parse_count, parse_flag, parse_text
+from haizea_rm.formats.times import format_clock, parse_duration
+from haizea_rm.formats.values import parse_count, parse_flag, parse_text
 from haizea_rm.formats.xmlfile import Element, parse_xml
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.resources import CORE
@@ -19,33 +26,29 @@ from haizea_rm.model.resources import CORE
 
 def parse_lease(text: str, counted: Callable[[], Collection[str]]) -> dict[str, object]:
     """`counted` tells the site's resources. Disk and network are plentiful unless they are among them."""
-    lease = parse_xml(text.removeprefix("\ufeff"), "lease", _GRAMMAR)
-    nodes, start = lease.one("nodes"), lease.one("start")
-    if not 1 <= len(nodes.children) <= MAX_ROLES:
-        raise nodes.error(f"must have from 1 to {MAX_ROLES} <node-set>")
-    if len(start.children) > 1:
-        raise start.error("must be empty, or have one <now/> or one <exact>")
+    lease = parse_xml(text.removeprefix("\ufeff"), "lease", GRAMMAR)
+    start = start_of(lease)
     request: dict[str, object] = {
-        "start": "now" if start.children else "best_effort",
+        "start": "now" if start else "best_effort",
         "duration": lease.one("duration").get("time", parse_duration),
         "preemptible": lease.get("preemptible", parse_flag, True),
         "on_preempt": lease.get("on-preempt", parse_text, "suspend"),
     }
-    if exact := start.optional("exact"):
-        request["start"] = exact.get("time", parse_text)
+    if start and start.tag == "exact":
+        request["start"] = start.get("time", parse_text)
         if deadline := lease.optional("deadline"):
             request["deadline"] = deadline.get("time", parse_text)
     if (software := lease.optional("software")) and (disk := software.optional("disk-image")):
         request["vmimage"] = disk.get("id", parse_text, longest=MAX_IMAGE_NAME)
         request["vmimagesize"] = disk.get("size", parse_size)
-    roles = [_role(node_set, counted) for node_set in nodes.children]
+    roles = [_role(node_set, counted) for node_set in node_sets_of(lease)]
     if len(roles) > 1 or "name" in roles[0]:
         return request | {"roles": roles}
     return request | {"numnodes": roles[0].pop("count")} | roles[0]
 
 
 def _role(node_set: Element, counted: Callable[[], Collection[str]]) -> dict[str, object]:
-    size = _resources(node_set)
+    size = resources_of(node_set)
     role: dict[str, object] = {
         "count": node_set.get("numnodes", parse_count, least=1),
         "cpu": size.cores,
@@ -54,8 +57,8 @@ def _role(node_set: Element, counted: Callable[[], Collection[str]]) -> dict[str
     optional = {
         "name": node_set.get("name", parse_text, ""),
         "vmimage": node_set.get("image", parse_text, "", longest=MAX_IMAGE_NAME),
-        "tags": sorted(_tags(node_set)),
-        "resources": {kind: n for kind, n in size.extra if kind not in _PLENTIFUL or kind in counted()},
+        "tags": sorted(tags_of(node_set)),
+        "resources": {kind: n for kind, n in size.extra if kind not in PLENTIFUL or kind in counted()},
     }
     return role | {key: value for key, value in optional.items() if value}
 
@@ -75,13 +78,13 @@ def lease_document(lease: Mapping[str, Any]) -> str:
         node_set = SubElement(nodes, "node-set", numnodes=str(role["count"]))
         amounts = {"CPU": round(role["cpu"] * CORE), "Memory": role["mem"], **role["resources"]}
         for kind, amount in amounts.items():
-            SubElement(node_set, "res", type=_STANDARD_TYPES.get(kind, kind), amount=str(amount))
+            SubElement(node_set, "res", type=STANDARD_TYPES.get(kind, kind), amount=str(amount))
     start = SubElement(root, "start")
     if lease["type"] == LeaseType.IMMEDIATE:
         SubElement(start, "now")
     elif lease["start_req"]:
         SubElement(start, "exact", time=_instant(lease["start_req"]))
-    SubElement(root, "duration", time=f"{_clock(int(lease['duration_req']))}.00")
+    SubElement(root, "duration", time=f"{format_clock(int(lease['duration_req']))}.00")
     if lease["deadline"]:
         SubElement(root, "deadline", time=_instant(datetime.fromisoformat(lease["deadline"])))
     software = SubElement(root, "software")

@@ -1,17 +1,16 @@
 """Haizea's multi-configuration file: a run for each profile, trace and injection."""
 
-import re
 from contextlib import suppress
 from functools import cache
-from itertools import product
+from itertools import chain, pairwise, product
 from pathlib import Path
 
 from haizea_rm.formats.config import parse_config
-from haizea_rm.formats.files import in_file, read_text
+from haizea_rm.formats.files import in_file, read_pieces
 from haizea_rm.formats.legacy import options
 from haizea_rm.formats.legacy.config import base_folder, translate
 from haizea_rm.formats.legacy.ini import Ini, Option, Sections, read_ini, words
-from haizea_rm.formats.lwf_xml import _GRAMMAR
+from haizea_rm.formats.lwf_elements import GRAMMAR
 from haizea_rm.formats.schema import parse_path
 from haizea_rm.formats.sweep import MAX_RUNS, Run, WorkloadFile
 from haizea_rm.formats.values import parse_flag, parse_text, shown
@@ -61,7 +60,7 @@ def _load(ini: Ini, path: Path, data: Path | None) -> tuple[list[Run], list[str]
             "tracefile": trace.name,
             "injectfile": injection.name if injection else "None",
         }
-        translation = translate(_for_run(sections, files, datadir / f"{name}.dat"), path)
+        translation = translate(_for_run(sections, files, datadir / f"{name}.dat"), path, folder)
         if not translation.replays:
             raise InputError(f"the profile {shown(profile)} needs `clock: simulated`")
         config = parse_config(translation.document, folder)
@@ -69,7 +68,7 @@ def _load(ini: Ini, path: Path, data: Path | None) -> tuple[list[Run], list[str]
             extra = {key: value for file in files for key, value in attributes_of(file).items()}
             accounting.attributes = {**accounting.attributes, **extra, **labels}
         runs[name] = Run(name, labels, tuple(map(WorkloadFile, files)), config)
-        warnings += [*translation.warnings, *config.warnings]
+        warnings += translation.warnings
     rest = Ini({"multi": {option.name: option for section, option in ini.unread() if section == "multi"}})
     options.warn_of_the_rest(rest)
     warnings += [str(in_file(path, warning)) for warning in rest.warnings]
@@ -118,9 +117,12 @@ def _for_run(sections: Sections, files: list[Path], datafile: Path) -> Ini:
 
 def _attributes(workload: Path) -> dict[str, str]:
     """The labels in an XML workload."""
+    unwanted = dict.fromkeys(["/site/nodes/node-set", "/lease-requests/lease-request"], lambda _: None)
     with suppress(InputError):  # the run reads it too, and fails alone
-        if re.search("<attributes", text := read_text(workload, MAX_BYTES), re.IGNORECASE):
-            found = parse_xml(text, "lease-workload", _GRAMMAR).optional("attributes")
-            items = found.children if found else []
-            return {item.get("name", parse_text): item.get("value", parse_text) for item in items}
+        pieces = pairwise(chain([""], read_pieces(workload, MAX_BYTES)))
+        if not any("<attributes" in "".join(pair).lower() for pair in pieces):
+            return {}  # far quicker than parsing it
+        root = parse_xml(read_pieces(workload, MAX_BYTES), "lease-workload", GRAMMAR, unwanted)
+        items = [item for found in root.all("attributes") for item in found.children]
+        return {item.get("name", parse_text): item.get("value", parse_text) for item in items}
     return {}

@@ -1,12 +1,15 @@
-"""The options of Haizea that we refuse or do not act on, and what to say of each."""
+"""Reading Haizea's options, and what to say of those that we refuse or do not act on."""
 
 import re
 from collections.abc import Callable, Collection
+from typing import TypeAlias
 
 from haizea_rm.formats.legacy.ini import Ini
 from haizea_rm.formats.times import parse_duration
 from haizea_rm.formats.values import parse_count, parse_flag, parse_word, shown, suggestion
 from haizea_rm.model.errors import InputError
+
+Keys: TypeAlias = dict[str, object]
 
 NO_PRICING = "pricing is not carried over: leave it out. Quotas limit use, and `haizea usage` reports it"
 NO_ANNOTATIONS = (
@@ -45,13 +48,21 @@ def parse_choice(value: str, among: Collection[str]) -> str:
     return parse_word(value, among)
 
 
+def choice(ini: Ini, section: str, name: str, *among: str) -> str:
+    """The first is the default."""
+    return ini.get(section, name, parse_choice, among=among) or among[0]
+
+
+def given(keys: Keys, **optional: object) -> Keys:
+    return keys | {key: value for key, value in optional.items() if value is not None}
+
+
 def _one_of(*among: str) -> Callable[[str], str]:
     return lambda value: parse_choice(value, among)
 
 
 _PLACEMENT = "VMs fill one host before the next, the tightest fit first"
 _THRESHOLD = "a gap is used if the run in it is as long as its overheads"
-_BY_RATE = "the time is a VM's memory divided by {}-rate"
 
 # How each is read, the value that says what we do anyway (if one does), and what we do.
 _NOT_ACTED_ON: dict[tuple[str, str], tuple[Callable[[str], object], object, str]] = {
@@ -74,8 +85,6 @@ _NOT_ACTED_ON: dict[tuple[str, str], tuple[Callable[[str], object], object, str]
         "local",
         "a lease's VMs take turns on each host, and hosts work in parallel",
     ),
-    ("scheduling", "override-suspend-time"): (parse_duration, None, _BY_RATE.format("suspend")),
-    ("scheduling", "override-resume-time"): (parse_duration, None, _BY_RATE.format("resume")),
     ("scheduling", "scheduling-threshold-factor"): (parse_count, None, _THRESHOLD),
     ("scheduling", "force-scheduling-threshold"): (parse_duration, None, _THRESHOLD),
     ("scheduling", "enactment-overhead"): (parse_duration, 0, "sending a command to a VM takes no time"),

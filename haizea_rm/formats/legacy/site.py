@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
 
-from haizea_rm.formats.files import MB, in_file, read_text
+from haizea_rm.formats.files import MB, in_file, read_pieces
 from haizea_rm.formats.hostnames import MAX_HOSTS
-from haizea_rm.formats.lwf_xml import _GRAMMAR, _hosts
+from haizea_rm.formats.lwf_elements import GRAMMAR, SiteReader, alike_hosts
 from haizea_rm.formats.sizes import parse_size
 from haizea_rm.formats.values import named, parse_count, parse_label, shown
 from haizea_rm.formats.xmlfile import parse_xml
@@ -21,8 +20,11 @@ _EXPECTED = "in-tracefile, file:PATH, or a count and capacities such as `4 CPU:1
 
 
 def read_site(path: Path) -> tuple[Host, ...]:
+    site = SiteReader()
     try:
-        return _hosts(parse_xml(read_text(path, MAX_BYTES), "site", _GRAMMAR))
+        return site.hosts(
+            parse_xml(read_pieces(path, MAX_BYTES), "site", GRAMMAR, {"/nodes/node-set": site.add})
+        )
     except InputError as error:
         raise in_file(path, error) from None
 
@@ -46,15 +48,10 @@ def parse_uniform_site(value: str) -> list[dict[str, object]]:
 
 def host_groups(hosts: Sequence[Host]) -> list[dict[str, object]]:
     """As the configuration's `hosts`."""
-
-    def kind(host: Host) -> tuple[str, Resources, frozenset[str]]:
-        return "" if host.name == f"simul-{host.id}" else host.name, host.capacity, host.tags
-
-    groups = []
-    for (name, capacity, tags), alike in groupby(hosts, kind):
-        ids = [host.id for host in alike]
-        groups.append(_group(name or _numbered(ids[0], ids[-1]), capacity, tags))
-    return groups
+    return [
+        _group(name or _numbered(alike[0].id, alike[-1].id), alike[0].capacity, alike[0].tags)
+        for name, alike in alike_hosts(hosts)
+    ]
 
 
 def _numbered(first: int, last: int) -> str:

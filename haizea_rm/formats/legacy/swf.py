@@ -4,7 +4,7 @@ from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
-from haizea_rm.formats.files import in_file, read_text
+from haizea_rm.formats.files import in_file, read_pieces
 from haizea_rm.formats.swf import COLUMNS
 from haizea_rm.formats.table import Table
 from haizea_rm.formats.values import parse_number
@@ -25,7 +25,7 @@ def read_wishes(path: Path) -> dict[str, Wishes]:
         return str(int(number)), Wishes(max(ceil(kilobytes / 1024), 0), int(queue))
 
     try:
-        table = Table(read_text(path, MAX_BYTES))
+        table = Table(read_pieces(path, MAX_BYTES))
         if len(table.first_row) != COLUMNS:
             raise InputError(f"is not SWF, whose rows have {COLUMNS} fields")
         return dict(table.read(COLUMNS, entry))
