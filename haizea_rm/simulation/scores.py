@@ -12,6 +12,11 @@ from haizea_rm.model.states import State
 _WARM_UP = 0.05  # the share of best-effort leases, by submission, that means leave out: the site starts empty
 _SLOWDOWN_BOUND = 10  # seconds; shorter jobs count as this long
 WIDE = 64  # VMs
+SUMMARY_KEYS = (
+    *("leases", "rejected", "cancelled", "best_effort_done", "reservations_done", "reservations_rejected"),
+    *("all_done", "mean_wait", "mean_slowdown", "mean_delay", "max_delay", "mean_delay_wide"),
+    "preemptions_per_lease",
+)
 
 T = TypeVar("T")
 

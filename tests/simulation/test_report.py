@@ -1,15 +1,21 @@
 """What the charts say, on a run small enough to work out by hand."""
 
+import json
+
 import numpy as np
 import pytest
 
+from haizea_rm.formats.config import load_config
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.workload import Job, Workload
+from haizea_rm.simulation.replay import replay
 from haizea_rm.simulation.report.comparison import Outcome, draw_comparison
 from haizea_rm.simulation.report.runs import LOST, OVERHEAD, PROMISE, WORK, find_runs, read_run
 from haizea_rm.simulation.report.schedule import draw_schedule
 from haizea_rm.simulation.report.sizes import draw_sizes
 from haizea_rm.simulation.report.style import FILLS, LINES, Period
 from haizea_rm.simulation.report.timeline import queue_over_time, use_over_time
+from tests.support.pool import best_effort
 
 FILES = {
     "hosts.csv": "name,cpu,mem\na,1,1024\nb,1,1024\nc,2,4096\n",
@@ -133,6 +139,14 @@ def test_tables_that_a_spreadsheet_saved_again(tmp_path, run):
     assert (again.leases, again.holds.tolist()) == (run.leases, run.holds.tolist())
 
 
+def test_every_figure_of_a_summary_is_read_even_if_saved_as_text(tmp_path):
+    job = Job(0, best_effort(60), 60)
+    summary = replay([Workload([job])], load_config(None), tmp_path)
+    as_text = {key.upper(): f" {value} " for key, value in summary.items()}
+    (tmp_path / "summary.json").write_text(json.dumps(as_text | {"note": "first try"}))
+    assert read_run(tmp_path).summary == summary
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
@@ -142,6 +156,10 @@ def test_tables_that_a_spreadsheet_saved_again(tmp_path, run):
         ("leases.csv", "submit", "arrival", "line 1: has no column submit"),
         ("hosts.csv", "a,1", "a,nan", "hosts.csv, line 2: .*number of cores"),
         ("summary.json", "}", "", "summary.json: is not a summary"),
+        ("summary.json", "16.25", '"fast"', "summary.json: mean_slowdown: expected a number, not 'fast'"),
+        ("summary.json", "16.25", '"1,625"', "summary.json: mean_slowdown: '1,625' has a comma"),
+        ("summary.json", "16.25", "NaN", "summary.json: mean_slowdown: nan is out of range"),
+        ("summary.json", "16.25", "-1", "summary.json: mean_slowdown: -1.0 is out of range"),
     ],
 )
 def test_a_damaged_file_is_named(tmp_path, file, old, new, cause):

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from haizea_rm.formats.files import MB, LineError, in_file, read_text
 from haizea_rm.formats.table import MAX_TITLES
-from haizea_rm.formats.values import safe_text, shown
+from haizea_rm.formats.values import named, parse_number, safe_text, shown
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
-from haizea_rm.simulation.scores import after_warm_up, delay_and_slowdown
+from haizea_rm.simulation.scores import SUMMARY_KEYS, after_warm_up, delay_and_slowdown
 
 T = TypeVar("T")
 Collected = TypeVar("Collected")
@@ -219,4 +219,14 @@ def _summary(path: Path) -> dict[str, float]:
         summary = None
     if not isinstance(summary, dict):
         raise in_file(path, InputError("is not a summary as `haizea simulate` writes it"))
-    return {key: value for key, value in summary.items() if isinstance(value, float) and 0 <= value < 1e18}
+    figures = {key.strip().lower(): value for key, value in summary.items() if value not in (None, "")}
+    try:
+        return {key: named(key, _figure, figures[key]) for key in SUMMARY_KEYS if key in figures}
+    except InputError as error:
+        raise in_file(path, error) from None
+
+
+def _figure(value: object) -> float:
+    if not 0 <= (figure := float(parse_number(value))) < 1e18:
+        raise InputError(f"{shown(value)} is out of range")
+    return figure
