@@ -9,7 +9,7 @@ import click
 from haizea_rm.cli.command import command, json_option
 from haizea_rm.cli.output import print_json
 from haizea_rm.formats.spreadsheet import as_text
-from haizea_rm.formats.values import safe_text
+from haizea_rm.formats.values import is_number, safe_text
 
 
 @command(
@@ -57,4 +57,4 @@ def convert_data(
 
 
 def _cell(value: object) -> object:
-    return as_text(safe_text(value)) if isinstance(value, str) else value
+    return as_text(safe_text(value)) if isinstance(value, str) and not is_number(value) else value

@@ -1,5 +1,6 @@
 """A request from flags and a file."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,15 +11,13 @@ from typing import Any
 import click
 
 from haizea_rm.cli.command import connect
+from haizea_rm.formats.files import MB, in_file, read_text
 from haizea_rm.formats.guest_data import parse_ssh_keys
 from haizea_rm.formats.values import named, shown
 from haizea_rm.model.errors import InputError
 
-_IN_PLACE_OF = {
-    "roles": "numnodes",
-    "end": "duration",
-    "duration": "end",
-}  # a flag, and a key that it replaces
+# A flag, and a key that it replaces.
+_IN_PLACE_OF = {"roles": "numnodes", "end": "duration", "duration": "end"}
 
 
 @contextmanager
@@ -33,15 +32,10 @@ def requested(path: Path | None, flags: Mapping[str, object], start: str = "") -
         return
 
     replaced = given.keys() | {_IN_PLACE_OF[key] for key in given.keys() & _IN_PLACE_OF}
-    if lease := _lease_document(path.expanduser()):
-        yield _complete({key: value for key, value in lease.items() if key not in replaced} | given, start)
-        return
+    with _opened(path.expanduser()) as fields:
+        from haizea_rm.formats.schema import FieldError
 
-    from haizea_rm.formats.schema import FieldError
-    from haizea_rm.formats.yamlfile import open_yaml
-
-    with open_yaml(path.expanduser()) as document:
-        written = {key: value for key, value in _fields(document).items() if key not in replaced}
+        written = {key: value for key, value in fields.items() if key not in replaced}
         try:
             named("ssh_key", parse_ssh_keys, written.get("ssh_key", ""))  # a private key must not be sent
             yield _complete(written | given, start)
@@ -55,21 +49,32 @@ def requested(path: Path | None, flags: Mapping[str, object], start: str = "") -
     raise not_the_files
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[dict[str, object]]:
+    """The request in a <lease> file or in YAML. An InputError, from the block too, gets the file."""
+    from haizea_rm.formats.yamlfile import open_yaml
+
+    try:
+        if lease := _lease_document(path):
+            yield lease
+            return
+    except InputError as error:
+        raise in_file(path, error) from None
+    with open_yaml(path) as document:
+        yield _fields(document)
+
+
 def _lease_document(path: Path) -> dict[str, object] | None:
-    """The request in a <lease> file of Haizea 1.0 or 1.1, if it is one. A pipe can be read only once."""
-    from haizea_rm.formats.files import MB, in_file, read_text
+    """None if the file is not XML. A pipe can be read only once, so it never is."""
 
     def counted() -> set[str]:
         return {name for host in connect().get_hosts() for name in host["resources"]}
 
-    try:
-        if not path.is_file() or not re.match(r"\s*<[^<]", text := read_text(path, 2 * MB)):
-            return None
-        from haizea_rm.formats.legacy.lease_xml import parse_lease
+    if not os.path.isfile(path) or not re.match(r"\s*<[^<]", text := read_text(path, 2 * MB)):
+        return None
+    from haizea_rm.formats.legacy.lease_xml import parse_lease
 
-        return parse_lease(text, cache(counted))
-    except InputError as error:
-        raise in_file(path, error) from None
+    return parse_lease(text, cache(counted))
 
 
 def _fields(document: object) -> dict[str, object]:

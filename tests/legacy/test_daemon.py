@@ -56,6 +56,8 @@ def test_a_leases_life(start_daemon, run):
 
         assert fault(old.create_lease, old.get_lease(3))[0] == 409
         assert fault(old.create_lease, "<lease><nodes>")[0] == 400
+        crowded = lease(more=f"<extra>{'<attr/>' * 20_000}</extra>")
+        assert "limit of 20000 elements" in fault(old.create_lease, crowded)[1]
         assert fault(old.create_lease, {"start": "now"})[0] == 400
         assert fault(old.cancel_lease, 77)[0] == 404
         assert old.cancel_lease(1) == 0
@@ -69,6 +71,8 @@ def test_a_leases_life(start_daemon, run):
         assert "Lease ID: 4" in run(f"haizea request -f lease.xml -n 2 -s {daemon.url}/1.0").stdout
         assert "<deadline time=" in old.get_lease(4)
         assert [daemon.rpc.get_lease(4)[key] for key in ("type", "numnodes")] == ["DL", 2]
+        Path("lease.xml").write_text(lease('<exact time="whenever"/>'))
+        assert "lease.xml: start: " in run(f"haizea request -f lease.xml -s {daemon.url}", 2).stderr
 
 
 def test_access_rules_and_quotas_hold(start_daemon):
@@ -81,6 +85,7 @@ def test_access_rules_and_quotas_hold(start_daemon):
     ):
         assert fault(alice.create_lease, lease(EXACT, 2))[0] == 403
         assert daemon.rpc.get_lease(alice.create_lease(lease(EXACT)))["owner"] == "alice"
+        assert states(bob.get_leases()) == [(1, 3)]
         assert fault(bob.cancel_lease, 1)[0] == 403
         assert alice.cancel_lease(1) == 0
 

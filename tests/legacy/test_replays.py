@@ -43,6 +43,13 @@ def rows(result):
             {"tracefile": {"add-overhead": "all", **OVERHEADS}},
             [("Done", 0, 1370), ("Done", 1370, 1485), ("Done", 500, 725)],
         ),
+        (  # as floats, 1000 / (1000 / 61) is a little over 61
+            {
+                "tracefile": {"override-memory": 1000},
+                "scheduling": {"override-suspend-time": 61, "override-resume-time": 9},
+            },
+            [("Done", 0, 1270), ("Done", 1270, 1370), PREEMPTED[2]],
+        ),
         ({"scheduling": {"shutdown-time": 10}}, [("Done", 0, 1250), ("Done", 1260, 1360), PREEMPTED[2]]),
         ({"simulation": {"stop-when": "besteffort-submitted"}}, [("Active", 0), ("Queued",)]),
         (
@@ -172,3 +179,33 @@ def test_a_multi_configuration(run):
     Path(files[0]).unlink()
     assert "4 kept" in run("haizea sweep multi.conf").stdout
     assert Path(files[0]).exists()
+
+
+def test_a_multi_configuration_from_another_folder(run):
+    labels = '<attributes><attr name="skew" value="-2"/></attributes></lease-workload>'
+    files = {
+        "day.xml": run("haizea-lwf2xml -i day.lwf").stdout.replace("</lease-workload>", labels),
+        "site.xml": SITE,
+        "multi.conf": "[multi]\ntracefiles: day.xml\ndatadir: data\n[Plain:scheduling]\n"
+        + ini(simulation={"resources": "file:site.xml"}).replace("[", "[common:"),
+    }
+    Path("study").mkdir()
+    for name, text in files.items():
+        Path("study", name).write_text(text)
+    run("haizea sweep study/multi.conf -j 1")
+    convert = "haizea-convert-data -t per-run study/data/Plain_day.dat"
+    assert rows(run(convert))[1][:2] == ["-2", "Plain"]
+    [figures] = json.loads(run(f"{convert} --json").stdout)
+    assert (figures["skew"], figures["all-best-effort"]) == ("-2", 1000)
+
+
+def test_a_sweep_starts_from_an_ini_file(run):
+    Path("site.conf").write_text(
+        ini(scheduling={"wakeup-interval": 5}, tracefile={"injectionfile": "class.lwf"})
+    )
+    Path("study.yaml").write_text(
+        "config: site.conf\nworkloads: day.lwf\nsettings: {scheduling.suspension: [all, none]}"
+    )
+    result = run("haizea sweep study.yaml -j 1 --json")
+    assert [row["all_done"] for row in json.loads(result.stdout)] == [1340, 1800]
+    assert [result.stderr.count(word) for word in ("Warning", "wakeup-interval", "class.lwf")] == [2, 1, 1]

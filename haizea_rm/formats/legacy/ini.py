@@ -48,6 +48,7 @@ class Ini:
 
     def __init__(self, sections: Sections) -> None:
         self.sections = sections
+        self.headers: dict[str, str] = {}  # each section's name as the file first spells it
         self.warnings: list[LineError] = []
         self._read: set[Option] = set()
 
@@ -118,7 +119,9 @@ def read_ini(path: Path) -> Ini:
     if len(lines) > MAX_LINES:
         raise InputError(f"has more than the limit of {MAX_LINES} lines")
     for header, options in _parsed(_tidied(lines, ini.warnings)).items():
-        section = ini.sections.setdefault(":".join(part.strip() for part in header.lower().split(":")), {})
+        spelled = ":".join(map(str.strip, header.split(":")))
+        ini.headers.setdefault(spelled.lower(), spelled)
+        section = ini.sections.setdefault(spelled.lower(), {})
         for key, text in options.items():
             line, _, name = key.partition(" ")
             option = Option(

@@ -92,9 +92,7 @@ def _profiles(ini: Ini) -> dict[str, Sections]:
             raise next(iter(given.values())).error("the section must be named [common:...] or [PROFILE:...]")
     common, profiles = own.pop(_COMMON), {}
     for profile, sections in (own or {_COMMON: {}}).items():
-        spelled = (
-            option.section.partition(":")[0] for given in sections.values() for option in given.values()
-        )
+        spelled = (ini.headers[f"{profile}:{section}"].partition(":")[0] for section in sections)
         name = parse_text(next(spelled, profile))
         if "/" in name:
             raise InputError(f"the profile {shown(name)} names files, and cannot have a /")
