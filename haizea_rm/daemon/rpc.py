@@ -3,15 +3,15 @@
 import inspect
 import logging
 import reprlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from twisted.internet.interfaces import IReactorTime
-from twisted.internet.task import Cooperator, deferLater
+from twisted.internet.task import deferLater
 
 from haizea_rm.daemon import wire
 from haizea_rm.daemon.access import require_method
+from haizea_rm.daemon.slices import Slicer
 from haizea_rm.model.errors import HaizeaError, InputError, UnavailableError
 from haizea_rm.store.users import User
 
@@ -59,7 +59,7 @@ class Dispatcher:
         self._signatures = signatures
         self._counts = {name: sorted(form.count(" ") for form in forms) for name, forms in signatures.items()}
         self._clock = clock
-        self._in_slices = Cooperator(scheduler=partial(clock.callLater, 0))  # type: ignore[arg-type]
+        self._slicer = Slicer(clock)
         system: dict[str, Callable[..., object]] = {
             "system.listMethods": self._list_methods,
             "system.methodHelp": self._method_help,
@@ -82,22 +82,9 @@ class Dispatcher:
             usage = self._method_help(caller, name).partition("\n")[0]
             raise InputError(f"{name} takes {counts} argument(s), not {len(arguments)}: {usage}")
         result = self._methods[name](caller, *arguments)
-        if isinstance(result, Iterator):
-            return await self._listing(result)
         if name == "get_status" and isinstance(result, dict):
-            return result | {"nodes": await self._listing(iter(result["nodes"]))}
-        return await result if inspect.iscoroutine(result) else result
-
-    async def _listing(self, items: Iterator[object]) -> list[wire.Encoded]:
-        """A long one takes seconds, and no reservation may wait for that. None is only a pause."""
-        encoded: list[wire.Encoded] = []
-
-        def keep(item: object) -> None:
-            if item is not None:
-                encoded.append(wire.encode(item))
-
-        await self._in_slices.coiterate(map(keep, items))
-        return encoded
+            return result | {"nodes": await self._slicer.result(_encoded(result["nodes"]))}
+        return await self._slicer.result(_encoded(result) if isinstance(result, Iterator) else result)
 
     def _known(self, method: object) -> str:
         if not isinstance(method, str) or method not in self._signatures:
@@ -145,6 +132,11 @@ class Dispatcher:
             size += len(answers[-1].xml)
             await deferLater(self._clock, 0)  # timers and other clients get their turn
         return answers
+
+
+def _encoded(listing: Iterable[object]) -> Iterator[wire.Encoded | None]:
+    """A long one takes seconds, and no reservation may wait for that. None is only a pause."""
+    return (None if item is None else wire.encode(item) for item in listing)
 
 
 def _unpack(call: Any) -> tuple[object, list[object]]:

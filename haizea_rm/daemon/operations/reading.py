@@ -2,17 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, chain
+from itertools import accumulate
 
 from haizea_rm.daemon.arguments import parse_listing
 from haizea_rm.daemon.operations.base import BaseOperations
-from haizea_rm.daemon.schedule import Entry, entry_of
 from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.schema import FieldError
 from haizea_rm.formats.values import shown, suggestion
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.hosts import Host
-from haizea_rm.model.lease import Lease
 from haizea_rm.store.users import User
 
 MAX_LISTED_LEASES = 20_000
@@ -73,23 +70,6 @@ class ReadOperations(BaseOperations):
         The best-effort leases that wait, in queue order.
         """
         return self._show(self._engine.scheduler.queue())
-
-    # For pages and feeds, which need too many leases at once to have each as a struct.
-
-    def get_site(self, caller: User) -> list[Host]:
-        """Every host, by id."""
-        return sorted(self._engine.scheduler.hosts.values())
-
-    def get_schedule(self, caller: User, begin: int, end: int) -> Iterator[Entry]:
-        """Every unfinished lease, and the finished ones that ran in that time."""
-        scheduler, periods = self._engine.scheduler, self._store.periods
-        slot = scheduler.forecast(self._engine.now()).slot
-        present = [entry_of(lease, slot(lease)) for lease in scheduler.leases.values() if not lease.finished]
-        return chain(present, (entry_of(lease, None) for lease, _ in periods.read(periods.ran(begin, end))))
-
-    def get_revisions(self, caller: User, since: int, owner: str | None) -> Iterator[tuple[Lease, int]]:
-        """The leases that had not ended by `since`, each with how often it has changed."""
-        return self._store.periods.read(self._store.periods.current(since, owner))
 
 
 def _with_keys(lease: Struct, keys: list[str]) -> Struct:

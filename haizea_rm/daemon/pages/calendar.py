@@ -70,10 +70,10 @@ async def show(visit: Visit) -> Reply:
 
 async def _draw(visit: Visit, window: Window) -> str:
     in_slices, selection = visit.services.slicer.result, _Selection(visit)
-    site = await visit.ask(visit.operations.get_site)
+    site = visit.overview.hosts()
     hosts = chosen(site, visit.query.get("hosts", ""), selection.tag)
     timeline = Timeline(window, await in_slices(map(Row, groups_of(hosts))), visit.caller.name)
-    entries = await visit.ask(visit.operations.get_schedule, window.begin, window.end)
+    entries = await in_slices(visit.overview.schedule(window.begin, window.end))
     await in_slices(selection.sort(entries, timeline, window))
     await in_slices(timeline.place_bars())
     tags = {selection.tag}.union(*{host.tags for host in site})

@@ -11,7 +11,7 @@ from haizea_rm.model.hosts import HostState
 
 
 async def listing(visit: Visit) -> Reply:
-    site = await visit.ask(visit.operations.get_site)
+    site = visit.overview.hosts()
     text, state = visit.query.get("find", "").casefold(), visit.query.get("state", "")
     state = state and named("state", parse_word, state, words=HostState)
     found = [

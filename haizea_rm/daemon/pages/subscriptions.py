@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from haizea_rm.daemon.access import ANYONE, require_method
+from haizea_rm.daemon.access import require_method
 from haizea_rm.daemon.pages.visit import Visit, redirect
 from haizea_rm.daemon.web import Reply
 from haizea_rm.formats.values import named, parse_word
@@ -38,9 +38,7 @@ async def read(visit: Visit, secret: str, which: str) -> Reply:
     async def write() -> str:
         from haizea_rm.daemon.feeds import feed  # icalendar is slow to import
 
-        leases = visit.operations.get_revisions(
-            holder if holder.name else ANYONE, visit.now - REMEMBERED, owner
-        )
+        leases = visit.overview.revisions(visit.now - REMEMBERED, owner)
         title = f"Haizea: {owner}'s leases" if owner else "Haizea: all leases"
         pieces = feed(title, leases, visit.store.site_id, visit.address, visit.now)
         return b"".join(await visit.services.slicer.result(pieces)).decode()

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment
 
 from haizea_rm.daemon.operations import Operations
+from haizea_rm.daemon.operations.overview import Overview
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.pulse import Pulse
 from haizea_rm.daemon.slices import Slicer
@@ -45,6 +46,7 @@ class Visit:
         """Fields that were left empty are in neither `query` nor `form`."""
         self.services, self.request, self.query, self.form = services, request, query, form
         self.operations, self.config = services.operations, services.pool.config
+        self.overview = Overview(services.pool.engine)
         self.store, self.now = services.pool.engine.store, services.pool.engine.now()
         self.path = request.path.decode("latin-1")
         self.announced = services.pulse.announced  # before anything is read, so that no change is missed

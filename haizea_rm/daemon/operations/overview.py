@@ -1,0 +1,32 @@
+"""What pages and feeds read: too many hosts and leases at once to have each as a struct."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from haizea_rm.daemon.engine import Engine
+from haizea_rm.daemon.schedule import Entry, entry_of
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.lease import Lease
+
+
+class Overview:
+    """As with `get_hosts` and `get_leases`, every user may see all of it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def hosts(self) -> list[Host]:
+        """Every host, by id."""
+        return sorted(self._engine.scheduler.hosts.values())
+
+    def schedule(self, begin: int, end: int) -> Iterator[Entry]:
+        """Every unfinished lease, and the finished ones that ran in that time."""
+        scheduler, periods = self._engine.scheduler, self._engine.store.periods
+        slot = scheduler.forecast(self._engine.now()).slot
+        present = [entry_of(lease, slot(lease)) for lease in scheduler.leases.values() if not lease.finished]
+        return chain(present, (entry_of(lease, None) for lease, _ in periods.read(periods.ran(begin, end))))
+
+    def revisions(self, since: int, owner: str | None) -> Iterator[tuple[Lease, int]]:
+        """The leases that had not ended by `since`, each with how often it has changed."""
+        periods = self._engine.store.periods
+        return periods.read(periods.current(since, owner))
