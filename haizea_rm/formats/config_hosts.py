@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated
 
-from haizea_rm.formats.hostnames import MAX_HOSTS, parse_host_names
+from haizea_rm.formats.hostnames import parse_host_list, parse_host_names
 from haizea_rm.formats.schema import (
     Cpu,
     Extras,
@@ -84,7 +84,7 @@ class AssumedSize(Resources):
 
 
 class HostGroup(Section):
-    name: object = None  # expanded afterwards, within what the groups before it leave of the limit
+    name: object = None  # expanded once all groups are counted
     cpu: Cpu = 4 * CORE
     memory: Memory = 8192
     disk: Memory | None = None
@@ -107,12 +107,14 @@ def expand(groups: list[HostGroup]) -> Iterator[tuple[int, Host]]:
     """Each host, after the index of its group."""
     if not groups:
         raise FieldError(("hosts",), "is empty: list some, or leave it out for the default ones")
+    if len(groups) > 1:
+        _check_count(groups)
     taken: set[str] = set()
     for index, group in enumerate(groups):
         pattern = f"node{len(taken) + 1}" if group.name is None else group.name
         try:
             capacity = group.size()
-            for name in parse_host_names(pattern, MAX_HOSTS - len(taken)):
+            for name in parse_host_names(pattern):
                 if name.casefold() in taken:
                     raise InputError(f"there is already a host named {shown(name)}")
                 taken.add(name.casefold())
@@ -121,3 +123,18 @@ def expand(groups: list[HostGroup]) -> Iterator[tuple[int, Host]]:
             raise FieldError(("hosts", index, *error.path), error.problem) from None
         except InputError as error:
             raise FieldError(("hosts", index, "name"), str(error)) from None
+
+
+def _check_count(groups: list[HostGroup]) -> None:
+    """A site past the limit is refused before any of its names is built."""
+    index = 0
+
+    def patterns() -> Iterator[object]:
+        nonlocal index
+        for index, group in enumerate(groups):  # noqa: B007 - it tells in which group the counting stopped
+            yield "node" if group.name is None else group.name
+
+    try:
+        parse_host_list(patterns())
+    except InputError as error:
+        raise FieldError(("hosts", index, "name"), str(error)) from None
