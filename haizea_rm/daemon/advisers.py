@@ -47,7 +47,7 @@ class Advisers:
         self.judge_requests = catalogue.settings.judges_requests
         self._dismiss_idle()
         for file, cause in catalogue.failures:
-            log.warning("the plugin file %s failed to load: %s", file, cause)
+            log.error("the plugin file %s failed to load: %s", file, cause)
         if catalogue.settings.uses:
             self._idle.append(self._new_consultant())
             try:

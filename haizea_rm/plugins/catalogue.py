@@ -1,7 +1,7 @@
 """Finding the plugins in a folder, and checking the configuration against them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ class Catalogue(NamedTuple):
     settings: PluginSettings
     plugins: dict[str, Plugin]
     failures: list[tuple[str, str]]  # a file, and what is wrong in it
+    unusable: Mapping[str, str] = {}  # why, by the name of a class
 
     def checked(self) -> "Catalogue":
         """Raises an InputError unless each plugin in use is there, and takes its arguments."""
@@ -33,6 +34,8 @@ class Catalogue(NamedTuple):
         return self
 
     def find(self, name: str) -> Plugin:
+        if name in self.unusable:
+            raise PluginError(self.unusable[name])
         if name not in self.plugins:
             have = f"it has {', '.join(self.plugins)}" if self.plugins else "it has none"
             failed = "".join(f"; {file} failed: {cause}" for file, cause in self.failures)
@@ -69,7 +72,7 @@ class Catalogue(NamedTuple):
 
 
 def discover(settings: PluginSettings) -> Catalogue:
-    plugins, failures = {}, []
+    plugins, failures, unusable = {}, [], {}
     classes: dict[str, dict[str, tuple[Source, Found]]] = defaultdict(dict)  # by name, then origin
     for source, found in _load_each(settings):
         if isinstance(found, str):
@@ -80,17 +83,16 @@ def discover(settings: PluginSettings) -> Catalogue:
                 classes[each.name][each.origin] = source, each
     for name, namesakes in sorted(classes.items()):
         (source, each), *others = namesakes.values()
-        if others:
-            files = [source.file for source, _ in namesakes.values()]
-            failures += [
-                (file, f"the name {name} is taken twice, in {' and '.join(files)}") for file in files
-            ]
-            continue
+        files = [source.file for source, _ in namesakes.values()]
         try:
+            if others:
+                raise PluginError(f"the name is taken twice, in {' and '.join(files)}; rename one")
             plugins[name] = Plugin(source, each.descriptions, parse_properties(each.properties_validation))
         except PluginError as error:
-            failures.append((source.file, f"{name}: {error}"))
-    return Catalogue(settings, plugins, sorted((one_line(file), one_line(why)) for file, why in failures))
+            unusable[name] = one_line(str(error))
+            failures += [(file, f"class {name}: {error}") for file in files]
+    failures = sorted((one_line(file), one_line(why)) for file, why in failures)
+    return Catalogue(settings, plugins, failures, unusable)
 
 
 def _load_each(settings: PluginSettings) -> Iterator[tuple[Source, list[Found] | str]]:

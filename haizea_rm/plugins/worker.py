@@ -9,6 +9,7 @@ import socket
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
@@ -23,8 +24,8 @@ from haizea_rm.plugins.subjects import Mirror
 class _Worker:
     """Each public method is a command."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, out: "_Outlet") -> None:
+        self._folder, self._out = folder, out
         self._classes: dict[tuple[str, str], type] = {}  # by file and name
         self._mirror = Mirror()
         # Most plugins say the same until the site changes, and reading it costs as much as working it out.
@@ -78,19 +79,39 @@ class _Worker:
             try:
                 return results.checked(kind, returned, self._mirror.ids)
             except PluginError:
-                if not _printed():  # oVirt ignores what is returned, so it may be anything
+                if not self._printed():  # oVirt ignores what is returned, so it may be anything
                     raise
-        return self._read(kind, _printed())
+        return self._read(kind, self._printed())
 
     def _read_anew(self, kind: Kind, printed: bytes) -> object:
         return results.checked(kind, results.literal(kind, printed), self._mirror.ids)
 
+    def _printed(self) -> bytes:
+        self._out.restore()
+        if (size := os.lseek(1, 0, os.SEEK_CUR)) > MAX_OUTPUT:
+            raise PluginError(f"it printed more than {MAX_OUTPUT >> 20} MB")
+        return os.pread(1, size, 0)
 
-def _printed() -> bytes:
-    sys.stdout.flush()
-    if (size := os.lseek(1, 0, os.SEEK_CUR)) > MAX_OUTPUT:
-        raise PluginError(f"it printed more than {MAX_OUTPUT >> 20} MB")
-    return os.pread(1, size, 0)
+
+class _Outlet:
+    """Standard output or error. A plugin for oVirt has a process to itself, and may wrap or close it."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._stream = name, getattr(sys, name)
+        self._descriptor = self._stream.fileno()
+        self._spare = os.dup(self._descriptor)
+
+    def restore(self) -> None:
+        """Flushes it, too."""
+        with suppress(AttributeError, ValueError, OSError):
+            getattr(sys, self._name).flush()
+        setattr(sys, self._name, None)  # a wrapper closes what it wraps as it goes
+        os.dup2(self._spare, self._descriptor)
+        try:
+            self._stream.flush()
+        except ValueError:
+            self._stream = os.fdopen(self._descriptor, "w", errors="backslashreplace", closefd=False)
+        setattr(sys, self._name, self._stream)
 
 
 def _cause(error: BaseException, folder: str) -> str:
@@ -114,7 +135,8 @@ def main(descriptor: int, folder: str) -> None:
         os.chdir(folder)
         sys.path.append(folder)
     sys.dont_write_bytecode = True
-    line, worker, streams = socket.socket(fileno=descriptor), _Worker(folder), (sys.stdout, sys.stderr)
+    out, err = _Outlet("stdout"), _Outlet("stderr")
+    line, worker = socket.socket(fileno=descriptor), _Worker(folder, out)
     commands = line.makefile("rb")
     answer: tuple[str, Any] = ("", None)  # the first says that it is ready
     while True:
@@ -127,6 +149,5 @@ def main(descriptor: int, folder: str) -> None:
             answer = "", getattr(worker, command)(*arguments)
         except BaseException as error:
             answer = _cause(error, folder), None
-        sys.stdout, sys.stderr = streams
-        for stream in streams:
-            stream.flush()
+        out.restore()
+        err.restore()

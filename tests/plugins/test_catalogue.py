@@ -67,7 +67,7 @@ def test_a_broken_file_spoils_no_other(catalogue):
         ("c_raises.py", "No module named 'no_such_library' (c_raises.py, line 2)"),
         ("d_hangs.py", "time limit"),
         ("f_binary.py", "not UTF-8"),
-        ("twin1.py", "Twin is taken twice, in twin1.py and twin2.py"),
+        ("twin1.py", "class Twin: the name is taken twice, in twin1.py and twin2.py"),
         ("twin3.py", "two classes named Again"),
     ],
 )
@@ -78,7 +78,10 @@ def test_each_failure_has_its_cause(catalogue, file, cause):
 @pytest.mark.parametrize(
     ("use", "cause"),
     [
-        (Use(Kind.FILTER, "Twin"), "taken twice"),
+        (
+            Use(Kind.FILTER, "Twin"),
+            "Twin to filter: the name is taken twice, in twin1.py and twin2.py; rename one$",
+        ),
         (Use(Kind.FILTER, "base"), "it has Base, Both"),
         (Use(Kind.SCORE, "Base"), "no method do_score, only do_filter"),
         (Use(Kind.FILTER, "Base", (("size", "1234"),)), "size must match"),

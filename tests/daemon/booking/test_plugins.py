@@ -71,6 +71,26 @@ def test_filters_intersect_and_scores_add_up_by_weight(own):
         site.book("12:00", numnodes=9)
 
 
+def test_a_plugin_may_treat_standard_output_as_its_own(own):
+    rewrap = "sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding='utf-8')"
+    site = own(
+        f"import io, sys\n{rewrap}\n",
+        plugin("wraps", "filter", rewrap, "print(hosts[1:])"),
+        plugin("closes", "filter", "print(hosts[2:])", "sys.stdout.close()", "sys.stderr.close()"),
+        plugin("reopens", "filter", "sys.stdout = os.fdopen(1, 'w', 1)", "print(hosts[:3])"),
+        filters=["wraps", "closes", "reopens"],
+    )
+    assert hosts_of(site, site.book("now"), site.book("now")) == ["h3", "h3"]
+
+
+def test_two_classes_of_one_name_are_logged_as_an_error_though_unused(make_site, tmp_path, caplog):
+    twin = plugin("twin", "filter", "return hosts")
+    make_site(plugins={"folder": write_plugins(tmp_path, a=twin, b=twin)})
+    errors = [record.message for record in caplog.records if record.levelname == "ERROR"]
+    assert len(errors) == 2
+    assert all("class twin: the name is taken twice, in a.py and b.py" in error for error in errors)
+
+
 def test_a_host_that_a_scorer_leaves_out_is_not_the_best(own):
     site = own(plugin("some", "score", "return [('h3', 50)]"), scores=["some", "some"])
     assert hosts_of(site, site.book("now")) == ["h3"]
