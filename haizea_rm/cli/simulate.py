@@ -56,6 +56,7 @@ def run_replay(
     job_size: Resources | None = None,
     as_json: bool = False,
 ) -> None:
+    from haizea_rm.formats.sweep import WorkloadFile, on_site
     from haizea_rm.formats.workload import JOB_SIZE, read_workload
     from haizea_rm.simulation.adjustment import adjusted
     from haizea_rm.simulation.replay import replay
@@ -63,7 +64,8 @@ def run_replay(
     simulation = site.simulation
     paths = paths or list(map(Path, simulation.workloads))
     warnings = [*site.warnings, *simulation.replaced_by(paths)]
-    workloads = [read_workload(path, job_size or JOB_SIZE) for path in paths]
+    files = on_site([WorkloadFile(path, job_size or JOB_SIZE) for path in paths], site)
+    workloads = [read_workload(*file) for file in files]
     for warning in warnings + [warning for workload in workloads for warning in workload.warnings]:
         warn(f"Warning: {warning}")
     with _progress_bar() as progress:

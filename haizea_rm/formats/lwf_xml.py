@@ -20,16 +20,18 @@ from haizea_rm.model.request import LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.workload import Job, Workload
 
 
-def parse(text: Iterable[str], name: str) -> Workload:
+def parse(text: Iterable[str], name: str, counted: frozenset[str] | None = None) -> Workload:
     site, leases = SiteReader(), _LeaseReader(name)
     takers = {"/site/nodes/node-set": site.add, "/lease-requests/lease-request": leases.add}
     root = parse_xml(text, "lease-workload", GRAMMAR, takers)
     root.one("lease-requests")
     hosts = site.hosts(element) if (element := root.optional("site")) else ()
-    counted = {resource for host in hosts for resource, _ in host.capacity.extra}
+    source = "the configuration"
+    if counted is None:
+        source, counted = "the file", frozenset(kind for host in hosts for kind, _ in host.capacity.extra)
     ignored = leases.resources() & (PLENTIFUL - counted)
     jobs = leases.without(ignored) if ignored else leases.jobs
-    warnings = [f"{resource} is not counted, as the file gives no host any" for resource in sorted(ignored)]
+    warnings = [f"{resource} is not counted, as {source} gives no host any" for resource in sorted(ignored)]
     if leases.idle_deadlines:
         warnings.append(f"<deadline> is ignored on {leases.idle_deadlines} lease(s) without an <exact> start")
     return Workload(jobs, hosts, tuple(warnings))

@@ -1,6 +1,6 @@
 """The sweep file: workloads and settings, of which every combination is a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -37,6 +37,7 @@ _Sites: TypeAlias = dict[str, tuple[Host, ...]]  # by how the configuration give
 class WorkloadFile(NamedTuple):
     path: Path
     job_size: Resources = JOB_SIZE
+    counted: frozenset[str] | None = None
 
 
 class Run(NamedTuple):
@@ -93,12 +94,18 @@ def load_sweep(path: Path, data: Path | None = None) -> list[Run]:
         Run(
             "_".join([name, *(choice.name for choice in choices)]),
             {"workload": name} | {key: choice.label for key, choice in zip(settings, choices, strict=True)},
-            files,
+            on_site(files, config),
             config,
         )
         for name, files in workloads.items()
         for choices, config in configs
     ]
+
+
+def on_site(files: Iterable[WorkloadFile], config: Config) -> tuple[WorkloadFile, ...]:
+    """To be read for the configuration's hosts, if it gives any."""
+    counted = frozenset(kind for host in config.hosts for kind, _ in host.capacity.extra)
+    return tuple(file._replace(counted=counted if config.hosts_given else None) for file in files)
 
 
 def _workloads(given: object, folder: Path) -> dict[str, tuple[WorkloadFile, ...]]:

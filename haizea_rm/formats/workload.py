@@ -16,17 +16,22 @@ MAX_BYTES = 256 * MB
 JOB_SIZE = Resources(CORE, 1024)
 
 
-def read_workload(path: Path, job_size: Resources = JOB_SIZE) -> Workload:
-    """SWF, text LWF or XML LWF. `job_size` is for the VMs of SWF jobs. An InputError gives file and line."""
+def read_workload(
+    path: Path, job_size: Resources = JOB_SIZE, counted: frozenset[str] | None = None
+) -> Workload:
+    """SWF, text LWF or XML LWF. An InputError gives file and line.
+
+    `job_size` is for the VMs of SWF jobs. `counted` is the resources of a site that replaces the file's.
+    """
     name = safe_text(path.name)
     try:
-        workload = _parse(read_pieces(path, MAX_BYTES), name, job_size)
+        workload = _parse(read_pieces(path, MAX_BYTES), name, job_size, counted)
     except InputError as error:
         raise in_file(path, error) from None
     return workload._replace(warnings=tuple(f"{name}: {warning}" for warning in workload.warnings))
 
 
-def _parse(pieces: Iterator[str], name: str, job_size: Resources) -> Workload:
+def _parse(pieces: Iterator[str], name: str, job_size: Resources, counted: frozenset[str] | None) -> Workload:
     empty_lines = 0
     while (piece := next(pieces, "")).isspace():
         empty_lines += piece.count("\n")
@@ -35,7 +40,7 @@ def _parse(pieces: Iterator[str], name: str, job_size: Resources) -> Workload:
     if piece.lstrip().startswith("<"):
         from haizea_rm.formats import lwf_xml  # XML parsers are slow to import
 
-        return lwf_xml.parse(text, name)
+        return lwf_xml.parse(text, name, counted)
     table = Table(text)
     first = table.first_row
     if len(first) == swf.COLUMNS:

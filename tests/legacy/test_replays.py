@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.legacy import LONG, RESERVATION, SHORT, SITE, ini, runs
+from tests.support.legacy import LONG, RESERVATION, SHORT, SITE, ini, lease, runs
 from tests.support.sweeps import outputs
 
 PREEMPTED = [("Done", 0, 1240), ("Done", 1240, 1340), ("Done", 500, 700)]
@@ -102,6 +102,22 @@ def test_the_site_in_the_trace(run):
     Path("day.lwf").write_text(xml.replace("<lease-requests>", f"{SITE}<lease-requests>"))
     run("haizea simulate -c site.conf -o out")
     assert runs() == [("Done", 0, 1000), ("Done", 50, 150), ("Done", 500, 700)]
+
+
+@pytest.mark.parametrize(
+    ("in_the_trace", "configured", "second"),
+    [('<res type="Disk" amount="900"/>', "", 0), ("", ",Disk:900", 93600)],
+)
+def test_the_configured_hosts_decide_whether_disk_counts(run, in_the_trace, configured, second):
+    site = SITE.replace("</node-set>", f"{in_the_trace}</node-set>")
+    wish = lease(res='<res type="Disk" amount="600"/>')
+    requests = f'<lease-request arrival="0">{wish}</lease-request>' * 2
+    Path("day.lwf").write_text(
+        f"<lease-workload>{site}<lease-requests>{requests}</lease-requests></lease-workload>"
+    )
+    Path("site.conf").write_text(ini(simulation={"resources": f"1 CPU:100,Memory:2000{configured}"}))
+    assert ("disk is not counted" in run("haizea simulate -c site.conf -o out").stderr) == (not configured)
+    assert runs() == [("Done", 0, 93600), ("Done", second, second + 93600)]
 
 
 def test_the_probes(run):

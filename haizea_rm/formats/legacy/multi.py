@@ -12,7 +12,7 @@ from haizea_rm.formats.legacy.config import base_folder, translate
 from haizea_rm.formats.legacy.ini import Ini, Option, Sections, read_ini, words
 from haizea_rm.formats.lwf_elements import GRAMMAR
 from haizea_rm.formats.schema import parse_path
-from haizea_rm.formats.sweep import MAX_RUNS, Run, WorkloadFile
+from haizea_rm.formats.sweep import MAX_RUNS, Run, WorkloadFile, on_site
 from haizea_rm.formats.values import parse_flag, parse_text, shown
 from haizea_rm.formats.workload import MAX_BYTES
 from haizea_rm.formats.xmlfile import parse_xml
@@ -67,7 +67,7 @@ def _load(ini: Ini, path: Path, data: Path | None) -> tuple[list[Run], list[str]
         if accounting := config.simulation.accounting:
             extra = {key: value for file in files for key, value in attributes_of(file).items()}
             accounting.attributes = {**accounting.attributes, **extra, **labels}
-        runs[name] = Run(name, labels, tuple(map(WorkloadFile, files)), config)
+        runs[name] = Run(name, labels, on_site(map(WorkloadFile, files), config), config)
         warnings += translation.warnings
     rest = Ini({"multi": {option.name: option for section, option in ini.unread() if section == "multi"}})
     options.warn_of_the_rest(rest)
