@@ -10,7 +10,6 @@ from haizea_rm.model.states import WAITING, State
 from haizea_rm.scheduler.backfill import QueueWalk
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
-from haizea_rm.scheduler.room import Room
 from haizea_rm.scheduler.site import Shape
 from haizea_rm.scheduler.slot_table import Hold, make_hold
 from haizea_rm.scheduler.standing import Standings, left_in_peace
@@ -27,7 +26,7 @@ def new_walk(ledger: Ledger) -> QueueWalk:
 class ResponsiveWalk(QueueWalk):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger)
-        self._standings = Standings(ledger)
+        self._standings = Standings(ledger, self._over_quota)
         self.line = sorted(ledger.line, key=lambda waiter: self._standings[waiter.lease.id])
         self._hopeless: dict[Shape, int] = {}  # so many VMs could not make room, so nobody further down can
 
@@ -110,23 +109,18 @@ class ResponsiveWalk(QueueWalk):
     def _victims(self, waiter: Waiter, time: int) -> list[Hold] | None:
         """Those last in order that leave room for it then, less any that turn out not to be needed."""
         draft, own = self.draft, self._standings[waiter.lease.id]
-        usage = draft.site.usage(waiter.lease.request, waiter.saved_at)
-
-        def fits(room: Room) -> bool:
-            return room.may_seat(waiter.need) if waiter.may_move else not room.lacking(usage)
-
         room, victims = draft.room_at(time), []
         candidates = (
             each.lease.id for each in self._running if own.may_suspend(self._standings[each.lease.id])
         )
-        while not fits(room):
+        while not waiter.may_fit(room):
             if (lease_id := next(candidates, None)) is None:
                 return None
             if (hold := draft.hold_of(lease_id)) and hold.end > time:
                 room = room.without(hold)
                 victims.append(hold)
         for hold in victims[-2::-1]:
-            if fits(tighter := room.beside(hold)):
+            if waiter.may_fit(tighter := room.beside(hold)):
                 room = tighter
                 victims.remove(hold)
         return victims

@@ -3,6 +3,7 @@
 It goes by what a lease has run, waited and asked for. How long it will really run is not known.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 from functools import cached_property
 from itertools import islice
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from haizea_rm.model.lease import Lease, PhaseKind
 from haizea_rm.model.states import WAITING, State
 from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.room import Room, room_beside
 from haizea_rm.scheduler.waiter import Waiter
 
 SHORT = 3600  # seconds of running, within which work counts as short
@@ -49,8 +51,9 @@ class Standing(NamedTuple):
 class Standings(dict[int, Standing]):
     """By lease id, at one instant."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, over_quota: Callable[[Waiter], bool]) -> None:
         self._ledger = ledger
+        self._over_quota = over_quota
         self._waiting = [each for each in ledger.line if each.lease.state in WAITING and each.possible]
 
     def __missing__(self, lease_id: int) -> Standing:
@@ -65,7 +68,7 @@ class Standings(dict[int, Standing]):
         # What could not be suspended once it turned out to be long is taken at its word.
         short = run < SHORT if waiter.suspendable else left <= SHORT
         wide = waiter.share > WIDE and (short or _pause(lease, now) >= REST)
-        if (wide or lease.id == self._most_neglected) and running < _turn(waiter):
+        if (wide or lease.id in self._most_neglected) and running < _turn(waiter):
             return Standing(Tier.PRESSING, 0, lease.id)
         if short:
             return Standing(Tier.SHORT, -delay, lease.id)
@@ -86,14 +89,30 @@ class Standings(dict[int, Standing]):
         return sum([each.share * (each.left - _running_for(each.lease, now)) for each in work])
 
     @cached_property
-    def _most_neglected(self) -> int | None:
-        """One at a time, so that short work still gets in when the site is overloaded for days."""
+    def _most_neglected(self) -> set[int]:
+        """One at a time, so that short work still gets in when the site is overloaded for days.
+
+        Those that no suspension would let in do not count as the one.
+        """
         now = self._ledger.now
         for each in self._on_hosts:
             if _running_for(each.lease, now) < _turn(each) and _pause(each.lease, now) >= NEGLECT:
-                return each.lease.id
-        since, lease_id = min([(each.lease.since, each.lease.id) for each in self._waiting], default=(now, 0))
-        return lease_id if now - since >= NEGLECT else None
+                return {each.lease.id}
+        neglected = [each for each in self._waiting if now - each.lease.since >= NEGLECT]
+        chosen = set()
+        for each in sorted(neglected, key=lambda each: each.lease.since):
+            chosen.add(each.lease.id)
+            if each.may_fit(self._lasting_room) and not self._over_quota(each):
+                break
+        return chosen
+
+    @cached_property
+    def _lasting_room(self) -> Room:
+        """Beside what cannot be suspended, and keeps its hosts for as long again as counts as neglect."""
+        ledger, later = self._ledger, self._ledger.now + NEGLECT
+        lasting = [hold for hold in ledger.table.overlapping(later, later + 1) if hold.begin <= ledger.now]
+        firm = [hold for hold in lasting if not ledger.timing.suspendable(hold.lease.request)]
+        return room_beside(ledger.site, firm)
 
 
 def left_in_peace(waiter: Waiter, now: int) -> bool:

@@ -75,7 +75,12 @@ class Waiter:
         if self.may_move:
             return fits_idle_site(self._site, self.need)
         idle = Room(self._site.everything, self._site.capacities)
-        return self.may_stay and not idle.lacking(self._site.usage(self.lease.request, self.saved_at))
+        return self.may_stay and self.may_fit(idle)
+
+    def may_fit(self, room: Room) -> bool:
+        if self.may_move:
+            return room.may_seat(self.need)
+        return not room.lacking(self._site.usage(self.lease.request, self.saved_at))
 
     @property
     def _most_memory(self) -> int:

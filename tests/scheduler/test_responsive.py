@@ -128,6 +128,24 @@ def test_long_work_does_not_starve_under_a_stream_of_short_work():
     assert pool[1].worked >= 3 * HOUR
 
 
+@pytest.mark.parametrize(
+    "stuck",
+    [best_effort(DAY, 3), best_effort(DAY, owner="alice", max_nodes=2)],
+    ids=["behind a long reservation", "at its quota"],
+)
+def test_a_lease_that_cannot_start_for_days_does_not_use_up_the_turn_of_neglected_work(stuck):
+    pool = responsive(4)
+    pool.submit(reservation("09:00", 9 * DAY, 2, owner="alice"))
+    pool.submit(stuck)
+    long = pool.submit(best_effort(DAY))
+    pool.run_until("11:00")
+    for _ in range(28):
+        for _ in range(3):
+            pool.submit(best_effort(HOUR // 2))
+        pool.run_until(pool.now + HOUR // 2)
+    assert [time[:4] for time in pool.times(long, "Active")] == ["09:0", "23:0"]
+
+
 @pytest.mark.parametrize(("booked", "width"), [(2, 1), (1, 3)], ids=["by short work", "by wide work"])
 def test_work_that_is_suspended_as_soon_as_it_is_restored_gets_a_stint(booked, width):
     pool = responsive(4)
