@@ -33,6 +33,14 @@ class Loan:
         withdrawn = _grade(shown.free, self.account.watermark)
         return withdrawn * (_GRADES + 1) + _grade(shown.unavailable, shown.total)
 
+    @property
+    def open_offers(self) -> int:
+        """One whose cores or memory are used up is allocated, though some of the other is left."""
+        return sum(
+            all(rest.amounts[name] or not self._standing[rest.id].amounts[name] for name in ("cpu", "mem"))
+            for rest in self.account.offers.values()
+        )
+
     def hear(self, offers: Iterable[Offer], rescind: Collection[str], now: float) -> None:
         """An id that stands keeps its amounts, and is young again. Call `settle` next."""
         self.heard, self.has_reported = now, True

@@ -42,7 +42,7 @@ def site_status(scheduler: Scheduler, loans: Mapping[int, Loan], now: int) -> St
         is_open = host.state is HostState.UP and host.id not in in_maintenance
         is_active = host.state is not HostState.DOWN and (not host.lends or host.id in reporting)
         if is_open and host.id in reporting:
-            entry, offers = enter(loans[host.id].account.figures), len(loans[host.id].account.offers)
+            entry, offers = enter(loans[host.id].account.figures), loans[host.id].open_offers
         else:
             used = running.get(host.id, idle)
             entry, offers = without_offers(host.capacity, used, is_open and not host.lends), 0

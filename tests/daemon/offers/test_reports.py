@@ -61,6 +61,15 @@ def test_the_site_sums_its_active_hosts(make_site):
     assert shown(node(site, "asleep")) == ((0, 0, 0, 16, 16), 0)
 
 
+def test_an_offer_is_counted_until_its_cores_or_memory_are_used_up(site):
+    report(site, first=6)
+    site.book("best_effort", cpu=5, mem=512)
+    assert shown(node(site)) == ((5, 1, 0, 10, 16), 1)
+    site.book("best_effort", cpu=1, mem=512)
+    report(site, a=4, b=2)
+    assert shown(node(site)) == ((6, 6, 0, 4, 16), 2)
+
+
 def test_fixed_hosts_are_shown_too(make_site):
     site = make_site(hosts=[{"name": "h[1-4]", "cpu": 4, "resources": {"gpu": 2}}])
     site.book("now", cpu=0.5, resources={"gpu": 1})
