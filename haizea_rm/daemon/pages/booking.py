@@ -30,6 +30,18 @@ REPEATS = {
     "weekly": "Every week",
     "rule": "By a rule",
 }
+LABELS = {  # of the fields that a request calls otherwise
+    "numnodes": "VMs",
+    "cpu": "Cores each",
+    "mem": "Memory each",
+    "disk": "Disk each",
+    "deadline": "Done by",
+    "vmimage": "Image",
+    "tags": "Hosts' tags",
+    "resources": "Other resources",
+    "hold": "Lapse unless confirmed within",
+    "ssh_key": "SSH public keys",
+}
 _RULES = {"daily": "FREQ=DAILY", "weekdays": "FREQ=WEEKLY;BYDAY=MO,TU,WE,TH,FR", "weekly": "FREQ=WEEKLY"}
 _DEFAULTS = {"start": "now", "duration": "1h", "numnodes": "1", "cpu": "1", "mem": "1G", "times": "4"}
 _AS_TYPED = ("name", "start", "duration", "numnodes", "cpu", "mem", "disk", "vmimage", "ssh_key", "hold")
@@ -62,7 +74,7 @@ async def send(visit: Visit) -> Reply:
                 raise
             return await _show(visit, values, verdict, refusal.code)
     except HaizeaError as error:
-        return await _show(visit, values, status=error.code, error=str(error))
+        return await _show(visit, values, status=error.code, error=_as_labelled(error))
 
 
 async def _show(
@@ -84,9 +96,15 @@ async def _show(
         blockers=blockers,
         error=error,
         nonce=secrets.token_hex(16),
+        labels=LABELS,
         manners=MANNERS,
         repeats=REPEATS,
     )
+
+
+def _as_labelled(error: HaizeaError) -> str:
+    key, colon, problem = str(error).partition(": ")
+    return f"{LABELS.get(key, key)}{colon}{problem}"
 
 
 def _with_alternative(form: dict[str, str]) -> dict[str, str]:

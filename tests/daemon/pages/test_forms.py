@@ -42,10 +42,10 @@ def test_each_manner_is_checked_first_and_booked_once(site, anyone, fields, type
     ("fields", "cause"),
     [
         ({"duration": "a while"}, "Duration:"),
-        ({"manner": "deadline"}, "Deadline:"),
+        ({"manner": "deadline"}, "Done by:"),
         ({"repeat": "daily", "times": "0"}, "Times:"),
         ({"resources": "gpu"}, "gpu=1"),
-        ({"numnodes": "many"}, "Numnodes:"),
+        ({"numnodes": "many"}, "VMs: expected"),
     ],
 )
 def test_a_mistake_is_named_and_the_form_is_kept(anyone, fields, cause):
