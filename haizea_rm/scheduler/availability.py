@@ -49,8 +49,8 @@ def _pieces(ledger: Ledger, view: Draft, role: Role, begin: int, end: int) -> It
     changes = takewhile(lambda change: change[0] < end + shutdown, view.timeline(first))
     seats = [(time, room.seats(shape)) for time, room in islice(changes, MAX_CHANGES)]
     if next(changes, None):
-        until = ledger.show_time(seats[-1][0])
-        raise InputError(f"to: leases begin or end over {MAX_CHANGES} times by {until}; ask for less time")
+        last = ledger.show_time(seats[-1][0])
+        raise InputError(f"to: leases begin or end over {MAX_CHANGES} times by {last}; ask for less time")
     seats.append((end + shutdown, 0))
     reaches = [(since - shutdown, until + boot, count) for (since, count), (until, _) in pairwise(seats)]
     if begin < ledger.now + boot:
