@@ -1,4 +1,5 @@
 import re
+import shutil
 
 from playwright.sync_api import expect
 
@@ -103,6 +104,15 @@ def test_a_tap_on_a_phone_books_a_series(start_daemon, open_page):
     page.get_by_role("button", name="Book", exact=True).tap()
     page.wait_for_url("**/leases/1*")
     assert [lease["series"] for lease in daemon.rpc.get_leases()] == [1] * 4
+
+
+def test_a_machine_whose_zone_has_no_name(start_daemon, open_page, tmp_path, monkeypatch):
+    monkeypatch.setenv("TZ", str(shutil.copy(f"/usr/share/zoneinfo/{ZONE}", tmp_path / "local")))
+    daemon, page = start_daemon({"timezone": None}), open_page()
+    page.goto(f"{daemon.url}/?from=2090-03-13")
+    expect(page.locator("footer")).to_have_text("Times are in CET/CEST.")
+    page.mouse.click(*point(page, 10.5 / 24))
+    expect(page.get_by_label("Start")).to_have_value("2090-03-13 10:00")
 
 
 def test_without_javascript(start_daemon, open_page):

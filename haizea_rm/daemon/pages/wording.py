@@ -1,7 +1,9 @@
 """The templates, and how they spell times, sizes and states."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, tzinfo
+from zoneinfo import ZoneInfo
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -38,7 +40,8 @@ def templates(zone: tzinfo, static: Mapping[str, str]) -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        zone=str(zone),
+        zone=_name_of(zone),
+        zone_key=str(zone),
         static=static,
         marks=MARKS,
         types=_TYPES,
@@ -74,6 +77,14 @@ def typed(time: int | str, zone: tzinfo) -> str:
     except InputError:
         return moment.isoformat(" ")
     return moment.strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00")
+
+
+def _name_of(zone: tzinfo) -> str:
+    """A machine's own zone may be a file without a name, as in a container: then such as CET/CEST."""
+    with suppress(LookupError, ValueError):
+        return ZoneInfo(str(zone)).key
+    year = datetime.now(zone).year
+    return "/".join(dict.fromkeys(f"{datetime(year, month, 1, tzinfo=zone):%Z}" for month in (1, 7)))
 
 
 def _moment(time: int | str, zone: tzinfo) -> datetime:

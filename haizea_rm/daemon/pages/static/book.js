@@ -48,12 +48,21 @@ async function openForm(query) {
   form.elements.name.focus();
 }
 
+function spanWording(timeZone) {
+  try {
+    const clock = new Intl.DateTimeFormat("en-GB", {
+      timeZone, weekday: "short", day: "numeric", hour: "2-digit", minute: "2-digit",
+    });
+    return (since, until) => clock.formatRange(since * 1000, until * 1000);
+  } catch {
+    return (since, until) => `${(until - since) / HOUR} h`; // the browser does not know the site's zone
+  }
+}
+
 function drag(down, track) {
   const rows = track.closest(".rows");
   const [begin, end, snap, now] = ["begin", "end", "snap", "now"].map((key) => Number(rows.dataset[key]));
-  const clock = new Intl.DateTimeFormat("en-GB", {
-    timeZone: rows.dataset.zone, weekday: "short", day: "numeric", hour: "2-digit", minute: "2-digit",
-  });
+  const inWords = spanWording(rows.dataset.zone);
   const box = track.getBoundingClientRect();
   const corner = rows.getBoundingClientRect();
   const timeAt = (event, round) => {
@@ -78,7 +87,7 @@ function drag(down, track) {
     selection.className = since > (begin + end) / 2 ? "selection late" : "selection";
     selection.style.left = `${box.left - corner.left + (since - begin) * scale}px`;
     selection.style.width = `${(Math.min(until, end) - since) * scale}px`;
-    label.textContent = until <= now ? "This time has passed" : clock.formatRange(since * 1000, until * 1000);
+    label.textContent = until <= now ? "This time has passed" : inWords(since, until);
   };
   draw(down);
   rows.append(selection);
