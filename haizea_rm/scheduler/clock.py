@@ -1,5 +1,7 @@
 """What time itself brings about: things falling due, and the clock being set back."""
 
+from collections import deque
+
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.notices import Notice
 from haizea_rm.model.states import ABOUT_TO_BEGIN, State
@@ -23,13 +25,17 @@ def tick(ledger: Ledger) -> None:
         ledger.review_at, ledger.stirred = None, True
     for lease_id in ledger.lapses.pop_due(ledger.now):
         lifecycle.finish(ledger, ledger.leases[lease_id], State.CANCELLED, "its hold lapsed unconfirmed")
-    while due := [ledger.leases[lease_id] for lease_id in ledger.timers.pop_due(ledger.now)]:
-        # Ends first: a beginning must see which VMs are still to leave.
+    beginning: deque[Lease] = deque()
+    while (due := [ledger.leases[lease_id] for lease_id in ledger.timers.pop_due(ledger.now)]) or beginning:
+        # Ends first, even those that a beginning brought forward: the next must see which VMs are to leave.
         for lease in due:
-            if lease.state not in ABOUT_TO_BEGIN:
+            if lease.state in ABOUT_TO_BEGIN:
+                beginning.append(lease)
+            else:
                 _warn(ledger, lease)
                 lifecycle.advance(ledger, lease)
-        for lease in due:
+        if not due:
+            lease = beginning.popleft()
             if lease.state in ABOUT_TO_BEGIN and lease.slot and lease.slot.begin <= ledger.now:
                 promises.begin(ledger, lease, lease.slot)
 

@@ -1,7 +1,8 @@
 """Slow drivers, failures, lost hosts and lost time."""
 
 from haizea_rm.model.events import ActionDone, ActionFailed, Tick, VmEnded
-from tests.support.pool import HOUR, Pool, at, best_effort, immediate, reservation, role
+from haizea_rm.model.request import OnPreempt
+from tests.support.pool import HOUR, Pool, at, best_effort, host, immediate, reservation, role
 
 
 def fail_last_action(pool, host_id):
@@ -24,6 +25,17 @@ def test_a_promise_moves_to_a_spare_host_if_its_own_is_not_vacated():
     pool.delays[first, "stop"] = None
     pool.run_until("11:01")
     assert (pool.times(second, "Active"), pool.hosts_of(second)) == (["11:00:02"], [2])
+
+
+def test_a_beginning_waits_for_work_that_another_has_just_preempted():
+    pool = Pool([host(tags="ap"), host(2, 2048, tags="b"), host(tags="cp")])
+    stuck = pool.submit(reservation("10:00", vms=[role(tags="a"), role(tags="b")]))
+    pool.submit(reservation("11:00", vms=role(tags="p")))  # at 11:00:02 it moves to h3
+    beginning = pool.submit(reservation("11:00:02", vms=role(tags="b")))
+    work = pool.submit(best_effort(5 * HOUR, [role(tags="b"), role(tags="c")], on_preempt=OnPreempt.REQUEUE))
+    pool.delays = {(stuck, "stop"): None, (work, "stop"): 30}
+    pool.run_until("11:01")
+    assert pool.times(beginning, "Active") == ["11:00:32"]
 
 
 def test_a_stop_that_keeps_failing_is_reported_until_it_succeeds():
