@@ -8,7 +8,7 @@ from haizea_rm.formats.config_simulation import Simulation, Stretch
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import UNLIMITED, LeaseType
 from haizea_rm.model.workload import Job, Workload
-from haizea_rm.simulation.variation import _with_image, varied
+from haizea_rm.simulation.variation import with_image, varied
 
 
 def adjusted(workloads: Sequence[Workload], simulation: Simulation) -> list[Workload]:
@@ -33,7 +33,7 @@ def _deal_images(files: list[list[Job]], images: Sequence[tuple[str, int]]) -> N
         (job.arrival, file, index) for file, jobs in enumerate(files) for index, job in enumerate(jobs)
     )
     for (_, file, index), image in zip(places, images, strict=False):
-        files[file][index] = _with_image(files[file][index], *image)
+        files[file][index] = with_image(files[file][index], *image)
 
 
 def _with_memory(job: Job, memory: int) -> Job:

@@ -29,7 +29,7 @@ def _with_images(jobs: list[Job], images: GivenImages, random: Random) -> list[J
     numbers = random.choices(
         range(1, images.count + 1), cum_weights=list(accumulate(_weights(images))), k=len(jobs)
     )
-    return [_with_image(job, f"image-{n}", images.size) for job, n in zip(jobs, numbers, strict=True)]
+    return [with_image(job, f"image-{n}", images.size) for job, n in zip(jobs, numbers, strict=True)]
 
 
 def _weights(images: GivenImages) -> list[float]:
@@ -43,7 +43,7 @@ def _weights(images: GivenImages) -> list[float]:
     ]
 
 
-def _with_image(job: Job, image: str, size: int) -> Job:
+def with_image(job: Job, image: str, size: int) -> Job:
     roles = tuple(role._replace(image=image, image_size=0) for role in job.request.roles)
     return job._replace(request=job.request._replace(roles=roles, image=image, image_size=size))
 
