@@ -2,27 +2,15 @@
 
 import signal
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import click
 
-from haizea_rm.cli.command import command, server_option
+from haizea_rm.cli.command import command, connect, server_option
 from haizea_rm.cli.output import warn
 from haizea_rm.model.errors import InputError
 
-if TYPE_CHECKING:
-    from haizea_rm.client.offers import OfferCalls
-
 CALL_TIMEOUT = 10  # seconds; well within the silence that a daemon allows
 _KEPT = "25%"
-
-
-def connect_for_offers(timeout: float) -> "OfferCalls":
-    from haizea_rm.client.login import find_login
-    from haizea_rm.client.offers import OfferCalls
-
-    given = click.get_current_context().meta
-    return OfferCalls(find_login(given.get("server"), given.get("ca_file")), timeout)
 
 
 @command("agent", "haizea agent", "haizea agent desk1 --keep-cpu 2 --keep-mem 4G -s head.lab.example")
@@ -57,7 +45,7 @@ def agent(host: str | None, keep_cpu: str, keep_mem: str, every: str) -> None:
     if (seconds := named("--every", parse_duration, every)) not in range(1, 3601):
         raise InputError("--every: expected from a second to an hour")
     host = host or socket.gethostname().partition(".")[0]
-    reporter = Reporter(connect_for_offers(CALL_TIMEOUT), host, meter, warn)
+    reporter = Reporter(connect(CALL_TIMEOUT), host, meter, warn)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         reporter.run(keep, seconds)

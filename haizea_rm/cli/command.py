@@ -64,7 +64,7 @@ def server_option(declared: Declared) -> Declared:
     return _server_option(_ca_option(declared))
 
 
-def connect() -> "Client":
+def connect(timeout: float = 30) -> "Client":
     from haizea_rm.client.login import find_login
     from haizea_rm.client.rpc import Client
 
@@ -72,7 +72,8 @@ def connect() -> "Client":
     login = find_login(given.get("server"), given.get("ca_file"))
     # Old scripts name the dialect of Haizea 1.0, beside which the daemon speaks ours.
     return Client(
-        login.at(each._replace(path=re.sub(r"/1\.0/*$", "/", each.path)) for each in login.addresses)
+        login.at(each._replace(path=re.sub(r"/1\.0/*$", "/", each.path)) for each in login.addresses),
+        timeout=timeout,
     )
 
 

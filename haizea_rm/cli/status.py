@@ -3,12 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from haizea_rm.cli.agent import connect_for_offers
-from haizea_rm.cli.command import command, json_option, server_option
+from haizea_rm.cli.command import command, connect, json_option, server_option
 from haizea_rm.cli.output import print_json, print_table
 from haizea_rm.client.structs import AccountStruct, FiguresStruct, NodeStruct
-
-TIMEOUT = 30  # seconds
 
 
 class _Row(NamedTuple):
@@ -43,7 +40,7 @@ _COLUMNS: dict[str, Callable[[_Row], object]] = {
 @json_option
 def status(as_json: bool) -> None:
     """Show what runs, is offered and is free on each host, and the sums over active hosts."""
-    site = connect_for_offers(TIMEOUT).get_status()
+    site = connect().get_status()
     if as_json:
         print_json(site)
         return

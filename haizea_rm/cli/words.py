@@ -1,6 +1,7 @@
 """A lease's values, for people."""
 
 from haizea_rm.client.structs import ChangeStruct, LeaseStruct, RoleStruct
+from haizea_rm.model.durations import format_duration
 from haizea_rm.model.resources import CORE, Resources
 
 
@@ -22,8 +23,6 @@ def history(changes: list[ChangeStruct]) -> list[str]:
 
 
 def duration(seconds: float) -> str:
-    from haizea_rm.formats.times import format_duration
-
     return format_duration(round(seconds))
 
 

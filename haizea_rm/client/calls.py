@@ -19,6 +19,7 @@ from haizea_rm.client.structs import (
     HostStruct,
     LeaseDetails,
     LeaseStruct,
+    StatusStruct,
     UsageStruct,
     VerdictStruct,
 )
@@ -115,6 +116,21 @@ class Calls:
         """How many VMs of a size can be promised, wherever that changes or as the least in each step."""
         query = {"from": start, "to": end, "step": step, **size}
         return self._list(AvailabilityStruct, "get_availability", query)
+
+    def report_host(
+        self,
+        name: str,
+        *,
+        total: Mapping[str, float] | None = None,
+        offers: Mapping[str, Mapping[str, float]] | None = None,
+        rescind: Collection[str] = (),
+    ) -> None:
+        """`offers` are by id. Amounts are such as {"cpu": 2, "mem": 4096}."""
+        listed = [{"id": offer_id, "resources": amounts} for offer_id, amounts in (offers or {}).items()]
+        self._call(int, "report_host", name, {"total": total, "offers": listed, "rescind": rescind})
+
+    def get_status(self) -> StatusStruct:
+        return self._get(StatusStruct, "get_status")
 
     def get_usage(
         self,

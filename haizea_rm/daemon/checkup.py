@@ -51,6 +51,7 @@ def check(config_path: Path | None) -> list[Finding]:
     except HaizeaError as error:
         return [Finding("configuration", Result.FATAL, str(error))]
     findings = [Finding("configuration", Result.OK, summary)]
+    findings += [Finding("configuration", Result.OK, f"Warning: {each}") for each in config.warnings]
     checks = {"safety": _safety, "tls": _tls, "store": _store, "plugins": _plugins, "driver": _driver}
     for subject, run in checks.items():
         try:

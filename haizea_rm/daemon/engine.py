@@ -7,7 +7,6 @@ server is away it is built from the last confirmed commit, for reading only, and
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import count
 from typing import Protocol, TypeAlias
 
 from twisted.internet.interfaces import IReactorTime
@@ -15,10 +14,11 @@ from twisted.internet.interfaces import IReactorTime
 from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.memory import long_lived
 from haizea_rm.daemon.outbox import Outbox
+from haizea_rm.daemon.roster import identified, removed
 from haizea_rm.drivers.interface import Driver
 from haizea_rm.model.errors import HaizeaError, UnavailableError
 from haizea_rm.model.events import Event, HostsChanged, Lent, Order, Outcome, QueuePass, Report, Tick, VmEnded
-from haizea_rm.model.hosts import Host, HostState
+from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.notices import Notice
 from haizea_rm.scheduler.core import Scheduler
@@ -60,7 +60,7 @@ class Engine:
         self.new_loans: Callable[[], list[Lent]] = list  # asked before each step, so before any queue pass
         # All that the site ever had.
         self.hosts = {host.id: host for host in store.hosts(present=True)}
-        self.hosts.update({host.id: _removed(host) for host in store.hosts(present=False)})
+        self.hosts.update({host.id: removed(host) for host in store.hosts(present=False)})
         self.outbox = Outbox(driver, clock, self.hosts, self.report)
         self._new_scheduler = new_scheduler
         self._scheduler: Scheduler | None = None
@@ -96,7 +96,7 @@ class Engine:
         if new_scheduler:
             self._new_scheduler, self._scheduler = new_scheduler, None
         try:
-            self._set_hosts(self._identified(hosts))
+            self._set_hosts(identified(hosts, self.hosts, self.scheduler.hosts))
         except HaizeaError:
             self._new_scheduler, self._scheduler = earlier, None
             raise
@@ -143,20 +143,6 @@ class Engine:
         """What is in flight stays unconfirmed, and the next run repeats it."""
         self._alarm.close()
 
-    def _identified(self, hosts: Iterable[Host]) -> dict[int, Host]:
-        known, present = {host.name: host.id for host in self.hosts.values()}, self.scheduler.hosts
-        new_ids = count(max(self.hosts, default=0) + 1)
-        site = {}
-        for host in hosts:
-            host_id = known.get(host.name) or next(new_ids)
-            old = present.get(host_id, host)
-            if host.lends and old.lends:  # it may have reported another size, and work may depend on that
-                host = host._replace(capacity=old.capacity)
-            site[host_id] = host._replace(
-                id=host_id, state=old.state, reason=old.reason, unhealthy=old.unhealthy
-            )
-        return site
-
     def _set_hosts(self, site: dict[int, Host], by: str = "") -> Outcome:
         if site == self.scheduler.hosts:
             return Outcome()
@@ -168,7 +154,7 @@ class Engine:
     def _note_hosts(self, present: Iterable[Host], by: str = "") -> None:
         self._site = list(present)
         site = {host.id: host for host in self._site}
-        site |= {host.id: _removed(host) for host in self.hosts.values() if host.id not in site}
+        site |= {host.id: removed(host) for host in self.hosts.values() if host.id not in site}
         for host in site.values():
             if host != (before := self.hosts.get(host.id)):
                 self.hosts[host.id] = host
@@ -331,7 +317,3 @@ class Engine:
 
 def _asked(by: str) -> str:
     return by and f" (asked by {by})"
-
-
-def _removed(host: Host) -> Host:
-    return host._replace(state=HostState.DOWN, reason="removed from the configuration", unhealthy=False)

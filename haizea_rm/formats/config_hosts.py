@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated
 
-from haizea_rm.formats.hostnames import parse_host_list, parse_host_names
+from haizea_rm.formats.hostnames import MAX_HOSTS, counted_patterns, parse_host_names
 from haizea_rm.formats.schema import (
     Cpu,
     Extras,
@@ -127,14 +127,10 @@ def expand(groups: list[HostGroup]) -> Iterator[tuple[int, Host]]:
 
 def _check_count(groups: list[HostGroup]) -> None:
     """A site past the limit is refused before any of its names is built."""
-    index = 0
-
-    def patterns() -> Iterator[object]:
-        nonlocal index
-        for index, group in enumerate(groups):  # noqa: B007 - it tells in which group the counting stopped
-            yield "node" if group.name is None else group.name
-
-    try:
-        parse_host_list(patterns())
-    except InputError as error:
-        raise FieldError(("hosts", index, "name"), str(error)) from None
+    room = MAX_HOSTS
+    for index, group in enumerate(groups):
+        try:
+            patterns = counted_patterns(["node" if group.name is None else group.name], room)
+            room -= sum(names for _, names in patterns)
+        except InputError as error:
+            raise FieldError(("hosts", index, "name"), str(error)) from None

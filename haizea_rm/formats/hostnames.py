@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from haizea_rm.formats.values import MAX_TEXT, parse_text, shown
 from haizea_rm.model.errors import InputError
@@ -22,7 +22,12 @@ def parse_host_names(value: object, room: int = MAX_HOSTS) -> list[str]:
 
 def parse_host_list(values: Iterable[object], room: int = MAX_HOSTS) -> list[str]:
     """As `parse_host_names`, for each value in turn. All are counted before any name is built."""
-    patterns = []
+    patterns = [pattern for pattern, _ in counted_patterns(values, room)]
+    return [name for pattern in patterns for name in (_expand(pattern) if "[" in pattern else [pattern])]
+
+
+def counted_patterns(values: Iterable[object], room: int) -> Iterator[tuple[str, int]]:
+    """Each pattern, and how many names it stands for."""
     for value in values:
         for text in _BETWEEN_NAMES.split(parse_text(value, 4 * MAX_TEXT)):
             pattern = _RANGES.sub(lambda ranges: ranges[0].replace(" ", ""), parse_text(text))
@@ -30,11 +35,10 @@ def parse_host_list(values: Iterable[object], room: int = MAX_HOSTS) -> list[str
                 raise InputError(
                     f"{shown(pattern)} is not a host name: use letters, digits, . - _ and ranges like [01-16]"
                 )
-            room -= math.prod(map(_count, _RANGES.findall(pattern)))
+            room -= (names := math.prod(map(_count, _RANGES.findall(pattern))))
             if room < 0:
                 raise InputError(f"{shown(pattern)} takes the site past the limit of {MAX_HOSTS} hosts")
-            patterns.append(pattern)
-    return [name for pattern in patterns for name in (_expand(pattern) if "[" in pattern else [pattern])]
+            yield pattern, names
 
 
 def _count(ranges: str) -> int:

@@ -23,7 +23,7 @@ from haizea_rm.formats.schema import (
     with_amount,
 )
 from haizea_rm.formats.sizes import parse_size
-from haizea_rm.formats.times import format_duration, format_time, parse_time
+from haizea_rm.formats.times import format_time, parse_time
 from haizea_rm.formats.values import (
     MAX_LABEL,
     MAX_ROLES,
@@ -35,6 +35,7 @@ from haizea_rm.formats.values import (
     spelling,
 )
 from haizea_rm.model.driver_settings import DISK
+from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import END_OF_TIME, UNLIMITED, LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import CORE, Resources

@@ -105,18 +105,6 @@ def format_time(time: int, zone: tzinfo) -> str:
     return datetime.fromtimestamp(time, zone).strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
-def format_duration(seconds: int) -> str:
-    """As `1d2h30m`, which parse_duration reads back."""
-    if seconds >= UNLIMITED:
-        return "unlimited"
-    text = ""
-    for unit, letter in (86400, "d"), (3600, "h"), (60, "m"), (1, "s"):
-        count, seconds = divmod(seconds, unit)
-        if count:
-            text += f"{count}{letter}"
-    return text or "0s"
-
-
 def format_clock(seconds: int) -> str:
     """As Haizea writes lengths: [D:]HH:MM:SS."""
     days, rest = divmod(seconds, 86400)

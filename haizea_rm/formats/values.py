@@ -12,6 +12,7 @@ from haizea_rm.model.resources import MAX_AMOUNT
 
 MAX_SPELLING = 100  # characters in a number, time, duration or size
 MAX_TEXT = 255
+_PASSWORD = re.compile(r"(://[^/:@\s]*:(?=\S*@)|password=)[^@\s&]*")  # in a misplaced URL
 MAX_LABEL = 64
 MAX_PATH = 4096
 MAX_RESOURCES = 32
@@ -37,6 +38,7 @@ def named(name: str, parse: Callable[..., T], value: object, **options: object) 
 def shown(value: object) -> str:
     """The value as an error quotes it: short, and safe in a log or a terminal."""
     if isinstance(value, str):
+        value = _PASSWORD.sub(r"\1***", value[:MAX_TEXT])
         return repr(value[:60]) + ("..." if len(value) > 60 else "")
     if isinstance(value, int) and abs(value) >= 10**30:
         return "a number of over 30 digits"

@@ -46,17 +46,21 @@ def _fill(
     classes = [
         (how_many(free, shape.size), hosts) for free, hosts in sorted(room.free.items()) if hosts & usable
     ]
+    most, fullest = count, count  # VMs on a host, and how many more hosts may have that many
     if shape.advice.spread:
-        most = _fewest_per_host([(seats, (hosts & usable).bit_count()) for seats, hosts in classes], count)
-        classes = [(min(seats, most), hosts) for seats, hosts in reversed(classes)]  # the roomiest first
+        sizes = [(seats, (hosts & usable).bit_count()) for seats, hosts in classes]
+        most = _fewest_per_host(sizes, count)
+        fullest -= sum([min(seats, most - 1) * hosts for seats, hosts in sizes])
+        classes.reverse()  # the roomiest first
     chosen: dict[int, HostSet] = defaultdict(int)
     for preferred in (*prefer, usable):
         for rank in _in_order(site, shape, room, preferred):
             for seats, hosts in classes:
                 hosts &= preferred & rank & usable
                 while seats and hosts:
-                    per_host = min(seats, count)
-                    taken = first_hosts(hosts, count // per_host)
+                    per_host = min(seats, count, most if fullest else most - 1)
+                    taken = first_hosts(hosts, min(count // per_host, fullest if per_host == most else count))
+                    fullest -= taken.bit_count() * (per_host == most)
                     chosen[per_host] |= taken
                     count -= per_host * taken.bit_count()
                     if not count:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 
+from haizea_rm.model.durations import format_duration
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Request
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
@@ -78,7 +79,7 @@ def _book_anew(ledger: Ledger, lease: Lease, request: Request) -> tuple[Lease, D
                 )
 
             if longest := _longest(0, request.duration, fits):
-                raise _adding(refused, f"The longest that would fit is {longest} s") from None
+                raise _adding(refused, f"The longest that would fit is {format_duration(longest)}") from None
         raise
 
 
@@ -127,7 +128,7 @@ def _change_end(ledger: Ledger, lease: Lease, slot: Slot, request: Request) -> t
     refused = pinned_refusal(search, wanted, since, f"Lease {lease.id} cannot go on")
     longest = _longest(old, request.duration, lambda duration: keep_for(duration) is not None)
     until = ledger.show_time(lasting(longest).stop)
-    raise _adding(refused, f"The longest that would fit is {longest} s, until {until}")
+    raise _adding(refused, f"The longest that would fit is {format_duration(longest)}, until {until}")
 
 
 def _longest(known: int, wanted: int, fits: Callable[[int], bool]) -> int:
@@ -139,4 +140,4 @@ def _adding(refused: Refusal, sentence: str) -> Refusal:
 
 
 def _too_short(lease: Lease, run: int) -> Refusal:
-    return Refusal([f"Lease {lease.id} has already run for {run} s: to end it now, cancel it"])
+    return Refusal([f"Lease {lease.id} has already run for {format_duration(run)}: to end it now, cancel it"])

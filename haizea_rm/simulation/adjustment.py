@@ -8,7 +8,7 @@ from haizea_rm.formats.config_simulation import Simulation, Stretch
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import UNLIMITED, LeaseType
 from haizea_rm.model.workload import Job, Workload
-from haizea_rm.simulation.variation import with_image, varied
+from haizea_rm.simulation.variation import varied, with_image
 
 
 def adjusted(workloads: Sequence[Workload], simulation: Simulation) -> list[Workload]:

@@ -21,7 +21,10 @@ EPOCH = int(datetime(2001, 1, 1, tzinfo=UTC).timestamp())  # a Monday: the clock
 
 class Advisers:
     def __init__(self, settings: PluginSettings) -> None:
-        self._consultant = Consultant(discover(settings).checked(), self._warn, UTC, EPOCH)
+        catalogue = discover(settings).checked()
+        for file, cause in catalogue.failures:
+            log.warning("the plugin file %s failed to load: %s", file, cause)
+        self._consultant = Consultant(catalogue, self._warn, UTC, EPOCH)
         self._settings = settings
         self._warned: set[str] = set()
         self.next_balance: int | None = None

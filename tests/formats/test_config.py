@@ -168,3 +168,10 @@ def test_errors_give_file_line_and_key(load, tmp_path, text, message):
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"absent\.yaml: cannot be read: No such file"):
         load_config(tmp_path / "absent.yaml")
+
+
+def test_a_mistyped_database_url_is_quoted_without_its_password(tmp_path):
+    (tmp_path / "site.yaml").write_text("auth: none\nlisten: postgresql://me:sesame@db/haizea\n")
+    with pytest.raises(InputError, match=r"me:\*\*\*@db") as refusal:
+        load_config(tmp_path / "site.yaml")
+    assert "sesame" not in str(refusal.value)

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from haizea_rm.formats.times import format_duration, format_time, parse_duration, parse_time
+from haizea_rm.formats.times import format_time, parse_duration, parse_time
+from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import END_OF_TIME, UNLIMITED
 

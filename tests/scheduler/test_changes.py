@@ -22,13 +22,11 @@ def test_a_refused_change_names_who_is_in_the_way_and_the_most_that_would_fit():
     booking = pool.submit(reservation("10:00", vms=2))
     pool.submit(reservation("11:30"))
     with pytest.raises(
-        ConflictError, match=r"lease 2\..* 1 VM would fit\. The longest that would fit is 5400 s"
+        ConflictError, match=r"lease 2\..* 1 VM would fit\. The longest that would fit is 1h30m"
     ):
         pool.update(booking, duration=2 * HOUR)
     pool.run_until("10:30")
-    with pytest.raises(
-        ConflictError, match=r"lease 2\. The longest that would fit is 5400 s, until 11:30:00"
-    ):
+    with pytest.raises(ConflictError, match=r"lease 2\. The longest that would fit is 1h30m, until 11:30:00"):
         pool.update(booking, duration=2 * HOUR)
     assert pool[booking].request.duration == HOUR
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from haizea_rm.client.agent.meter import Meter
 from haizea_rm.client.agent.policy import Allowance
+from haizea_rm.client.calls import Calls
 from haizea_rm.client.errors import UnreachableError
-from haizea_rm.client.offers import OfferCalls
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.resources import CORE, Resources
 
@@ -21,7 +21,7 @@ class Reporter:
     So nothing is lent twice or left behind, whichever of the agent and the daemon restarts.
     """
 
-    def __init__(self, daemon: OfferCalls, host: str, meter: Meter, say: Callable[[str], None]) -> None:
+    def __init__(self, daemon: Calls, host: str, meter: Meter, say: Callable[[str], None]) -> None:
         self._daemon = daemon
         self._host = host
         self._meter = meter

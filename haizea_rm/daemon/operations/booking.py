@@ -32,6 +32,8 @@ class BookingOperations(BaseOperations):
         fit, and fault 403 which quota it would pass or which admission rule refuses it.
         """
         if len(arguments) == 1:
+            if isinstance(arguments[0], str) and arguments[0].lstrip().startswith("<"):
+                raise InputError("a <lease> document goes to /1.0: add that to the URL")
             fields = parse_struct("request", arguments[0])
         else:
             fields = dict(zip(_POSITIONAL, arguments, strict=True))

@@ -5,8 +5,9 @@ from haizea_rm.daemon.arguments import parse_id, parse_struct
 from haizea_rm.daemon.operations.advising import MAX_ROUNDS, advised_change
 from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
 from haizea_rm.daemon.views import Struct
-from haizea_rm.formats.times import format_duration, format_time
+from haizea_rm.formats.times import format_time
 from haizea_rm.formats.update import parse_update
+from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
 from haizea_rm.model.events import Cancel, Confirm, Update, VmEnded
 from haizea_rm.model.lease import Lease

@@ -8,7 +8,7 @@ from haizea_rm.daemon.arguments import Report, parse_report, parse_vacancy
 from haizea_rm.daemon.operations.base import BaseOperations
 from haizea_rm.daemon.usage import Calendar, Period, Unit, runs
 from haizea_rm.daemon.views import Struct
-from haizea_rm.store.usage import started_leases
+from haizea_rm.store.usage import first_unended, started_leases
 from haizea_rm.store.users import User
 
 LEASES_AT_A_TIME = 500  # read from the store between other work
@@ -41,7 +41,8 @@ class ReportOperations(BaseOperations):
         seconds: Counter[tuple[Period, str]] = Counter()
         leases: Counter[tuple[Period, str]] = Counter()
         first_use = end
-        for first_id in range(1, self._engine.next_id(), LEASES_AT_A_TIME):
+        next_id = self._engine.next_id()
+        for first_id in range(first_unended(self._store, begin) if begin else 1, next_id, LEASES_AT_A_TIME):
             ids = range(first_id, first_id + LEASES_AT_A_TIME)
             for lease in started_leases(self._store, ids, report.owner, begin, end):
                 for period, amount in calendar.split(runs(lease), begin, end).items():

@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from haizea_rm.daemon.pages.visit import PAGE_LENGTH
 from haizea_rm.daemon.schedule import Kind, title_of
-from haizea_rm.formats.times import format_duration
 from haizea_rm.formats.zones import timestamp
+from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import InputError
 
 MARKS = {  # so that colour is never the only sign

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from haizea_rm.formats.times import format_duration
 from haizea_rm.formats.values import safe_text
+from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.states import State
 from haizea_rm.simulation.report.comparison import MEASURES, Outcome, draw_comparison

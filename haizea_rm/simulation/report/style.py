@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MultipleLocator
 from PIL import Image
 
-from haizea_rm.formats.times import format_duration
+from haizea_rm.model.durations import format_duration
 from haizea_rm.simulation.report.runs import LOST, OVERHEAD, PROMISE, WORK
 
 WIDTH = 10  # inches

@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from random import Random
 from typing import NamedTuple
 
-from haizea_rm.formats.times import format_duration
+from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import LeaseType, Request, Role

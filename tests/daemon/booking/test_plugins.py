@@ -233,3 +233,10 @@ def test_a_proposal_that_would_break_a_promise_is_not_followed(own, caplog):
     site.run_until("09:05")
     assert hosts_of(site, 1) == ["h1"]
     assert caplog.text.count("the balancer push is not followed: none of those hosts") == 1
+
+
+@pytest.mark.parametrize("count", [3, 5, 6, 9, 16])
+def test_a_spread_lease_leaves_no_host_two_behind(examples, count):
+    site = examples(scores="even_spread")
+    hosts = hosts_of(site, site.book("now", numnodes=count))
+    assert sorted(hosts.count(f"h{n}") for n in range(1, 5)) == [(count + n) // 4 for n in range(4)]

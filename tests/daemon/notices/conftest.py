@@ -1,33 +1,30 @@
 import logging
 import threading
-from queue import SimpleQueue
 
 import pytest
 import yaml
-from twisted.internet.task import Clock
 
 from haizea_rm.formats.config import load_config
 from tests.support.receivers import MailServer, WebServer
+from tests.support.site import ThreadedClock
 
 
 @pytest.fixture(autouse=True)
 def _threads(monkeypatch, caplog):
     """On the fake clock an attempt takes no time: the clock moves on only when it has ended."""
-    results, advance = SimpleQueue(), Clock.advance
+    advance = ThreadedClock.advance
 
     def advance_and_wait(clock, seconds):
         advance(clock, seconds)
         for thread in threading.enumerate():
             if thread.name == "notice" and thread not in earlier:
                 thread.join()
-        while not results.empty():
-            function, *arguments = results.get()
-            function(*arguments)
+        while not clock.handed_over.empty():
+            clock.handed_over.get()()
             clock.advance(0)
 
     earlier = threading.enumerate()
-    monkeypatch.setattr(Clock, "callFromThread", lambda _, *call: results.put(call), raising=False)
-    monkeypatch.setattr(Clock, "advance", advance_and_wait)
+    monkeypatch.setattr(ThreadedClock, "advance", advance_and_wait)
     caplog.set_level(logging.INFO, "haizea_rm")
 
 
