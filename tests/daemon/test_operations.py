@@ -205,7 +205,7 @@ def test_a_listing_lets_other_work_go_on_and_shows_the_moment_it_was_asked_for(s
         ("_lease", [1], 400, "no method"),
         ("test_func", [1], 400, "takes 0 argument"),
         ("create_lease", ["now", "1h"], 400, "1 or 8"),
-        ("create_lease", ["<lease/>"], 400, "request"),
+        ("create_lease", ["<lease/>"], 400, "request: .* /1.0"),
         ("create_lease", [{"start": "now"}], 400, "duration"),
         ("create_lease", [{"start": "now", "duration": 60, "request_id": []}], 400, "request_id"),
         ("create_lease", ["now", "1h", False, -1, 1, 1024, "", 0], 400, "numnodes"),

@@ -33,7 +33,7 @@ class BookingOperations(BaseOperations):
         """
         if len(arguments) == 1:
             if isinstance(arguments[0], str) and arguments[0].lstrip().startswith("<"):
-                raise InputError("a <lease> document goes to /1.0: add that to the URL")
+                raise InputError("request: a <lease> document goes to /1.0: add that to the URL")
             fields = parse_struct("request", arguments[0])
         else:
             fields = dict(zip(_POSITIONAL, arguments, strict=True))
