@@ -125,9 +125,9 @@ class QueueWalk:
             started = False
         else:
             self.make_plans()
-            least = self.draft.now + waiter.lengths.shortest
-            has_gap = self.draft.reach(waiter.need, self.draft.now, least) == least
-            started = has_gap and self._place(self.draft, waiter, self.draft.now, 0, planned=False)
+            draft, least = self.draft, self.draft.now + waiter.lengths.shortest
+            has_gap = draft.reach(waiter.need, draft.now, least) == least
+            started = has_gap and self._place(draft, waiter, draft.now, 0, planned=False)
         self.gains += started
         return started
 

@@ -23,6 +23,8 @@ def set_time(ledger: Ledger, now: int) -> None:
 def tick(ledger: Ledger) -> None:
     if ledger.review_at is not None and ledger.review_at <= ledger.now:
         ledger.review_at, ledger.stirred = None, True
+    if not (ledger.timers.any_due(ledger.now) or ledger.lapses.any_due(ledger.now)):
+        return
     for lease_id in ledger.lapses.pop_due(ledger.now):
         lifecycle.finish(ledger, ledger.leases[lease_id], State.CANCELLED, "its hold lapsed unconfirmed")
     beginning: deque[Lease] = deque()

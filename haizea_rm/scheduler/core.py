@@ -150,17 +150,17 @@ class Scheduler:
     def _dispatch(self, event: Event) -> None:
         ledger = self.ledger
         match event:
-            case ActionDone(action):
-                self._action_done(action)
+            case ActionDone():  # the commonest first, and with nothing to unpack
+                self._action_done(event.action)
             case QueuePass():
                 queue_pass(ledger)
+            case Submit():
+                lease = booking.new_lease(ledger, event.lease_id, event.request)
+                booking.accept(ledger, [lease], self._plan(lease, event.earliest))
+            case VmEnded():
+                self._end_vms(self._lease(event.lease_id), event.vm_id, event.crash)
             case Tick():
                 clock.tick(ledger)
-            case Submit(lease_id, request, earliest):
-                lease = booking.new_lease(ledger, lease_id, request)
-                booking.accept(ledger, [lease], self._plan(lease, earliest))
-            case VmEnded(lease_id, vm_id, crash):
-                self._end_vms(self._lease(lease_id), vm_id, crash)
             case SubmitSeries(lease_id, requests):
                 leases = self._series(lease_id, requests)
                 booking.accept(ledger, leases, booking.plan_series(ledger, leases))

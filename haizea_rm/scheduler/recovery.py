@@ -64,7 +64,7 @@ def try_elsewhere(ledger: Ledger, lease: Lease) -> None:
 
 
 def end_vms(ledger: Ledger, lease: Lease, vm_id: int | None, crash: str) -> None:
-    ended = tuple([vm for vm in lease.vms if vm_id in (None, vm.id)])
+    ended = lease.vms if vm_id is None else tuple([vm for vm in lease.vms if vm.id == vm_id])
     cause = crash and f"{'its VMs' if vm_id is None else f'VM {vm_id}'} crashed: {crash}"
     if not ended or lease.action is ActionKind.STOP:
         return

@@ -103,12 +103,10 @@ class SlotTable:
             del self._shelves[shelf]
 
     def overlapping(self, begin: int, end: int) -> list[Hold]:
-        return [
-            hold
-            for longest, (begins, holds) in self._shelves.items()
-            for hold in holds[bisect_right(begins, begin - longest) : bisect_left(begins, end)]
-            if hold.end > begin
-        ]
+        near: list[Hold] = []
+        for longest, (begins, holds) in self._shelves.items():
+            near += holds[bisect_right(begins, begin - longest) : bisect_left(begins, end)]
+        return [hold for hold in near if hold.end > begin]
 
     def next_beginning(self, after: int) -> int | None:
         shelves = self._shelves.values()

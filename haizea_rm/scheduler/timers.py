@@ -30,6 +30,10 @@ class Timers:
             heappop(heap)
         return None
 
+    def any_due(self, now: int) -> bool:
+        """True may be wrong, for a timer that has been changed."""
+        return bool(self._heap) and self._heap[0][0] <= now
+
     def pop_due(self, now: int) -> list[int]:
         due = []
         while (time := self.first()) is not None and time <= now:

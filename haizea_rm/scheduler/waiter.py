@@ -28,19 +28,17 @@ class Waiter:
         self._site = site
         self._timing = timing
         self._migration = may_move
+        roles = zip(lease.request.roles, self.need, strict=True)
+        self._most_memory = sum(
+            [role.size.mem * min(vms, shape.most_per_host) for role, (shape, vms) in roles]
+        )
+        # Upper bounds: the true lengths depend on how its VMs are packed.
+        self.anywhere = timing.lengths(lease, self._most_memory, moving=True)
+        self.lengths = self.at_home if self.may_stay else self.anywhere
 
     @cached_property
     def at_home(self) -> Lengths:
         return self._timing.lengths(self.lease, memory_on_fullest_host(self.lease.request, self.saved_at))
-
-    @cached_property
-    def anywhere(self) -> Lengths:
-        """Upper bounds: the true lengths depend on how its VMs are packed."""
-        return self._timing.lengths(self.lease, self._most_memory, moving=True)
-
-    @property
-    def lengths(self) -> Lengths:
-        return self.at_home if self.may_stay else self.anywhere
 
     @cached_property
     def longest_move(self) -> int:
@@ -81,8 +79,3 @@ class Waiter:
         if self.may_move:
             return room.may_seat(self.need)
         return not room.lacking(self._site.usage(self.lease.request, self.saved_at))
-
-    @property
-    def _most_memory(self) -> int:
-        roles = zip(self.lease.request.roles, self.need, strict=True)
-        return sum([role.size.mem * min(count, shape.most_per_host) for role, (shape, count) in roles])

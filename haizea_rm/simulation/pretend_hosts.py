@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
-from math import ceil
+from math import ceil, inf
 from typing import Protocol
 
 from haizea_rm.model.actions import Action, ActionKind, Transfer
@@ -43,7 +43,7 @@ class PretendHosts:
     def forget(self, lease_id: int) -> None:
         del self._jobs[lease_id]
 
-    def next_time(self) -> int | None:
+    def next_time(self) -> float:
         agenda = self._agenda
         while agenda:
             time, _, event = agenda[0]
@@ -52,10 +52,11 @@ class PretendHosts:
             ):
                 return time
             heappop(agenda)
-        return None
+        return inf
 
-    def pop_due(self, now: int) -> ActionDone | TransferEnded | VmEnded | None:
-        return heappop(self._agenda)[2] if self.next_time() == now else None
+    def pop(self) -> ActionDone | TransferEnded | VmEnded:
+        """What happens at the time that `next_time` has just given."""
+        return heappop(self._agenda)[2]
 
     def carry_out(self, action: Action, now: int) -> None:
         overheads, job = self._overheads, self._jobs[action.lease_id]

@@ -1,9 +1,11 @@
 """Replaying workloads through the scheduler on a clock that jumps from event to event."""
 
+import gc
 import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from math import inf
 from pathlib import Path
 from typing import TextIO
 
@@ -24,6 +26,8 @@ from haizea_rm.simulation.results import AllocationTable, LeaseTable, write_host
 from haizea_rm.simulation.scores import Scores
 from haizea_rm.simulation.stopping import Finish
 
+_BETWEEN_COLLECTIONS = 20_000  # new objects; at the usual 700, the collector keeps going over the workload
+
 Progress = Callable[[int, int], None]
 """Told how many leases have finished, of how many."""
 
@@ -42,6 +46,8 @@ def replay(
                     open(out / name if out else os.devnull, "w", encoding="utf-8", newline="")
                 )
 
+            stack.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(_BETWEEN_COLLECTIONS)
             advisers = stack.enter_context(closing(Advisers(config.plugins))) if config.plugins.uses else None
             if out:
                 out.mkdir(parents=True, exist_ok=True)
@@ -96,28 +102,27 @@ class _Replay:
 
     def run(self) -> dict[str, float]:
         jobs, scheduler, advisers, arrived = self._jobs, self._scheduler, self._advisers, 0
-        while True:
-            arrival = jobs[arrived].arrival if arrived < len(jobs) else None
-            times = [
-                time for time in (arrival, self._hosts.next_time(), scheduler.next_wake) if time is not None
-            ]
-            if not times:
-                break
+        arrivals: list[float] = [*(job.arrival for job in jobs), inf]
+        due = inf
+        while (soonest := min(arrivals[arrived], due)) < inf:
             if advisers and advisers.next_balance is not None:
-                times.append(advisers.next_balance)
-            if (last := self._finish.time) is not None and min(times) > last:
+                soonest = min(soonest, advisers.next_balance)
+            if (last := self._finish.time) is not None and soonest > last:
                 break
-            self._now = now = min(times)
-            self._settle()
-            while arrived < len(jobs) and jobs[arrived].arrival == now:
+            self._now = now = int(soonest)
+            if due <= now:
+                due = self._settle()
+            while arrivals[arrived] == now:
                 arrived += 1
                 self._submit(arrived)
-            self._settle()
+                if arrivals[arrived] != now:
+                    due = self._settle()
             while scheduler.wants_pass:
                 self._handle(QueuePass())
-                self._settle()
+                due = self._settle()
             if advisers:
                 advisers.balance(scheduler, now, self._handle)
+                due = self._settle()
         for lease in scheduler.leases.values():
             self._report(lease)
         if self._probes and (accounting := self._simulation.accounting):
@@ -125,15 +130,17 @@ class _Replay:
             write_data(Path(accounting.file), self._probes.data(end, self._simulation.start))
         return self._scores.summary()
 
-    def _settle(self) -> None:
-        """All that is due at this instant: what the hosts report, before the scheduler's own timers."""
+    def _settle(self) -> float:
+        """All that is due now, the hosts' reports before the scheduler's timers. Returns when more is."""
         while True:
-            if event := self._hosts.pop_due(self._now):
-                self._handle(event)
-            elif (wake := self._scheduler.next_wake) is not None and wake <= self._now:
+            if (report := self._hosts.next_time()) <= self._now:
+                self._handle(self._hosts.pop())
+            elif (wake := self._scheduler.next_wake) is None:
+                return report
+            elif wake <= self._now:
                 self._handle(Tick())
             else:
-                return
+                return min(report, wake)
 
     def _submit(self, lease_id: int) -> None:
         job = self._jobs[lease_id - 1]
