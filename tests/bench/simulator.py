@@ -19,6 +19,12 @@ NODES = 144
 MONTH = "30days.swf"
 RESERVATIONS = "reservations-20.lwf"
 PERIOD = 32 * 86400  # the month's work is done by then, so that each of ten is the same work
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+"""
 REPLAYS = [  # what, workloads, scheduling, target
     ("the month, EASY, no suspension", [MONTH], {"backfilling": "aggressive", "suspension": "none"}, 10),
     ("the month with reservations-20 and suspension", [MONTH, RESERVATIONS], {}, 20),
@@ -72,8 +78,6 @@ def _repeated(path, time_columns, folder):
 
 
 def _cpu_and_memory(command):
-    """Seconds, and MB at the peak."""
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
-        _, status, used = os.wait4(child.pid, 0)
-    assert status == 0, command
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+    """Seconds, and MB at the peak. A child's peak starts at its parent's size, so it gets a small one."""
+    measured = subprocess.run([sys.executable, "-c", _MEASURE, *command], capture_output=True, check=True)
+    return tuple(map(float, measured.stdout.split()))
