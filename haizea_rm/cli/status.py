@@ -6,6 +6,7 @@ from typing import NamedTuple
 from haizea_rm.cli.command import command, connect, json_option, server_option
 from haizea_rm.cli.output import print_json, print_table
 from haizea_rm.client.structs import AccountStruct, FiguresStruct, NodeStruct
+from haizea_rm.model.resources import to_hundredths
 
 
 class _Row(NamedTuple):
@@ -17,21 +18,17 @@ class _Row(NamedTuple):
     shortage: float
 
 
-def _number(amount: float) -> str:
-    return f"{amount:.2f}".rstrip("0").rstrip(".")
-
-
 _COLUMNS: dict[str, Callable[[_Row], object]] = {
     "Host": lambda row: row.host,
     "State": lambda row: row.state,
     "Offers": lambda row: row.offers,
     "Resource": lambda row: row.resource,
-    "Running": lambda row: _number(row.figures["running"]),
-    "Offered": lambda row: _number(row.figures["offered"]),
-    "Free": lambda row: _number(row.figures["free"]),
-    "Unavailable": lambda row: _number(row.figures["unavailable"]),
-    "Total": lambda row: _number(row.figures["total"]),
-    "Shortage": lambda row: _number(row.shortage) if row.shortage else "",
+    "Running": lambda row: to_hundredths(row.figures["running"]),
+    "Offered": lambda row: to_hundredths(row.figures["offered"]),
+    "Free": lambda row: to_hundredths(row.figures["free"]),
+    "Unavailable": lambda row: to_hundredths(row.figures["unavailable"]),
+    "Total": lambda row: to_hundredths(row.figures["total"]),
+    "Shortage": lambda row: to_hundredths(row.shortage) if row.shortage else "",
 }
 
 

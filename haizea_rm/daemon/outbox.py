@@ -21,6 +21,7 @@ class Outbox:
         self._calls = Calls(clock, hosts)
         self.enactor = Enactor(driver, self._calls, report)
         self.courier = Courier(driver, self._calls, report)
+        self.on_settled: Callable[[Report | VmEnded], None] = lambda _: None  # once for each answer
         self._unsent: deque[Action | Eviction | Transfer] = deque()
         self._unanswered: set[tuple[int, ActionKind, int]] = set()
         self._hosts_changed = False  # and calls in flight have yet to hear of it
@@ -56,6 +57,7 @@ class Outbox:
             self._calls.abandon_down_hosts()
 
     def settle(self, result: Report | VmEnded) -> None:
+        self.on_settled(result)
         if isinstance(result, ActionDone) or (
             isinstance(result, ActionFailed) and result.action.kind not in RETRIED
         ):

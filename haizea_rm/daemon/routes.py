@@ -27,7 +27,7 @@ class Routes:
         self._operations = Operations(pool, pool.config.timezone)
         self._slicer, self._pulse, self._meters = Slicer(clock), Pulse(clock), Meters()
         engine.observers += self._pulse, self._meters
-        engine.outbox.settle = self._meters.counting(engine.outbox.settle)  # type: ignore[method-assign, assignment]
+        engine.outbox.on_settled = self._meters.count
         answer = self._meters.timing(Dispatcher(self._operations, clock).answer)
         self.site = site = Site(answer, sign_in, lambda: engine.problem, clock)
         old = self._meters.timing(dispatcher_for_1_0(self._operations, clock).answer)

@@ -14,7 +14,7 @@ from haizea_rm.formats.workload import MAX_BYTES
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import UNLIMITED, LeaseType, OnPreempt, Request
-from haizea_rm.model.resources import CORE, MAX_AMOUNT, Resources
+from haizea_rm.model.resources import MAX_AMOUNT, Resources, to_hundredths
 from haizea_rm.model.workload import Job, Workload
 
 _TEXT_HEADER = "# arrival start duration real VMs cores MB disk image image-MB\n"
@@ -87,7 +87,7 @@ def _text(jobs: Sequence[Job]) -> Iterator[str]:
             raise InputError(f"{request.name}: text LWF cannot hold {lost}; write XML")
         [role] = request.roles
         start = -1 if request.start is None else request.start
-        cores = f"{role.size.cpu / CORE:.2f}".rstrip("0").rstrip(".")
+        cores = to_hundredths(role.size.cores)
         image = role.image if _PLAIN_WORD.fullmatch(role.image) else f'"{role.image}"'
         yield (
             f"{arrival} {start} {request.duration} {runtime} {role.count} {cores} {role.size.mem} 0 "

@@ -77,6 +77,11 @@ class Lease:
         """Whether the scheduler still needs it: a finished lease holds its hosts until its VMs are gone."""
         return self.state not in FINISHED or bool(self.vms or self.leaving)
 
+    @property
+    def at_rest(self) -> bool:
+        """It runs, and the driver is doing nothing to it."""
+        return self.state is State.ACTIVE and not (self.action or self.leaving)
+
     def become(self, state: State, now: int) -> None:
         if state not in TRANSITIONS[self.state]:
             raise IllegalTransitionError(

@@ -24,6 +24,11 @@ class Resources(NamedTuple):
         return ", ".join([cores, f"{self.mem} MB", *(amount_of(name, amount) for name, amount in self.extra)])
 
 
+def to_hundredths(amount: float) -> str:
+    """As cores are written: 2, 0.5 or 0.25."""
+    return f"{amount:.2f}".rstrip("0").rstrip(".")
+
+
 def amount_of(resource: str, amount: int) -> str:
     return f"{amount} MB of {resource}" if resource == DISK else f"{amount} {resource}"
 

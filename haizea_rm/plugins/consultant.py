@@ -13,7 +13,6 @@ from haizea_rm.model.hosts import Host, HostSet, host_set
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.plugin_settings import Use
 from haizea_rm.model.request import Request
-from haizea_rm.model.states import State
 from haizea_rm.plugins.catalogue import Catalogue
 from haizea_rm.plugins.messages import Facts, Scene, Stay
 from haizea_rm.plugins.process import Process
@@ -74,7 +73,7 @@ class Consultant:
             if not hold.lease.request.hosts:  # maintenance has no VMs
                 self._stays[hold.lease.id] = self._stay(hold)
                 self._changed.add(hold.lease.id)
-        resting = [] if request else [hold.lease.id for hold in self._holds if _at_rest(hold.lease)]
+        resting = [] if request else [hold.lease.id for hold in self._holds if hold.lease.at_rest]
         self._scene = Scene(None, [], [], resting, request, now + self._epoch, queued)
         self._unheard = True
 
@@ -143,7 +142,3 @@ class Consultant:
         vms = [(vm.id, vm.role, vm.host) for vm in lease.vms]
         allowed = reduce(and_, [each.hosts for each in lease.request.advice.filters], ~lease.avoid)
         return self.facts(lease.id, lease.request, slot.start), slot.begin, slot.end, placement, vms, allowed
-
-
-def _at_rest(lease: Lease) -> bool:
-    return lease.state is State.ACTIVE and not (lease.action or lease.leaving)

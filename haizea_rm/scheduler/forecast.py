@@ -9,7 +9,7 @@ from haizea_rm.scheduler.backfill import QueueWalk
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.responsive import new_walk
-from haizea_rm.scheduler.room import Room
+from haizea_rm.scheduler.room import Room, idle_room
 from haizea_rm.scheduler.waiter import Waiter
 
 
@@ -75,7 +75,7 @@ class Forecast:
         if not waiter.possible:
             impossible = wording.why_impossible(ledger.site, lease.request) if waiter.may_move else ""
             if waiter.may_move and not impossible:
-                idle = Room(ledger.site.everything, ledger.site.capacities)
+                idle = idle_room(ledger.site)
                 short = wording.shortages(ledger.site, lease.request, waiter.need, idle, "lending too little")
                 return f"waiting for an offer: {'; '.join(short) or 'its roles do not fit together'}"
             return f"waiting for hosts: {impossible or 'those that hold its saved VMs are not up'}"

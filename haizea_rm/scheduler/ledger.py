@@ -55,7 +55,6 @@ class Ledger:
         # Queued, suspended, or under way in a slot that ends before their work does; by arrival.
         self.line: list[Waiter] = []
         self.review_at: int | None = None  # when the queue is due a pass, even if nothing happens
-        self._in_line: set[int] = set()
         self._waiters: dict[int, Waiter] = {}
         self.preemptible: dict[int, Lease] = {}  # those that hold hosts, and could give them up
         self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
@@ -142,28 +141,24 @@ class Ledger:
 
     def _index(self, lease: Lease) -> None:
         lease_id, slot, state = lease.id, lease.slot, lease.state
-        about_to_begin = state in ABOUT_TO_BEGIN
         if slot is None:
             self.table.lift(lease_id)
         else:
-            promised = (
-                about_to_begin and state is State.SCHEDULED and not (lease.at_risk or lease.request.hosts)
-            )
+            promised = state is State.SCHEDULED and not (lease.at_risk or lease.request.hosts)
             hold = self.table.holds.get(lease_id)
             if hold is None or hold.slot is not slot or hold.movable != promised:
                 self.table.put(make_hold(self.site, lease, slot, movable=promised))
 
-        waits = state in WAITING or (slot is not None and slot.cut and state in UNDER_WAY)
         self._waiters.pop(lease_id, None)
-        if waits or lease_id in self._in_line:
-            position = bisect_left(self.line, lease_id, key=_LEASE_ID)
-            self.line[position : position + (lease_id in self._in_line)] = (
-                [self.waiter(lease)] if waits else []
-            )
-            (self._in_line.add if waits else self._in_line.discard)(lease_id)
+        position = bisect_left(self.line, lease_id, key=_LEASE_ID)
+        in_line = position < len(self.line) and self.line[position].lease.id == lease_id
+        if state in WAITING or (slot and slot.cut and state in UNDER_WAY):
+            self.line[position : position + in_line] = [self.waiter(lease)]
+        elif in_line:
+            del self.line[position]
 
         _keep_if(self.in_flight, lease, lease.action or lease.leaving)
-        _keep_if(self.troubled, lease, about_to_begin and lease.reason)
+        _keep_if(self.troubled, lease, lease.reason and state in ABOUT_TO_BEGIN)
         _keep_if(self.preemptible, lease, can_give_way(lease))
         if self.repository.enabled:
             self.repository.index(lease)

@@ -4,7 +4,6 @@ from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.errors import ConflictError, NotFoundError
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Vm, placement_of
-from haizea_rm.model.states import State
 from haizea_rm.scheduler import lifecycle
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.seating import claim
@@ -20,7 +19,7 @@ def move(ledger: Ledger, lease: Lease, vm_id: int, destinations: tuple[int, ...]
     vm = next((vm for vm in lease.vms if vm.id == vm_id), None)
     if vm is None:
         raise NotFoundError(f"lease {lease.id} has no VM {vm_id}")
-    if slot is None or lease.state is not State.ACTIVE or lease.action or lease.leaving:
+    if slot is None or not lease.at_rest:
         raise ConflictError(
             f"lease {lease.id} is not at rest: it is {lease.state.label}, or a VM is on its way"
         )

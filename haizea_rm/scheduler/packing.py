@@ -8,7 +8,7 @@ from haizea_rm.model.advice import best_first
 from haizea_rm.model.hosts import HostSet, first_hosts
 from haizea_rm.model.placement import Placement, Share
 from haizea_rm.scheduler.matching import match_roles
-from haizea_rm.scheduler.room import Room
+from haizea_rm.scheduler.room import Room, idle_room
 from haizea_rm.scheduler.site import Need, Shape, Site, how_many
 
 
@@ -32,7 +32,7 @@ def pack(site: Site, room: Room, need: Need, prefer: Sequence[HostSet] = ()) -> 
 
 
 def fits_idle_site(site: Site, need: Need) -> bool:
-    room = Room(site.everything, site.capacities)
+    room = idle_room(site)
     return room.may_seat(need) if len(need) == 1 else pack(site, room, need) is not None
 
 

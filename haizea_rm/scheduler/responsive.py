@@ -6,7 +6,7 @@ from itertools import islice
 from operator import or_
 
 from haizea_rm.model.settings import QueueOrder
-from haizea_rm.model.states import WAITING, State
+from haizea_rm.model.states import WAITING
 from haizea_rm.scheduler.backfill import QueueWalk
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
@@ -49,11 +49,7 @@ class ResponsiveWalk(QueueWalk):
     def _running(self) -> list[Waiter]:
         """What could be suspended now: by the site's own rank, and then the last in order first."""
         ledger = self._ledger
-        at_rest = [
-            ledger.waiter(lease)
-            for lease in ledger.preemptible.values()
-            if lease.state is State.ACTIVE and not (lease.action or lease.leaving)
-        ]
+        at_rest = [ledger.waiter(lease) for lease in ledger.preemptible.values() if lease.at_rest]
         return sorted(
             [each for each in at_rest if each.suspendable and not left_in_peace(each, ledger.now)],
             key=lambda each: (each.lease.request.advice.preempt_rank, self._standings[each.lease.id]),

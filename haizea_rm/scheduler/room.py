@@ -88,6 +88,10 @@ def shifted(free: Free, usages: Iterable[Usage], operation: Callable[[int, int],
     return free
 
 
+def idle_room(site: Site) -> Room:
+    return Room(site.everything, site.capacities)
+
+
 def room_beside(site: Site, holds: Iterable[Hold], barred: HostSet = 0) -> Room:
     """What the holds leave free all the time."""
     sharing = []

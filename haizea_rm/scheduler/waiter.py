@@ -6,7 +6,7 @@ from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Placement, hosts_of, placement_of
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.packing import fits_idle_site
-from haizea_rm.scheduler.room import Room
+from haizea_rm.scheduler.room import Room, idle_room
 from haizea_rm.scheduler.site import Site
 from haizea_rm.scheduler.timing import Lengths, Timing, memory_on_fullest_host
 
@@ -64,7 +64,7 @@ class Waiter:
     @cached_property
     def share(self) -> float:
         """Of the hosts that suit it."""
-        idle = Room(self._site.everything, self._site.capacities)
+        idle = idle_room(self._site)
         return sum([count / max(idle.seats(shape), 1) for shape, count in self.need])
 
     @cached_property
@@ -72,8 +72,7 @@ class Waiter:
         """Whether the hosts that are up could take it if they were idle."""
         if self.may_move:
             return fits_idle_site(self._site, self.need)
-        idle = Room(self._site.everything, self._site.capacities)
-        return self.may_stay and self.may_fit(idle)
+        return self.may_stay and self.may_fit(idle_room(self._site))
 
     def may_fit(self, room: Room) -> bool:
         if self.may_move:

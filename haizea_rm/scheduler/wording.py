@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from haizea_rm.model.request import Request, Role
 from haizea_rm.scheduler.packing import fits_idle_site
-from haizea_rm.scheduler.room import Room
+from haizea_rm.scheduler.room import Room, idle_room
 from haizea_rm.scheduler.site import Need, Site
 
 _MOST_NAMED = 10
@@ -58,7 +58,7 @@ def why_impossible(site: Site, request: Request) -> str:
     need = site.need(request)
     if fits_idle_site(site, need):
         return ""
-    short = shortages(site, request, need, Room(site.everything, site.capacities), "")
+    short = shortages(site, request, need, idle_room(site), "")
     names = ", ".join(role.name for role in request.roles)
     together = f"its roles ({names}) each fit alone, but not together"
     return f"even if every host that is up were idle, {'; '.join(short) or together}"

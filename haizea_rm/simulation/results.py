@@ -10,6 +10,7 @@ from haizea_rm.model.actions import Action, Transfer
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import vms_of
+from haizea_rm.model.resources import to_hundredths
 
 _LEASE_COLUMNS = (
     "id,name,type,state,submit,requested_start,duration,runtime,numnodes,cpu,mem,start,end,preemptions"
@@ -28,7 +29,7 @@ class LeaseTable:
 
     def add(self, lease: Lease, runtime: int) -> None:
         request = lease.request
-        sizes = {(_cores(role.size.cores), role.size.mem) for role in request.roles}
+        sizes = {(to_hundredths(role.size.cores), role.size.mem) for role in request.roles}
         self._rows[lease.id] = [
             lease.id,
             as_text(request.name),
@@ -59,10 +60,8 @@ class AllocationTable:
         file.write(f"{_ALLOCATION_COLUMNS}\n")
 
     def add(self, action: Action, kind: str, start: int, end: int) -> None:
-        shares = [
-            f"{start},{end},{'0,0' if kind == 'migrate' else f'{_cores(role.size.cores)},{role.size.mem}'}\n"
-            for role in action.request.roles
-        ]
+        sizes = [f"{to_hundredths(role.size.cores)},{role.size.mem}" for role in action.request.roles]
+        shares = [f"{start},{end},{'0,0' if kind == 'migrate' else size}\n" for size in sizes]
         lease_id, hosts = action.lease_id, self._hosts
         self._file.write(
             "".join([f"{lease_id},{vm.id},{kind},{hosts[vm.host]},{shares[vm.role]}" for vm in action.vms])
@@ -81,11 +80,9 @@ class AllocationTable:
 def write_hosts(file: TextIO, hosts: Iterable[Host]) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(["name", "cpu", "mem"])
-    writer.writerows([as_text(host.name), _cores(host.capacity.cores), host.capacity.mem] for host in hosts)
-
-
-def _cores(cores: float) -> str:
-    return f"{cores:.2f}".rstrip("0").rstrip(".")
+    writer.writerows(
+        [as_text(host.name), to_hundredths(host.capacity.cores), host.capacity.mem] for host in hosts
+    )
 
 
 def _cell(text: str) -> str:

@@ -1,6 +1,5 @@
 """Secrets that stand for a user in one place: a browser's session, or one feed. Only hashes are kept."""
 
-import hashlib
 import secrets
 from enum import StrEnum
 
@@ -8,7 +7,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from haizea_rm.store import schema
 from haizea_rm.store.transactions import transaction
-from haizea_rm.store.users import TOKEN_BYTES, User
+from haizea_rm.store.users import TOKEN_BYTES, User, hash_secret
 
 _passes, _users = schema.passes, schema.users
 _HELD = _passes.outerjoin(_users, _users.c.token_hash == _passes.c.token_hash)
@@ -42,7 +41,12 @@ class Passes:
     def issue(self, purpose: Purpose, holder: str, now: int, expires: int) -> str:
         """Returns the secret, which cannot be had again. A feed's replaces the one before it."""
         secret = new_secret()
-        row = {"secret_hash": _hash(secret), "purpose": purpose.value, "issued": now, "expires": expires}
+        row = {
+            "secret_hash": hash_secret(secret),
+            "purpose": purpose.value,
+            "issued": now,
+            "expires": expires,
+        }
         with transaction(self._connection, "written") as connection:
             connection.execute(_passes.delete().where(_passes.c.expires <= now))
             if purpose is not Purpose.SESSION:
@@ -52,7 +56,7 @@ class Passes:
         return secret
 
     def holder(self, purpose: Purpose, secret: str, now: int) -> User | None:
-        wanted = {"secret_hash": _hash(secret), "purpose": purpose.value, "now": now}
+        wanted = {"secret_hash": hash_secret(secret), "purpose": purpose.value, "now": now}
         with transaction(self._connection, "read") as connection:
             row = connection.execute(_HOLDER, wanted).first()
         if row is None or (row.holder and row.name is None):
@@ -73,8 +77,4 @@ class Passes:
 
     def surrender(self, secret: str) -> None:
         with transaction(self._connection, "written") as connection:
-            connection.execute(_passes.delete().filter_by(secret_hash=_hash(secret)))
-
-
-def _hash(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()
+            connection.execute(_passes.delete().filter_by(secret_hash=hash_secret(secret)))

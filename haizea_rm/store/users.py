@@ -46,7 +46,7 @@ class Users:
             raise ConflictError(f"there is a user {name} already; for a new token, remove and add them again")
         token = secrets.token_hex(TOKEN_BYTES)
         with transaction(self._connection, "written") as connection:
-            row = {"name": name, "admin": admin, "host": host or None, "token_hash": _hash(token)}
+            row = {"name": name, "admin": admin, "host": host or None, "token_hash": hash_secret(token)}
             connection.execute(schema.users.insert().values(row))
             connection.execute(_COUNT_CHANGE)
         self._version = None
@@ -64,7 +64,7 @@ class Users:
 
     def authenticate(self, name: str, token: str) -> User | None:
         """Takes as long for an unknown name as for a wrong token."""
-        given = _hash(token)
+        given = hash_secret(token)
         user, expected = self._current().get(fold_name(name), (None, "-" * len(given)))
         return user if hmac.compare_digest(given, expected) else None
 
@@ -99,6 +99,6 @@ def fold_name(name: str) -> str:
     return name.strip().lower()
 
 
-def _hash(token: str) -> str:
+def hash_secret(token: str) -> str:
     """A token is too random to guess, so a slow or salted hash would add nothing."""
     return hashlib.sha256(token.encode()).hexdigest()

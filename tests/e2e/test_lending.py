@@ -1,7 +1,6 @@
 """A real agent and a real daemon. Only the machine's idle time is scripted: the tests keep it busy."""
 
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -130,11 +129,3 @@ def test_an_agents_token_is_for_its_host_only(daemon):
 def test_a_bad_option_is_named(option):
     result = shell(f"haizea agent {option}")
     assert (result.returncode, result.stderr.startswith(f"Error: {option.split()[0]}: ")) == (2, True)
-
-
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
-@pytest.mark.parametrize("check", ["verify --recursive-errors=no", "security --offline=true --threshold=40"])
-def test_systemd_accepts_the_agents_unit(check):
-    command = ["systemd-analyze", *check.split(), ROOT / "etc/haizea-agent.service"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr

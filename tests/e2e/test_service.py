@@ -13,8 +13,9 @@ from tests.support.daemon import PATIENCE
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 @pytest.mark.parametrize("check", ["verify --recursive-errors=no", "security --offline=true --threshold=40"])
-def test_systemd_accepts_the_unit(check):
-    command = ["systemd-analyze", *check.split(), ROOT / "etc/haizea.service"]
+@pytest.mark.parametrize("unit", ["haizea.service", "haizea-agent.service"])
+def test_systemd_accepts_the_unit(unit, check):
+    command = ["systemd-analyze", *check.split(), ROOT / "etc" / unit]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 

@@ -16,7 +16,6 @@ from haizea_rm.model.request import LeaseType
 from haizea_rm.store.users import User
 
 Answer: TypeAlias = Callable[[User, bytes], Awaitable[bytes]]
-Settle: TypeAlias = Callable[[Report | VmEnded], None]
 
 _METHOD = re.compile(rb"<methodName>([\w.]+)<")
 _HEAD = 512  # bytes of a call, in which its method is named
@@ -54,20 +53,14 @@ class Meters:
 
         return timed
 
-    def counting(self, settle: Settle) -> Settle:
-        """`settle` is called once for each of the driver's answers."""
-
-        def counted(result: Report | VmEnded) -> None:
-            match result:
-                case ActionFailed(action):
-                    self.failures[action.kind.value] += 1
-                case TransferEnded(failure=failure) if failure:
-                    self.failures["transfer"] += 1
-                case VmEnded(crash=crash) if crash:
-                    self.crashes += 1
-            settle(result)
-
-        return counted
+    def count(self, result: Report | VmEnded) -> None:
+        match result:
+            case ActionFailed(action):
+                self.failures[action.kind.value] += 1
+            case TransferEnded(failure=failure) if failure:
+                self.failures["transfer"] += 1
+            case VmEnded(crash=crash) if crash:
+                self.crashes += 1
 
     def leases_changed(self, leases: Collection[Lease]) -> None:
         for lease in leases:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from haizea_rm.formats.files import MB, LineError, read_text
+from haizea_rm.formats.table import MAX_TITLES
 from haizea_rm.formats.values import safe_text, shown
 from haizea_rm.model.errors import InputError
 
 MAX_BYTES = 2 * MB
 MAX_LINES = 20_000
 MAX_VALUE = 65_536  # characters
-MAX_TITLES = 10
 MAX_REFERENCE_DEPTH = 10
 
 _KNOWN_HEADER = re.compile(
