@@ -3,6 +3,7 @@
 import base64
 import hmac
 import re
+from email.utils import parsedate_to_datetime
 from functools import partial
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -11,15 +12,6 @@ from haizea_rm import __version__
 from haizea_rm.daemon.notices.attempts import Setback, within
 from haizea_rm.formats.notice_config import Webhook
 from haizea_rm.store.letters import Letter
-
-# These refuse the notice itself. Others, such as 401 and 404, end when someone mends the receiver.
-_REFUSALS = (
-    HTTPStatus.BAD_REQUEST,
-    HTTPStatus.GONE,
-    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-    HTTPStatus.UNSUPPORTED_MEDIA_TYPE,
-    HTTPStatus.UNPROCESSABLE_ENTITY,
-)
 
 
 def post(hook: Webhook, letter: Letter, now: int) -> Setback | None:
@@ -47,5 +39,15 @@ def _talk(client: HTTPConnection, hook: Webhook, letter: Letter, now: int) -> Se
         raise ConnectionError(f"no valid HTTP answer ({type(error).__name__})") from None
     if HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
         return None
-    seconds = int(wait) if re.fullmatch(r"[0-9]{1,9}", wait) else 0
-    return Setback(f"HTTP status {status}", final=status in _REFUSALS, wait=seconds)
+    # Even a 400 may pass: receivers answer it to a signature by a secret that is being changed.
+    return Setback(f"HTTP status {status}", final=status == HTTPStatus.GONE, wait=_seconds(wait, now))
+
+
+def _seconds(retry_after: str, now: int) -> int:
+    """The header holds seconds or a date."""
+    if re.fullmatch(r"[0-9]{1,9}", retry_after):
+        return int(retry_after)
+    try:
+        return max(int(parsedate_to_datetime(retry_after).timestamp()) - now, 0)
+    except (ValueError, OverflowError):
+        return 0

@@ -19,12 +19,30 @@ def send(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("status", "final"), [(307, False), (400, True), (401, False), (404, False), (410, True), (503, False)]
+    ("status", "final"), [(410, True), *((status, False) for status in (307, 400, 401, 413, 415, 422, 503))]
 )
-def test_only_a_refusal_of_the_notice_is_final_and_no_redirect_is_followed(web, send, status, final):
+def test_only_gone_is_final_and_no_redirect_is_followed(web, send, status, final):
     web.statuses, web.headers = [status], {"Location": web.url}
     assert send(web.url)[:2] == (f"HTTP status {status}", final)
     assert [post.path for post in web.posts] == ["/hook?token=hush"]
+
+
+def test_a_notice_outlasts_the_400s_of_a_receiver_whose_secret_is_being_changed(make_site, web):
+    web.statuses = [400] * 3
+    site = make_site(notices={"webhooks": [web.config()]})
+    site.rpc.cancel_lease(site.book("now"))
+    site.wait(60)
+    assert web.heard == [(1, "started")] * 4 + [(1, "cancelled")]
+    assert len({post.headers["webhook-id"] for post in web.posts[:4]}) == 1
+
+
+@pytest.mark.parametrize(
+    ("date", "wait"),
+    [("Thu, 01 Jan 1970 00:02:00 GMT", 120), ("Thu, 01 Jan 99999999999 00:02:00 GMT", 0)],
+)
+def test_retry_after_may_be_a_date(web, send, date, wait):
+    web.statuses, web.headers = [503], {"Retry-After": date}
+    assert send(web.url).wait == wait
 
 
 def test_a_final_refusal_lets_the_next_notice_go(make_site, web, caplog):
