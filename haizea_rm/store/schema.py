@@ -14,7 +14,7 @@ _ENDED = text("ended IS NOT NULL")
 _LIVE: dict[str, Any] = {"sqlite_where": text("live = 1"), "postgresql_where": text("live")}
 _HISTORY: dict[str, Any] = {"sqlite_where": text("live = 0"), "postgresql_where": text("NOT live")}
 
-# Rows are never deleted, so the highest id is the last one given. `data` is the whole lease, in
+# Rows are never deleted, so no id is given twice. `data` is the whole lease, in
 # codec.py's JSON; the other columns repeat parts of it for searching. A commit writes a page of
 # each table and index that it touches, so a booking touches few: live leases are searched in memory.
 leases = Table(
@@ -60,6 +60,13 @@ site = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("user_changes", Integer, nullable=False),  # tells a daemon when to read the users again
+)
+
+named_values = Table(
+    "named_values",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("data", Text, nullable=False),  # JSON
 )
 
 # One row. On PostgreSQL each daemon that comes to lead writes a new name here: see election.py.

@@ -21,6 +21,9 @@ from haizea_rm.store.passes import Passes
 from haizea_rm.store.periods import Periods
 from haizea_rm.store.transactions import AwayError, fence_of, is_server, transaction
 from haizea_rm.store.transactions import StoreError as StoreError
+from haizea_rm.store.values import Values
+
+SKIPPED_IDS = "skipped_ids"  # the named value up to which no id may be given
 
 _leases, _hosts, _changes = schema.leases, schema.hosts, schema.changes
 _format = table(schema.VERSION_TABLE, column("version_num"))
@@ -77,7 +80,9 @@ class Store:
         self.letters = Letters(connection)
         self.passes = Passes(connection)
         self.periods = Periods(connection)
-        self.last_id = 0  # the highest lease id in the store, known from `load` on
+        self.values = Values(connection)
+        self.last_id = 0  # the highest lease id that was given or skipped, known from `load` on
+        self._last_row = 0  # the highest that has a row
         self.fence = fence_of(connection)
         self._change: Change | None = None
         # A server may go away with the commit that has put the daemon's memory ahead of it.
@@ -91,8 +96,10 @@ class Store:
 
     def load(self) -> list[Lease]:
         """The live leases, by id."""
+        skipped = self.values.get(SKIPPED_IDS) or 0
         with transaction(self._connection, "read") as connection:
-            self.last_id = connection.scalar(select(func.max(_leases.c.id))) or 0
+            self._last_row = connection.scalar(select(func.max(_leases.c.id))) or 0
+            self.last_id = max(self._last_row, skipped)
             rows = connection.execute(select(_leases.c.id, _leases.c.data).filter_by(live=True))
             texts = dict(sorted((row.id, row.data) for row in rows))
             leases = list(map(codec.decode_lease, texts.values()))
@@ -166,9 +173,11 @@ class Store:
     ) -> None:
         """On return all of it is on disk. `hosts`, if given, are all that the site has now."""
         change, texts = self._change, {lease.id: codec.encode_lease(lease) for lease in leases}
-        new = [_new_row(lease, texts[lease.id]) for lease in leases if lease.id > self.last_id]
+        new = [_new_row(lease, texts[lease.id]) for lease in leases if lease.id > self._last_row]
         old = [
-            {"key": each.id, **_changing(each, texts[each.id])} for each in leases if each.id <= self.last_id
+            {"key": each.id, **_changing(each, texts[each.id])}
+            for each in leases
+            if each.id <= self._last_row
         ]
         for row in new:
             if change and change[:2] == ("lease", row["id"]):
@@ -185,13 +194,20 @@ class Store:
             if change:
                 connection.execute(_INSERT_CHANGE, change._asdict())
         self._change = None
-        self.last_id = max([self.last_id, *texts])
+        self._last_row = max([self._last_row, *texts])
+        self.last_id = max(self.last_id, self._last_row)
         self.periods.note(leases)
         if self._committed is not None:
             self._committed.update(texts)
             for lease in leases:
                 if not lease.live:
                     del self._committed[lease.id]
+
+    def skip_ids(self, highest: int) -> None:
+        """From now on `last_id` is at least this, also after a restart."""
+        if highest > self.last_id:
+            self.values.set(SKIPPED_IDS, highest)
+            self.last_id = highest
 
     def probe(self) -> None:
         """A write that changes nothing, to learn whether writing works."""

@@ -120,7 +120,7 @@ def test_the_migrations_build_the_schema(state):
     with open_state(state) as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         assert compare_metadata(context, schema.metadata) == []
-        assert context.get_current_revision() == "1"
+        assert context.get_current_revision() == "2"
 
 
 def test_a_damaged_record_is_a_clear_error(store, state):
@@ -179,3 +179,27 @@ def test_a_newer_format_is_refused(state, opening):
     sql(state, "UPDATE haizea_format SET version_num = '99'")
     with pytest.raises(InputError, match="newer version of haizea wrote it, in format 99"), opening(state):
         pass
+
+
+def test_named_values_are_kept(state):
+    with open_state(state) as connection:
+        values = Store(connection).values
+        assert values.get("clock") is None
+        values.set("clock", 1)
+        values.set("clock", {"offset": [1.5, "é"]})
+    with open_state(state) as connection:
+        assert Store(connection).values.get("clock") == {"offset": [1.5, "é"]}
+
+
+def test_skipped_ids_stay_skipped(state):
+    with open_state(state) as connection:
+        store = Store(connection)
+        store.skip_ids(40)
+        store.skip_ids(7)
+        store.save([numbered_before := Lease(1, PLAIN, 0)])
+        assert store.last_id == 40
+    with open_state(state) as connection:
+        store = Store(connection)
+        assert (store.load(), store.last_id, store.get(40)) == ([numbered_before], 40, None)
+        store.save([later := Lease(41, PLAIN, 0)])
+        assert (store.load(), store.last_id) == ([numbered_before, later], 41)
