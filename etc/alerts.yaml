@@ -2,19 +2,26 @@
 groups:
   - name: haizea
     rules:
+      - alert: HaizeaNoLeader
+        expr: count without (instance) (up{job="haizea"}) unless max without (instance) (haizea_leader) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No daemon leads the site, so no lease starts or ends.
+
       - alert: HaizeaUnreachable
         expr: up{job="haizea"} == 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} does not answer, so no lease starts or ends."
+          summary: "{{ $labels.instance }} does not answer."
 
       - alert: HaizeaFailing
         expr: haizea_healthy == 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: The store cannot be written, or the scheduler keeps failing. /health has the cause.
+          summary: "{{ $labels.instance }} cannot use the store, or its scheduler keeps failing. Its log has the cause."
 
       - alert: HaizeaLeasesAtRisk
         expr: haizea_leases_at_risk > 0

@@ -37,7 +37,8 @@ class Routes:
         site.elsewhere = self._page
 
     async def _metrics(self, caller: User) -> Reply:
-        from haizea_rm.daemon.metrics.exposition import CONTENT_TYPE, Exposition
+        from haizea_rm.daemon.metrics.exposition import Exposition
+        from haizea_rm.daemon.metrics.standing import CONTENT_TYPE
 
         return Reply(HTTPStatus.OK, Exposition(self._pool.engine, self._meters).text(), CONTENT_TYPE)
 

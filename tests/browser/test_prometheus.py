@@ -2,6 +2,9 @@ import re
 import subprocess
 from urllib.request import ProxyHandler, build_opener
 
+import pytest
+import yaml
+
 from tests.support.commands import ROOT
 
 RULES = ROOT / "etc/alerts.yaml"
@@ -26,3 +29,34 @@ def test_promtool_passes_the_metrics_and_the_rules_and_manual_name_them(start_da
     assert set(re.findall(r"haizea_\w+", RULES.read_text())) <= set(re.findall(r"haizea_\w+", text))
     documented = re.findall(r"`(haizea_\w+)", (ROOT / "docs/metrics.md").read_text())
     assert set(re.findall(r"# TYPE (haizea_\w+)", text)) == set(documented)
+
+
+LEADER = {"up": 1, "haizea_leader": 1, "haizea_healthy": 1}
+STANDBY = LEADER | {"haizea_leader": 0}
+CUT_OFF = STANDBY | {"haizea_healthy": 0}
+DEAD = {"up": 0}
+
+
+@pytest.mark.parametrize(
+    ("daemons", "firing"),
+    [
+        ([LEADER], {}),
+        ([LEADER, STANDBY], {}),
+        ([LEADER, DEAD], {"HaizeaUnreachable": 1}),
+        ([LEADER, CUT_OFF], {"HaizeaFailing": 1}),
+        ([CUT_OFF, CUT_OFF], {"HaizeaFailing": 2, "HaizeaNoLeader": 1}),
+        ([STANDBY, STANDBY], {"HaizeaNoLeader": 1}),
+        ([DEAD], {"HaizeaUnreachable": 1, "HaizeaNoLeader": 1}),
+    ],
+)
+def test_which_alerts_fire(tmp_path, daemons, firing):
+    series = [
+        {"series": f'{name}{{job="haizea",instance="d{index}"}}', "values": f"{value}+0x30"}
+        for index, figures in enumerate(daemons)
+        for name, value in figures.items()
+    ]
+    expected = [{"labels": f'{{alertname="{name}"}}', "value": count} for name, count in firing.items()]
+    query = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "20m"}
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [query | {"exp_samples": expected}]}
+    (file := tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": [test]}))
+    promtool("test", "rules", file)

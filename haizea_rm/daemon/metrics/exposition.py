@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import accumulate
 
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
@@ -12,11 +13,10 @@ from prometheus_client.utils import floatToGoString
 from haizea_rm import __version__
 from haizea_rm.daemon.engine import Engine
 from haizea_rm.daemon.metrics.meters import Meters, Tally
+from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.hosts import HostState
 from haizea_rm.model.resources import CORE, Resources
 from haizea_rm.model.states import FINISHED, UNDER_WAY, WAITING, State
-
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _MB = 2**20
 
@@ -31,7 +31,6 @@ class Exposition(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield _gauges("build_info", "The daemon's version.", "version", {__version__: 1})
-        yield _gauge("healthy", "1 unless the store or the scheduler is failing.", not self._engine.problem)
         yield from self._leases()
         yield from self._capacity()
         yield from self._events()
@@ -41,9 +40,12 @@ class Exposition(Collector):
         engine, now = self._engine, self._engine.now()
         leases = [lease for lease in engine.scheduler.leases.values() if not lease.finished]
         states = Counter(lease.state for lease in leases)
-        states.update({state: engine.store.periods.count(state) for state in FINISHED})
+        known = [state for state in State if state not in FINISHED]
+        with suppress(UnavailableError):  # only the store knows the history
+            states.update({state: engine.store.periods.count(state) for state in FINISHED})
+            known = list(State)
         waits = [now - lease.since for lease in leases if lease.state in WAITING]
-        yield _gauges("leases", "Leases by state.", "state", {state.label: states[state] for state in State})
+        yield _gauges("leases", "Leases by state.", "state", {state.label: states[state] for state in known})
         at_risk = sum(lease.at_risk for lease in leases)
         yield _gauge("leases_at_risk", "Promises that are short of hosts.", at_risk)
         yield _gauge("queue_length", "Best-effort leases that wait to start or resume.", len(waits))

@@ -37,7 +37,6 @@ def test_the_figures_of_a_morning(site, anyone):
         "used_cores": 1,
         "used_memory_bytes": 2**30,
         "start_lateness_seconds_bucket 0.0": 1,
-        "healthy": 1,
     }
     figures = scrape(anyone)
     assert {name: figures[name] for name in expected} == expected
