@@ -159,9 +159,9 @@ class Engine:
             if host != (before := self.hosts.get(host.id)):
                 self.hosts[host.id] = host
                 self.outbox.hosts_changed()
-                if before and before.state is not host.state:
-                    why = host.reason and f": {host.reason}"
-                    log.info("%s is %s%s%s", host.name, host.state, why, _asked(by))
+                if before and before.status is not host.status:
+                    why = host.status_reason and f": {host.status_reason}"
+                    log.info("%s is %s%s%s", host.name, host.status, why, _asked(by))
                 for observer in self.observers:
                     observer.host_changed(host, before)
 

@@ -15,7 +15,7 @@ from haizea_rm.drivers.calls import failure_of
 from haizea_rm.drivers.interface import Driver
 from haizea_rm.formats.config import Health
 from haizea_rm.model.errors import UnavailableError
-from haizea_rm.model.hosts import Host, HostSet, HostState, host_ids, host_set
+from haizea_rm.model.hosts import Host, HostSet, HostState, Silence, host_ids, host_set
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import hosts_of
 from haizea_rm.model.request import LeaseType
@@ -68,8 +68,8 @@ class HealthChecks:
         for index, host in enumerate(hosts.values()):
             if settings:
                 self._patients.setdefault(host.id, _Patient())
-                self._check_in(0 if host.unhealthy else settings.every * index / len(hosts), host.id)
-            elif host.unhealthy:
+                self._check_in(0 if host.silence else settings.every * index / len(hosts), host.id)
+            elif host.silence:
                 self._judge(host.id, "")
         self.leases_changed(())
 
@@ -80,9 +80,9 @@ class HealthChecks:
             _cancel(self._patients.popitem()[1])
 
     def host_changed(self, host: Host, before: Host | None) -> None:
-        if (patient := self._patients.get(host.id)) and before and host.state is not before.state:
+        if (patient := self._patients.get(host.id)) and before and host.status is not before.status:
             self._verdicts.pop(host.id, None)
-            if not host.unhealthy:
+            if host.answers:
                 patient.failures = patient.urgent_tries = 0
 
     def leases_changed(self, leases: Collection[Lease]) -> None:
@@ -149,20 +149,20 @@ class HealthChecks:
     def _passed(self, host: Host, patient: _Patient) -> None:
         patient.failures = patient.urgent_tries = 0
         self._unheard &= ~(1 << host.id)
-        if not host.unhealthy:
+        if host.answers:
             self._verdicts.pop(host.id, None)
             return
         if not self._verdicts:
-            self._check_the_like(lambda other, _: other.unhealthy)
+            self._check_the_like(lambda other, _: not other.answers)
         self._judge(host.id, "")
 
     def _failed(self, host: Host, patient: _Patient, failure: str, settings: Health) -> float:
         """Returns the seconds until the next check."""
         now = self._clock.seconds()
         patient.failures += 1
-        if not host.unhealthy or patient.failures == 1:
+        if host.answers or patient.failures == 1:
             patient.failing_since = now
-        if not host.unhealthy:
+        if host.answers:
             log.warning("%s failed a health check: %s", host.name, failure)
             tries, patient.urgent_tries = patient.urgent_tries, max(patient.urgent_tries - 1, 0)
             if tries > 1:
@@ -170,7 +170,7 @@ class HealthChecks:
             if not tries and (patient.failures < settings.failures or self._is_excused(host.id, now)):
                 return settings.every
             if not self._verdicts:
-                self._check_the_like(lambda other, each: not other.unhealthy and each.failures > 0)
+                self._check_the_like(lambda other, each: other.answers and each.failures > 0)
         self._judge(host.id, f"health check failed: {failure}")
         return min(1 + (now - patient.failing_since) / 10, settings.every)  # a short fault is soon forgotten
 
@@ -188,7 +188,7 @@ class HealthChecks:
             with suppress(UnavailableError):
                 slots = (lease.slot for lease in self._engine.scheduler.leases.values() if lease.vms)
                 return any(slot and hosts_of(slot.placement) >> host.id & 1 for slot in slots)
-        return host.state is HostState.UP or host.unhealthy
+        return host.state is HostState.UP
 
     def _check_the_like(self, is_like: Callable[[Host, _Patient], bool]) -> None:
         """Hosts that share a fault go and return together, or rivals could take part of a promise's hosts."""
@@ -202,9 +202,9 @@ class HealthChecks:
 
     def _pass_verdicts(self) -> None:
         changed = [
-            _judged(host, why)
+            _judged(host, why, self._engine.now())
             for host_id, why in self._verdicts.items()
-            if self._is_ours_to_judge(host := self._engine.hosts[host_id]) and host.unhealthy != bool(why)
+            if self._is_ours_to_judge(host := self._engine.hosts[host_id]) and host.answers == bool(why)
         ]
         try:
             if changed:
@@ -216,11 +216,8 @@ class HealthChecks:
             self._verdict_alarm.recovered()
 
 
-def _judged(host: Host, why: str) -> Host:
-    if host.state is HostState.DRAINING:  # no check may bring it up: only the operator who drained it
-        drained = f"it was draining: {host.reason}" if host.reason else "it was draining"
-        return host._replace(state=HostState.DOWN, reason=f"{why}; {drained}")
-    return host._replace(state=HostState.DOWN if why else HostState.UP, reason=why, unhealthy=bool(why))
+def _judged(host: Host, why: str, now: int) -> Host:
+    return host._replace(silence=Silence(now, why, given_up=True) if why else None)
 
 
 def _cancel(patient: _Patient) -> None:

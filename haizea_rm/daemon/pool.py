@@ -88,7 +88,7 @@ class Pool:
         host = next((host for host in self.engine.scheduler.hosts.values() if host.name == name), None)
         if host is None:
             raise NotFoundError(f"there is no host {shown(name)}")
-        host = host._replace(state=state, reason="" if state is HostState.UP else reason, unhealthy=False)
+        host = host._replace(state=state, reason="" if state is HostState.UP else reason, silence=None)
         changed = self.engine.change_hosts([host], by).changed
         promises = [lease for _, lease in sorted(changed.items()) if _is_future_promise(lease)]
         at_risk = [lease.id for lease in promises if lease.at_risk]

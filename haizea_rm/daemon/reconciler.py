@@ -20,7 +20,7 @@ from haizea_rm.drivers.interface import Driver, DriverError, Guest, Presence, Su
 from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.events import ImagesFound, VmEnded
-from haizea_rm.model.hosts import Host, HostState
+from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Vm
 from haizea_rm.model.states import UNDER_WAY, State
@@ -84,7 +84,7 @@ class Reconciler:
 
     def host_changed(self, host: Host, before: Host | None) -> None:
         account = self._account(host.id)
-        if before and before.state is HostState.DOWN and host.state is not HostState.DOWN:
+        if before and before.lost and not host.lost:
             account.clear, account.returned = False, True
         self._survey_soon(host.id)
 
@@ -102,6 +102,12 @@ class Reconciler:
 
     def reconnected(self, host: Host) -> None:
         self._survey_soon(host.id)
+
+    def changed(self, host: Host) -> None:
+        self._survey_soon(host.id)
+
+    def vm_interrupted(self, vm: VmKey, host: Host, cause: str) -> None:
+        self.vm_ended(vm, host, cause)
 
     def vm_ended(self, vm: VmKey, host: Host, crash: str) -> None:
         lease_id, vm_id = vm
@@ -139,7 +145,7 @@ class Reconciler:
         if account.surveying:
             return
         failure = f"{host.name} is down"
-        if host.state is not HostState.DOWN:
+        if not host.lost:
             account.surveying, account.again = True, False
             failure = await failure_of(partial(self._reconcile, host, account))
             if failure and failure != account.failure:
@@ -157,7 +163,7 @@ class Reconciler:
         cache_changes = courier.changes[host.id]
         settled = [tenant for tenant in before.values() if tenant.settled_at is not None]
         survey = await self._driver.survey(host, [_guest(lease, vm, host) for lease, vm, _ in settled])
-        if self._engine.hosts[host.id].state is HostState.DOWN or account.returned != returned:
+        if self._engine.hosts[host.id].lost or account.returned != returned:
             return
         if survey:
             now = self._tenants(host.id)
@@ -197,7 +203,7 @@ class Reconciler:
         if lease and lease.finished and lease.request.keep_disk:
             roles = [index for index, role in enumerate(lease.request.roles) for _ in range(role.count)]
             vm = Vm(vm_id, roles[vm_id - 1], host.id)
-            await self._driver.stop(_guest(lease, vm, host)._replace(last=True))
+            await self._driver.stop(_guest(lease, vm, host)._replace(keep_disk=True))
         else:
             await self._driver.discard(key, host)
         self._account(host.id).doomed.discard(key)

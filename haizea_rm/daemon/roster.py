@@ -18,9 +18,9 @@ def identified(
         old = present.get(host_id, host)
         if host.lends and old.lends:  # it may have reported another size, and work may depend on that
             host = host._replace(capacity=old.capacity)
-        site[host_id] = host._replace(id=host_id, state=old.state, reason=old.reason, unhealthy=old.unhealthy)
+        site[host_id] = host._replace(id=host_id, state=old.state, reason=old.reason, silence=old.silence)
     return site
 
 
 def removed(host: Host) -> Host:
-    return host._replace(state=HostState.DOWN, reason="removed from the configuration", unhealthy=False)
+    return host._replace(state=HostState.DOWN, removed=True)

@@ -111,8 +111,8 @@ class Views:
             "id": host.id,
             "name": host.name,
             "hostname": host.name,  # the original's key
-            "state": host.state.value,
-            "reason": host.reason,
+            "state": host.status.value,
+            "reason": host.status_reason,
             "cpu": host.capacity.cores,
             "mem": host.capacity.mem,
             "resources": dict(host.capacity.extra),

@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred, gatherResults
 from twisted.internet.task import deferLater
 
 from haizea_rm.drivers.interface import DriverError
-from haizea_rm.model.hosts import Host, HostState
+from haizea_rm.model.hosts import Host
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class Calls:
         self._waits: dict[Deferred[str], Collection[int]] = {}  # with the hosts that each depends on
 
     def is_down(self, host_id: int) -> bool:
-        return self.hosts[host_id].state is HostState.DOWN
+        return self.hosts[host_id].lost
 
     def abandon_down_hosts(self) -> None:
         """Calls in flight there count as failed from now on, whatever becomes of them."""

@@ -136,7 +136,8 @@ class Enactor:
         hosts, request = self._calls.hosts, action.request
         role, source = request.roles[vm.role], hosts.get(vm.source)
         return Guest(
-            action.lease_id, vm.id, role, hosts[vm.host], request, source, action.last, action.hurry, group
+            *(action.lease_id, vm.id, role, hosts[vm.host], request, source),
+            *(action.keep_disk, action.hurry, group, action.urgent, action.booked),
         )
 
     def _describe(self, verb: str, vm: Vm, cause: str) -> str:

@@ -1,12 +1,13 @@
 """What a driver must do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
 from haizea_rm.drivers.group import Group
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import Request, Role
+from haizea_rm.model.resources import Resources
 
 VmKey: TypeAlias = tuple[int, int]
 """A lease's id and a VM's. They identify it on any host and across restarts."""
@@ -21,9 +22,11 @@ class Guest(NamedTuple):
     host: Host
     request: Request
     source: Host | None = None  # while it migrates, the host that it comes from
-    last: bool = False  # for `stop`: the lease is over, not about to be tried again, so `keep_disk` applies
+    keep_disk: bool = False  # for `stop`: its disk stays, even if the VM is started afresh on this host
     hurry: bool = False  # for `stop`: it is not at work, and no time is planned for a shutdown
     group: Group | None = None  # for `start` and `resume`
+    urgent: bool = False  # a promise waits for this call, so it waits behind no call that is not urgent
+    booked: int = 0  # when its lease was submitted, which tells it from one of the same id in a copied state
 
     def __str__(self) -> str:
         return f"lease {self.lease_id}: VM {self.vm_id} on {self.host.name}"
@@ -35,15 +38,35 @@ class Presence(StrEnum):
     REMAINS = "remains"  # it does not run and cannot be resumed, but something of it is left
 
 
+class Space(NamedTuple):
+    """Of the file system that has a host's disks, in MB."""
+
+    free: int
+    images: int  # taken by cached images
+    vms: Mapping[VmKey, int]  # taken by each VM's disk and saved memory
+    kept: int  # taken by kept disks
+
+
 class Survey(NamedTuple):
     """What a host has of this site's."""
 
     vms: Mapping[VmKey, Presence]
     images: Mapping[str, int] | None = None  # MB by name, of those in its cache, if the driver keeps one
+    kept: Collection[VmKey] = ()  # the VMs whose disks were kept
+    paused: Mapping[VmKey, str] = {}  # running VMs that the host has paused, each with the cause
+    sizes: Mapping[VmKey, Resources] = {}  # the cores and memory of the running VMs, if the driver can tell
+    foreign: Collection[VmKey] = ()  # those of `vms` that differ in `booked` from the expected guest
+    highest_id: int = 0  # of any lease that ever had a VM there
+    platform: str = ""  # see Host.platform
+    space: Space | None = None
 
 
 class DriverError(Exception):
-    """A call failed. The text is the cause, which the lease's owner will read."""
+    """A call failed. Every user may read the cause; only operators read the detail."""
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(cause)
+        self.detail = detail
 
 
 class Listener(Protocol):
@@ -52,8 +75,14 @@ class Listener(Protocol):
     def vm_ended(self, vm: VmKey, host: Host, crash: str) -> None:
         """Never for an end that a driver call caused. `crash` is empty if the guest powered itself off."""
 
+    def vm_interrupted(self, vm: VmKey, host: Host, cause: str) -> None:
+        """It ended because its host stopped it, as a host does when it shuts down."""
+
     def reconnected(self, host: Host) -> None:
         """Events may have been missed."""
+
+    def changed(self, host: Host) -> None:
+        """A survey would show something new, such as a paused guest."""
 
 
 class Driver(Protocol):
@@ -63,6 +92,8 @@ class Driver(Protocol):
     repeated, even by a daemon that was killed in the middle of it, and then only finishes what is
     missing. Calls for different VMs overlap; for one VM only `stop` overlaps another call.
     """
+
+    keeps_source: bool  # `migrate` leaves the source whole, and `discard` removes it once the VM runs again
 
     def amend(self, request: Request) -> Request:
         """At booking: the request as this driver would carry it out, or an InputError naming the field."""
@@ -79,7 +110,7 @@ class Driver(Protocol):
         """Save its memory on its host, and free its cores and memory."""
 
     async def migrate(self, guest: Guest) -> None:
-        """Move the saved VM from `guest.source` to `guest.host`."""
+        """Move or copy the saved VM from `guest.source` to `guest.host`."""
 
     async def resume(self, guest: Guest) -> None:
         """Run it again from its saved memory."""
@@ -104,10 +135,13 @@ class Driver(Protocol):
         """The health check."""
 
     async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey | None:
-        """None if the driver cannot tell. One that cannot list VMs looks for the expected ones only."""
+        """None if the driver cannot tell. One that cannot list VMs looks for the expected ones only.
+
+        It raises DriverError if the host cannot be seen: what it returns is the host's own word.
+        """
 
     async def discard(self, vm: VmKey, host: Host) -> None:
-        """Destroy a leftover that a survey found and that no lease has there."""
+        """Destroy a leftover that no lease has there, but never a disk that was kept."""
 
     async def close(self) -> None:
         """Let go of the hosts, and leave their VMs running."""

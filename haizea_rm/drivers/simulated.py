@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class SimulatedDriver:
+    keeps_source = False
+
     def __init__(self, clock: IReactorTime, overheads: Overheads) -> None:
         self._clock = clock
         self.overheads = overheads

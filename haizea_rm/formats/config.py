@@ -34,6 +34,7 @@ from haizea_rm.formats.schema import (
     validate,
 )
 from haizea_rm.formats.sizes import parse_rate
+from haizea_rm.formats.times import parse_duration
 from haizea_rm.formats.values import (
     MAX_PATH,
     parse_count,
@@ -49,6 +50,7 @@ from haizea_rm.model.driver_settings import CommandSettings, DriverSettings
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.plugin_settings import PluginSettings
+from haizea_rm.model.request import UNLIMITED
 from haizea_rm.model.settings import CONSERVATIVE, Imaging, Overheads, Policy, QueueOrder, Suspension
 
 MAX_SERVER_NAMES = 64
@@ -75,6 +77,7 @@ class Health(NamedTuple):
     every: int = 30  # seconds between a host's checks
     failures: int = 3  # in a row, before it is down
     before_start: int = 60  # seconds before a reservation's start at which its hosts are checked
+    give_up_after: int = UNLIMITED  # seconds of silence after which a host's VMs count as lost
 
 
 class Tls(NamedTuple):
@@ -192,6 +195,7 @@ class _Health(Section):
     every: Interval = _HEALTH.every
     failures: Annotated[int, parsed_by(parse_count, least=1)] = _HEALTH.failures
     before_start: Pause = _HEALTH.before_start
+    give_up_after: Annotated[int, parsed_by(parse_duration)] = _HEALTH.give_up_after
 
 
 class _Tls(Section):

@@ -24,8 +24,11 @@ class Action(NamedTuple):
     serial: int
     vms: tuple[Vm, ...]
     request: Request
-    last: bool = False  # for a stop: the lease is over, and will not be tried again
+    keep_disk: bool = False  # for a stop
     hurry: bool = False  # for a stop: the VMs are not at work, and no time is planned for a shutdown
+    urgent: bool = False  # a promise waits for it
+    booked: int = 0  # when the lease was submitted
+    unstarted: bool = False  # for a stop: the VMs never ran for the lease, so no silent host is waited for
 
 
 class Transfer(NamedTuple):

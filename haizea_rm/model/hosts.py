@@ -16,15 +16,53 @@ class HostState(StrEnum):
     DOWN = "down"
 
 
+class Silence(NamedTuple):
+    """A host fails its health checks. Its VMs may be running all the same."""
+
+    since: int
+    cause: str
+    detail: str = ""  # for operators only
+    given_up: bool = False  # it has lasted so long that its VMs count as lost
+
+
 class Host(NamedTuple):
     id: int  # from 1
     name: str
     capacity: Resources
     tags: frozenset[str] = frozenset()
-    state: HostState = HostState.UP
-    reason: str = ""  # why it is not up
-    unhealthy: bool = False  # a health check put it down, so a passed one brings it back
+    state: HostState = HostState.UP  # as an operator set it
+    reason: str = ""  # the operator's, for that state
+    silence: Silence | None = None
     lends: bool = False  # only what it offers of its capacity, and only to preemptible work
+    removed: bool = False  # from the configuration; it stays in the site until its VMs are gone
+    platform: str = ""  # a VM moves only between hosts that have the same
+
+    @property
+    def answers(self) -> bool:
+        return self.silence is None
+
+    @property
+    def lost(self) -> bool:
+        """Whether its VMs are written off, and nothing waits for it."""
+        return self.state is HostState.DOWN or bool(self.silence and self.silence.given_up)
+
+    @property
+    def status(self) -> HostState:
+        """The state that people see, and that decides whether it gets work."""
+        if self.silence:
+            return HostState.DOWN
+        return HostState.DRAINING if self.removed and self.state is HostState.UP else self.state
+
+    @property
+    def status_reason(self) -> str:
+        removal = "removed from the configuration" if self.removed else ""
+        silence = self.silence.cause if self.silence and self.state is not HostState.DOWN else ""
+        return "; ".join(filter(None, [silence, removal, self.reason]))
+
+    @property
+    def detail(self) -> str:
+        """What only operators see of `status_reason`."""
+        return self.silence.detail if self.silence and self.state is not HostState.DOWN else ""
 
 
 def host_set(ids: Iterable[int]) -> HostSet:

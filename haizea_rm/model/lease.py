@@ -43,6 +43,13 @@ class Phase(NamedTuple):
     vms: tuple[Vm, ...]
 
 
+class Incident(NamedTuple):
+    """Something that happened to a lease unasked, for its history."""
+
+    time: int
+    what: str
+
+
 @dataclass(slots=True)
 class Lease:
     id: int
@@ -60,13 +67,18 @@ class Lease:
     started: int | None = None
     ended: int | None = None
     reason: str = ""
+    detail: str = ""  # what a driver said of its last failure, for operators only
     past: tuple[Phase, ...] = ()
+    incidents: tuple[Incident, ...] = ()
     staged: bool = False  # it is Preparing, and its images have reached its hosts
     failures: int = 0  # of its actions and transfers
     avoid: HostSet = 0  # where they failed
     at_risk: bool = False  # a promise that is short of hosts; it keeps those that it has
     lapses: int | None = None  # when it is cancelled, unless it is confirmed first
     warned: int = 0  # the end of which its owner has been warned
+    paused: tuple[tuple[int, str], ...] = ()  # the id of each VM that its host has paused, and why
+    written_off: HostSet = 0  # may still have VMs that it no longer waits for
+    copies: HostSet = 0  # may still have copies of its VMs, left by moves
 
     @property
     def finished(self) -> bool:

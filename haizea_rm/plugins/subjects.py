@@ -45,7 +45,7 @@ class Vm(_Text):
 
 class Host(_Text):
     def attach(self, host: model.Host, mirror: "Mirror") -> "Host":
-        self.name, self.state, self.tags, self.offered = host.name, host.state.value, host.tags, host.lends
+        self.name, self.state, self.tags, self.offered = host.name, host.status.value, host.tags, host.lends
         self.cpu, self.mem = host.capacity.cores, host.capacity.mem
         self.resources = MappingProxyType(dict(host.capacity.extra))
         self.id, self._mirror = host.id, mirror

@@ -1,14 +1,13 @@
 """Following the hosts as they come, go, change and fail."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.hosts import Host, HostSet, HostState, first_hosts, host_ids, host_set
+from haizea_rm.model.hosts import Host, HostSet, host_ids, host_set
 from haizea_rm.model.notices import Notice
 from haizea_rm.model.placement import only_on
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import ABOUT_TO_BEGIN, State
-from haizea_rm.scheduler import lending, lifecycle, promises, recovery, wording
+from haizea_rm.scheduler import host_loss, lending, lifecycle, promises, wording
 from haizea_rm.scheduler.ledger import GRACE, Ledger
 from haizea_rm.scheduler.seating import claim
 from haizea_rm.scheduler.slot_table import Hold
@@ -19,18 +18,7 @@ def change_hosts(ledger: Ledger, hosts: Iterable[Host]) -> None:
     ledger.use_hosts(hosts)
     after = ledger.site.hosts
     changed = host_set(host_id for host_id, host in before.items() if after.get(host_id) != host)
-    removed, gone = changed & ~ledger.site.everything, changed & (ledger.site.down | ~ledger.site.everything)
-
-    if (transfer := ledger.repository.in_flight) and not transfer.hosts & ~gone:
-        ledger.repository.ended(transfer, arrived=False)  # so that a hung host holds up no other's images
-    for lease in list(ledger.leases.values()) if gone else ():
-        if lease.action is ActionKind.MOVE and any(vm.source and gone >> vm.host & 1 for vm in lease.vms):
-            recovery.stay_put(ledger, lease, "the host that it was moving to is lost")
-        # Saved VMs are safe on their host's disk until it returns.
-        fatal = removed if lease.state is State.SUSPENDED_QUEUED else gone
-        if lost := tuple([vm for vm in lease.vms if fatal & (1 << vm.host | 1 << vm.source)]):
-            culprits = fatal & host_set(host for vm in lost for host in (vm.host, vm.source))
-            recovery.lose_vms(ledger, lease, lost, _what_happened(culprits, before, after))
+    host_loss.write_off(ledger, changed, before)
 
     altered = host_set(
         host_id
@@ -49,7 +37,7 @@ def change_hosts(ledger: Ledger, hosts: Iterable[Host]) -> None:
     displaced = [hold for hold in touched if hold.lease.at_risk or not _keep(ledger, hold)]
     newly = {hold.lease.id: hold.lease for hold in displaced if not hold.lease.at_risk}
     for hold in displaced:
-        _displace(ledger, hold, altered, _what_happened(hold.hosts & changed, before, after))
+        _displace(ledger, hold, altered, host_loss.what_happened(hold.hosts & changed, before, after))
     promises.heal(ledger, newly)
     for lease in newly.values():
         if lease.at_risk:
@@ -88,17 +76,3 @@ def _displace(ledger: Ledger, hold: Hold, altered: HostSet, cause: str) -> None:
         lease.reason = f"{cause}, and {impossible or 'no other hosts were free'}"
     lease.slot, lease.at_risk = hold.slot._replace(placement=only_on(hold.slot.placement, ~altered)), True
     ledger.record(lease)
-
-
-def _what_happened(hosts: HostSet, before: Mapping[int, Host], after: Mapping[int, Host]) -> str:
-    stories = []
-    for host_id in host_ids(first_hosts(hosts, 3)):
-        name, host = before[host_id].name, after.get(host_id)
-        if host is None:
-            stories.append(f"host {name} was removed")
-        elif host.state is HostState.UP:
-            stories.append(f"host {name} was changed")
-        else:
-            stories.append(f"host {name} is {host.state.value}{f' ({host.reason})' if host.reason else ''}")
-    more = hosts.bit_count() - len(stories)
-    return ", ".join(stories) + (f" and {wording.counted(more, 'other host')} too" if more else "")

@@ -106,7 +106,7 @@ def _promise_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
         yield "is not promised all its VMs"
     for vm in vms:
         host = ledger.site.hosts.get(vm.host)
-        if host is None or host.state is not HostState.UP or not request.roles[vm.role].tags <= host.tags:
+        if host is None or host.status is not HostState.UP or not request.roles[vm.role].tags <= host.tags:
             yield f"is promised host {vm.host}, which does not suit it"
         elif host.lends and not request.preemptible:
             yield f"is promised host {vm.host}, which only lends"

@@ -94,8 +94,8 @@ def unconfirmed(lease: Lease, *, hurry: bool = False) -> Action:
         vms += lease.leaving
     elif kind is ActionKind.REMOVE:
         vms = lease.leaving
-    last = lease.finished or kind is ActionKind.REMOVE
-    return Action(kind, lease.id, lease.serial, vms, lease.request, last, hurry)
+    keep_disk = lease.request.keep_disk and (lease.finished or kind is ActionKind.REMOVE)
+    return Action(kind, lease.id, lease.serial, vms, lease.request, keep_disk, hurry)
 
 
 def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:

@@ -110,6 +110,6 @@ def _carry_on_without(ledger: Ledger, lease: Lease, ended: tuple[Vm, ...], cause
     lease.reason = cause or lease.reason
     if not lease.action:  # else the driver may still be working on them
         ledger.outcome.actions.append(
-            Action(ActionKind.REMOVE, lease.id, lease.serial, ended, lease.request, last=True)
+            Action(ActionKind.REMOVE, lease.id, lease.serial, ended, lease.request, lease.request.keep_disk)
         )
     ledger.record(lease, cause or f"VM {ended[0].id} ended")

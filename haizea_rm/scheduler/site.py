@@ -60,7 +60,7 @@ class Site:
         self.hosts = {host.id: host for host in hosts}
         kinds: dict[_Kind, HostSet] = defaultdict(int)
         for host in self.hosts.values():
-            kinds[_Kind(host.capacity, host.tags, host.state, host.lends)] |= 1 << host.id
+            kinds[_Kind(host.capacity, host.tags, host.status, host.lends)] |= 1 << host.id
         self._kinds = kinds
         self.countable = sorted({name for kind in kinds for name, _ in kind.capacity.extra})
         self.everything: HostSet = sum(kinds.values())

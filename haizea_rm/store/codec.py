@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.advice import NO_ADVICE, Advice, Filtered
-from haizea_rm.model.hosts import Host, HostSet, HostState, host_ranges
-from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.hosts import Host, HostSet, HostState, Silence, host_ranges
+from haizea_rm.model.lease import Incident, Lease, Phase, PhaseKind, Slot
 from haizea_rm.model.placement import Share, Vm
 from haizea_rm.model.request import LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import Resources
@@ -39,6 +39,11 @@ def encode_lease(lease: Lease) -> str:
         at_risk=lease.at_risk,
         lapses=lease.lapses,
         warned=lease.warned,
+        detail=lease.detail,
+        incidents=lease.incidents,
+        paused=lease.paused,
+        written_off=_encode_hosts(lease.written_off),
+        copies=_encode_hosts(lease.copies),
         past=[
             {"kind": phase.kind, "start": phase.start, "end": phase.end, "vms": _encode_vms(phase.vms)}
             for phase in lease.past
@@ -80,6 +85,11 @@ def decode_lease(text: str) -> Lease:
         at_risk=data.get("at_risk", False),
         lapses=data.get("lapses"),
         warned=data.get("warned", 0),
+        detail=data.get("detail", ""),
+        incidents=tuple([Incident(*row) for row in data.get("incidents", ())]),
+        paused=tuple(map(tuple, data.get("paused", ()))),
+        written_off=_decode_hosts(data.get("written_off", ())),
+        copies=_decode_hosts(data.get("copies", ())),
         past=tuple(
             Phase(PhaseKind(phase["kind"]), phase["start"], phase["end"], _decode_vms(phase["vms"]))
             for phase in data.get("past", ())
@@ -92,14 +102,19 @@ def encode_host(host: Host) -> str:
         state=host.state,
         tags=sorted(host.tags),
         reason=host.reason,
-        unhealthy=host.unhealthy,
+        silence=host.silence and host.silence._asdict(),
         lends=host.lends,
+        removed=host.removed,
+        platform=host.platform,
     )
     return _dumps(data | _encode_resources(host.capacity))
 
 
 def decode_host(host_id: int, name: str, text: str) -> Host:
     data = json.loads(text)
+    if data.get("unhealthy"):  # format 1 wrote such a host's VMs off at once, and noted no time
+        silence = Silence(0, data.pop("reason", ""), data.get("detail", ""), given_up=True)
+        data |= {"state": HostState.UP, "silence": silence._asdict()}
     return Host(
         id=host_id,
         name=name,
@@ -107,8 +122,10 @@ def decode_host(host_id: int, name: str, text: str) -> Host:
         tags=frozenset(data.get("tags", ())),
         state=HostState(data["state"]),
         reason=data.get("reason", ""),
-        unhealthy=data.get("unhealthy", False),
+        silence=Silence(**data["silence"]) if "silence" in data else None,
         lends=data.get("lends", False),
+        removed=data.get("removed", False),
+        platform=data.get("platform", ""),
     )
 
 

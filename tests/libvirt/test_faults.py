@@ -121,7 +121,7 @@ def test_stop_clears_both_hosts_of_a_half_moved_vm_and_keeps_the_whole_disk(lab,
     guest = site.moved(guest, "b")
     assert breaks_off(site.migrate, guest, after("send"))
     assert site.vms("b") == {VM: Presence.REMAINS}
-    site.stop(guest._replace(last=True))
+    site.stop(guest._replace(keep_disk=True))
     assert (lab.a.vm_files(), lab.b.vm_files()) == (["lease1-vm1.kept", "lease1-vm1.qcow2"], [])
 
 

@@ -140,7 +140,7 @@ def test_keep_disk(lab, site):
     site.stop(guest)
     assert lab.a.vm_files() == [], "it was to be tried again"
     site.start(guest)
-    twice(site.stop, guest._replace(last=True))
+    twice(site.stop, guest._replace(keep_disk=True))
     site.discard(VM, guest.host)
     site.evict(COUNTER, guest.host)
     assert (lab.a.vm_files(), site.vms("a")) == (["lease1-vm1.kept", "lease1-vm1.qcow2"], {})
@@ -165,7 +165,7 @@ def test_a_uefi_vm_moves_with_its_nvram_and_leaves_nothing_and_strangers_alone(l
     site.resume(guest)
     site.suspend(guest)
     assert lab.a.vm_files() == []
-    site.stop(guest._replace(source=None, last=True))
+    site.stop(guest._replace(source=None, keep_disk=True))
     site.end()
 
     restarted = open_site(site_id=site.site_id)

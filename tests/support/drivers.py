@@ -21,6 +21,8 @@ EXAMPLE = Path(__file__).parents[2] / "etc/command-driver"
 class ScriptedDriver:
     """Records its calls, and keeps account of the VMs that they would leave on hosts."""
 
+    keeps_source = False
+
     def __init__(self, clock, inner=None):
         self.calls = []  # (time, kind, lease id, VM id)
         self.host_calls = []  # (time, kind, host's name)

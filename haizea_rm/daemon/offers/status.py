@@ -39,8 +39,8 @@ def site_status(scheduler: Scheduler, loans: Mapping[int, Loan], now: int) -> St
 
     nodes, active, all_offers, idle, no_shortage = [], Counter[int](), 0, Resources(0, 0), _shown(NOTHING)
     for host in scheduler.hosts.values():
-        is_open = host.state is HostState.UP and host.id not in in_maintenance
-        is_active = host.state is not HostState.DOWN and (not host.lends or host.id in reporting)
+        is_open = host.status is HostState.UP and host.id not in in_maintenance
+        is_active = host.status is not HostState.DOWN and (not host.lends or host.id in reporting)
         if is_open and host.id in reporting:
             entry, offers = enter(loans[host.id].account.figures), loans[host.id].open_offers
         else:
@@ -53,7 +53,7 @@ def site_status(scheduler: Scheduler, loans: Mapping[int, Loan], now: int) -> St
                 "hostname": host.name,
                 "agent_id": str(host.id),
                 "capacity": "offered" if host.lends else "fixed",
-                "state": host.state.value,
+                "state": host.status.value,
                 "is_active": is_active,
                 "num_offers": offers,
                 "resources": accounts[entry][1],

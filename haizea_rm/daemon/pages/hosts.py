@@ -17,9 +17,9 @@ async def listing(visit: Visit) -> Reply:
     found = [
         host
         for host in site
-        if state in ("", host.state) and (text in host.name.lower() or text in host.tags)
+        if state in ("", host.status) and (text in host.name.lower() or text in host.tags)
     ]
-    counts = Counter(host.state for host in site)
+    counts = Counter(host.status for host in site)
     states = {each.value: counts[each] for each in HostState}
     return await visit.show("hosts.html", hosts=found, states=states, state=state)
 

@@ -17,11 +17,11 @@ class Row:
     def __init__(self, hosts: Sequence[Host]) -> None:
         self.hosts = hosts
         self.members = host_set(host.id for host in hosts)
-        self.states = Counter(host.state.value for host in hosts)
+        self.states = Counter(host.status.value for host in hosts)
         self.lending = sum(host.lends for host in hosts)
         self.by_cpu: dict[int, HostSet] = defaultdict(int)  # those that can be promised
         for host in hosts:
-            if host.state is HostState.UP and not host.lends:
+            if host.status is HostState.UP and not host.lends:
                 self.by_cpu[host.capacity.cpu] |= 1 << host.id
         self.bookable: HostSet = sum(self.by_cpu.values())
         self.cpu = self.cpu_of(self.bookable)

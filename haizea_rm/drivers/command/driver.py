@@ -38,6 +38,8 @@ _AFTER = {
 
 
 class CommandDriver:
+    keeps_source = False
+
     def __init__(self, reactor: Any, settings: CommandSettings, records: Path) -> None:
         self.settings = settings
         self._records = records

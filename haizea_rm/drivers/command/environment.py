@@ -34,7 +34,7 @@ def about_guest(guest: Guest) -> dict[str, str]:
         ssh_key=request.ssh_key,
         user_data_file="",
         members_file="",
-        keep_disk=_flag(guest.last and request.keep_disk),
+        keep_disk=_flag(guest.keep_disk),
     )
 
 

@@ -30,6 +30,8 @@ T = TypeVar("T")
 
 
 class LibvirtDriver:
+    keeps_source = False
+
     def __init__(self, reactor: Any, settings: LibvirtSettings, site_id: str) -> None:
         self._reactor = reactor
         self._settings = settings
@@ -89,7 +91,7 @@ class LibvirtDriver:
                 if job.vm == key and not job.removes:
                     job.cut_short("it was stopped meanwhile")
         grace = 0 if guest.hurry else GRACE * self._settings.shutdown
-        keep_disk = guest.last and guest.request.keep_disk
+        keep_disk = guest.keep_disk
         failure = None
         for host in reversed(hosts):  # if both have a whole disk, the target's is the newer
             try:

@@ -28,10 +28,13 @@ def test_only_failures_in_a_row_put_a_host_down_and_it_returns_after_a_restart(l
         assert states(site) == ["up", "up"]
     site.wait(30)
     site.restart()
-    assert (states(site), site.engine.hosts[1].reason) == (["down", "up"], "health check failed: no luck")
+    assert (states(site), site.engine.hosts[1].status_reason) == (
+        ["down", "up"],
+        "health check failed: no luck",
+    )
     site.driver.unplugged = set()
     site.wait(2)
-    assert (states(site), site.engine.hosts[1].reason) == (["up", "up"], "")
+    assert (states(site), site.engine.hosts[1].status_reason) == (["up", "up"], "")
 
 
 @pytest.mark.parametrize("state", ["draining", "down"])
@@ -44,7 +47,7 @@ def test_an_operators_word_stands(lab, state):
         site.restart()
         site.driver.unplugged = unplugged
         site.wait(200)
-        assert (states(site), site.engine.hosts[1].reason) == ([state, "up"], "new disk")
+        assert (states(site), site.engine.hosts[1].status_reason) == ([state, "up"], "new disk")
 
 
 def test_a_draining_host_that_dies_gives_up_its_work_and_stays_out_of_use(lab):
@@ -57,7 +60,7 @@ def test_a_draining_host_that_dies_gives_up_its_work_and_stays_out_of_use(lab):
     site.driver.unplugged = set()
     site.wait(100)
     reason = "health check failed: no luck; it was draining: new disk"
-    assert (states(site), site.engine.hosts[1].reason) == (["down", "up"], reason)
+    assert (states(site), site.engine.hosts[1].status_reason) == (["down", "up"], reason)
 
 
 def test_a_host_may_be_dead_before_its_maintenance_and_reboot_during_it(lab):
