@@ -1,7 +1,8 @@
 """The image repository's timetable. It sends one image at a time, earliest deadline first.
 
 A promise whose hosts may still change books time as if none of them had its image. Its hosts are
-fixed at the last moment from which every later transfer is still on time.
+fixed at the last moment from which every later transfer is still on time. Best-effort work
+gets only the time that promises leave.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +13,7 @@ from haizea_rm.model.actions import Transfer
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Placement, placement_of
-from haizea_rm.model.request import Request
+from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.settings import Imaging
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.caches import Caches
@@ -25,6 +26,8 @@ class Delivery(NamedTuple):
     lease_id: int
     seconds: int
     image: str  # if there is only one, so that another lease's multicast of it would do
+    promised: bool
+    preemptible: bool
 
 
 class _Turn(NamedTuple):
@@ -115,10 +118,7 @@ class Repository:
         start = self.free_at(now)
         if not delivery.seconds:
             return start <= delivery.deadline
-        latest = {
-            each.lease_id: each
-            for each in [*(turn.delivery for turn in self._turns_ahead()), *besides, delivery]
-        }
+        latest = {each.lease_id: each for each in [*self._rivals(delivery), *besides, delivery]}
         turns = self._turns(list(latest.values()))
         return all(
             start + turn.elapsed <= turn.delivery.deadline for turn in turns if turn.delivery >= delivery
@@ -126,7 +126,7 @@ class Repository:
 
     def earliest(self, delivery: Delivery, now: int) -> int:
         """The first deadline, from its own on, for which there is time."""
-        start, turns = self.free_at(now), self._turns_ahead()
+        start, turns = self.free_at(now), self._turns(self._rivals(delivery))
         deadlines = {start + delivery.seconds, delivery.deadline}
         for turn in turns:
             deadlines |= {start + turn.elapsed + delivery.seconds, turn.delivery.deadline}
@@ -146,7 +146,14 @@ class Repository:
         start, turns = self.next_start(), self._turns_ahead()
         if start is None or (start > now and turns[0].delivery.lease_id not in self.preparing):
             return []
-        return [turn.delivery.lease_id for turn in turns if turn.elapsed == turns[0].elapsed]
+        if not any(each.promised for each in _first(turns)):
+            promised = list(self._turns([turn.delivery for turn in turns if turn.delivery.promised]))
+            if promised and any(
+                now + self._next_copy(turns[0].delivery) + turn.elapsed > turn.delivery.deadline
+                for turn in promised
+            ):
+                turns = promised
+        return [each.lease_id for each in _first(turns)]
 
     def send(self, transfer: Transfer, now: int) -> None:
         self.in_flight, self._busy_until = transfer, now + ceil(transfer.size / self._rate)
@@ -170,7 +177,20 @@ class Repository:
             if hosts
         }
         only = next(iter(copies)) if self.multicast and len(copies) == 1 else ""
-        return Delivery(deadline, lease.id, sum(copies.values()), only)
+        promised, preemptible = lease.request.type is not LeaseType.BEST_EFFORT, lease.request.preemptible
+        return Delivery(deadline, lease.id, sum(copies.values()), only, promised, preemptible)
+
+    def _rivals(self, delivery: Delivery) -> list[Delivery]:
+        """Those that it must leave time for. A promise may delay the work that it could preempt."""
+        ahead = [turn.delivery for turn in self._turns_ahead()]
+        return [each for each in ahead if each.promised or not (delivery.promised and each.preemptible)]
+
+    def _next_copy(self, delivery: Delivery) -> int:
+        """The seconds for which it would take the repository, if it were served now."""
+        lease = self.preparing.get(delivery.lease_id)
+        if not (lease and lease.slot):
+            return delivery.seconds
+        return ceil(self.lacking(lease.request, lease.slot.placement)[0].size / self._rate)
 
     def _turns_ahead(self) -> list[_Turn]:
         if self._timetable is None:
@@ -197,6 +217,10 @@ class Repository:
             ):
                 leader, elapsed = delivery, elapsed + delivery.seconds
             yield _Turn(delivery, elapsed)
+
+
+def _first(turns: list[_Turn]) -> list[Delivery]:
+    return [turn.delivery for turn in turns if turn.elapsed == turns[0].elapsed]
 
 
 def _copies(request: Request, placement: Placement) -> list[Transfer]:
