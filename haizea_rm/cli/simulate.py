@@ -43,7 +43,7 @@ def simulate(
     from haizea_rm.formats.config import load_config
 
     job_size = Resources(named("--cpu", parse_cpu, cpu), named("--mem", parse_memory, mem))
-    site = load_config(config)
+    site = load_config(config, for_simulation=True)
     if not (paths or site.simulation.workloads):
         raise click.UsageError("Missing argument 'WORKLOAD...'.")
     run_replay(site, paths, out, job_size, as_json)

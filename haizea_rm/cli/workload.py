@@ -61,7 +61,7 @@ def describe(paths: tuple[Path, ...], config: Path | None, cpu: str, mem: str, a
     if not jobs:
         raise InputError("there are no requests to describe")
     hosts = next((each.hosts for each in workloads if each.hosts), ())
-    if config and ((site := load_config(config)).hosts_given or not hosts):
+    if config and ((site := load_config(config, for_simulation=True)).hosts_given or not hosts):
         hosts = site.hosts
     figures = description.describe(jobs, hosts)
     if as_json:
@@ -170,7 +170,7 @@ def generate(
     size = _size(given["cpu"], given["mem"])
     mix = reservations.Mix(
         share=named("--share", _share, given["share"]),
-        room=reservations.room_for(size, load_config(config).hosts)
+        room=reservations.room_for(size, load_config(config, for_simulation=True).hosts)
         if config
         else named("--hosts", parse_count, hosts, least=1),
         span=named("--span", parse_duration, given["span"]),

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from pydantic import FailFast, InstanceOf
 
 from haizea_rm.formats.config_driver import DriverSection, ImagesSection, driver_settings, imaging
-from haizea_rm.formats.config_hosts import HostGroup, expand
+from haizea_rm.formats.config_hosts import NO_HOSTS, HostGroup, expand
 from haizea_rm.formats.config_simulation import Simulation, parse_percent
 from haizea_rm.formats.hostnames import MAX_HOSTS
 from haizea_rm.formats.legacy.admission import Admission
@@ -93,6 +93,7 @@ class Config:
     hosts: tuple[Host, ...]
     hosts_given: bool
     driver: DriverSettings
+    driver_given: bool  # its type
     policy: Policy
     admission: Admission
     overheads: Overheads
@@ -241,8 +242,11 @@ class _File(Section):
     server_names: Annotated[tuple[str, ...], parsed_by(_parse_server_names)] = ()
 
 
-def load_config(path: Path | None) -> Config:
-    """The defaults if there is no file. An InputError gives the file, line and key."""
+def load_config(path: Path | None, *, for_simulation: bool = False) -> Config:
+    """The defaults if there is no file. An InputError gives the file, line and key.
+
+    A file that looks half-saved is refused, except for a simulation, which can harm nothing.
+    """
     if path is None:
         return _config(_File.model_construct(), Path.cwd())
     if is_ini(path):
@@ -250,7 +254,24 @@ def load_config(path: Path | None) -> Config:
             config = parse_config(old.document, path.absolute().parent)
         return replace(config, warnings=old.warnings + config.warnings)
     with open_yaml(path) as document:
-        return parse_config(document, path.absolute().parent)
+        given = validate(_File, {} if document is None else document)
+        if not for_simulation:
+            _refuse_half_saved(document, given)
+        return _config(given, path.absolute().parent)
+
+
+def _refuse_half_saved(document: object, given: _File) -> None:
+    if not isinstance(document, Mapping):
+        raise InputError(
+            "is empty, and may be half-saved. For the default site, write `hosts: [{name: 'node[1-4]'}]`"
+        )
+    if "hosts" not in given.model_fields_set and any(key.strip().lower() == "hosts" for key in document):
+        raise FieldError(("hosts",), NO_HOSTS)
+    if "type" not in given.driver.model_fields_set and any(group.uri for group in given.hosts):
+        raise FieldError(
+            ("driver", "type"),
+            "is missing although hosts have a uri, so the file may be half-saved. Give libvirt, or simulated",
+        )
 
 
 def parse_config(document: object, folder: Path) -> Config:
@@ -275,6 +296,7 @@ def _config(given: _File, folder: Path) -> Config:
         hosts=tuple(host for _, host in hosts),
         hosts_given="hosts" in given.model_fields_set,
         driver=driver,
+        driver_given="type" in given.driver.model_fields_set,
         policy=_policy(given.scheduling, driver, told.warning),
         admission=Admission(given.scheduling.reservations, given.scheduling.preemption),
         overheads=overheads,

@@ -31,6 +31,7 @@ from haizea_rm.model.hosts import Host
 from haizea_rm.model.resources import CORE, Resources
 
 MAX_DEVICES = 256
+NO_HOSTS = "is empty, so the file may be half-saved. List the site's hosts"
 
 _PCI_ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[01][0-9a-f]\.[0-7])")
 
@@ -106,7 +107,7 @@ class HostGroup(Section):
 def expand(groups: list[HostGroup]) -> Iterator[tuple[int, Host]]:
     """Each host, after the index of its group."""
     if not groups:
-        raise FieldError(("hosts",), "is empty: list some, or leave it out for the default ones")
+        raise FieldError(("hosts",), NO_HOSTS)
     if len(groups) > 1:
         _check_count(groups)
     taken: set[str] = set()

@@ -36,10 +36,10 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\
 
 @pytest.fixture
 def load(tmp_path):
-    def load(text):
+    def load(text, **options):
         path = tmp_path / "site.yaml"
         path.write_bytes(text.encode() if isinstance(text, str) else text)
-        return load_config(path)
+        return load_config(path, **options)
 
     return load
 
@@ -61,10 +61,14 @@ def test_every_key(load, tmp_path):
     assert config.overheads == Overheads(12.5, 1024, 100, 10, 90, 2.5)
 
 
-@pytest.mark.parametrize("text", ["", "# nothing yet\n", "---\n", "hosts:\nscheduling: ~\n"])
-def test_an_empty_file_is_the_defaults(load, tmp_path, monkeypatch, text):
+@pytest.mark.parametrize(
+    "text", ["", " \n\t\n", "# nothing yet\n", "---\n", "Hosts:", "hosts:\nscheduling: ~\n"]
+)
+def test_an_empty_file_is_the_defaults_only_for_a_simulation(load, tmp_path, monkeypatch, text):
     monkeypatch.chdir(tmp_path)
-    config = load(text)
+    with pytest.raises(InputError, match=r"site\.yaml.* is empty.* half-saved"):
+        load(text)
+    config = load(text, for_simulation=True)
     assert config == load_config(None)
     assert config.listen == ("127.0.0.1", 42493)
     assert [host.capacity for host in config.hosts] == [Resources(400, 8192)] * 4
@@ -73,7 +77,18 @@ def test_an_empty_file_is_the_defaults(load, tmp_path, monkeypatch, text):
 
 def test_the_sample_spells_out_the_defaults(monkeypatch):
     monkeypatch.chdir(ETC)
-    assert vars(load_config(ETC / "haizea.yaml")) == vars(load_config(None)) | {"hosts_given": True}
+    assert vars(load_config(ETC / "haizea.yaml")) == vars(load_config(None)) | {
+        "hosts_given": True,
+        "driver_given": True,
+    }
+
+
+def test_hosts_with_a_uri_are_simulated_only_if_the_file_says_so(load):
+    hosts = "hosts:\n- {name: a, uri: 'qemu+ssh://a/system'}\n"
+    for rest in "", "driver:", "driver:\n  type:":
+        with pytest.raises(InputError, match=r"driver\.type: is missing"):
+            load(hosts + rest)
+    assert load(hosts + "driver: {type: simulated}").driver.type == "simulated"
 
 
 @pytest.mark.parametrize(

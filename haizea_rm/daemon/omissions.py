@@ -1,0 +1,44 @@
+"""Refuses a configuration whose defaults would replace a site's hosts or driver: it may have been cut off."""
+
+from collections.abc import Iterable
+
+from haizea_rm.formats.config import Config
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.hosts import Host
+from haizea_rm.store.store import Store
+
+_DRIVER = "driver"  # the named value with the type that the daemon last started with
+_SIMULATED = "simulated"
+
+
+def require_complete(config: Config, hosts: Iterable[Host], driver: str) -> None:
+    """`hosts` and `driver` are what the site has now."""
+    present = _described(host for host in hosts if not host.removed)
+    if not config.hosts_given and present and present != _described(config.hosts):
+        raise InputError(
+            f"hosts: is missing, so the configuration may be half-saved. The site has {len(present)} "
+            "host(s) of its own, which the default ones would replace: list the hosts that it should have"
+        )
+    if not config.driver_given and driver != _SIMULATED:
+        raise InputError(
+            f"driver.type: is missing, so the configuration may be half-saved. The site has the {driver} "
+            f"driver, which the simulated one would replace: give {driver}, or simulated"
+        )
+
+
+def require_complete_for(config: Config, store: Store) -> None:
+    require_complete(config, store.hosts(present=True), store.values.get(_DRIVER) or _guess(config, store))
+
+
+def remember_driver(config: Config, store: Store) -> None:
+    if (store.values.get(_DRIVER) or _SIMULATED) != config.driver.type:
+        store.values.set(_DRIVER, config.driver.type)
+
+
+def _guess(config: Config, store: Store) -> str:
+    """For a state that records no driver. The command driver keeps its notes beside it."""
+    return "command" if (config.state_folder / f"haizea-vms-{store.site_id[:8]}").exists() else _SIMULATED
+
+
+def _described(hosts: Iterable[Host]) -> set[tuple[object, ...]]:
+    return {(host.name, host.capacity, host.tags, host.lends) for host in hosts}
