@@ -1,11 +1,13 @@
 import fcntl
+import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 
-from haizea_rm.drivers.command.programs import MOST_PER_HOST
+from haizea_rm.drivers.command.lines import MOST_PER_HOST
 from haizea_rm.drivers.group import Group
 from haizea_rm.drivers.interface import DriverError, Presence
 from haizea_rm.model.actions import Action, ActionKind
@@ -21,11 +23,10 @@ UNTIL_RELEASED = "until [ -e released ]; do sleep 0.01; done"
 
 @pytest.fixture
 def configure(tmp_path, open_bench):
-    def configure(**driver):
+    def configure(overheads=None, **driver):
         path = tmp_path / "haizea.yaml"
-        path.write_text(
-            yaml.safe_dump({"hosts": [{"name": "h[1-2]"}], "driver": {"type": "command", **driver}})
-        )
+        config = {"hosts": [{"name": "h[1-2]"}], "driver": {"type": "command", **driver}}
+        path.write_text(yaml.safe_dump(config | {"overheads": overheads or {}}))
         return open_bench(path)
 
     yield configure
@@ -36,10 +37,10 @@ def configure(tmp_path, open_bench):
 def scripts(configure):
     """Each script first writes its action in the file `calls`."""
 
-    def scripts(timeout=PATIENCE, **bodies):
+    def scripts(timeout=PATIENCE, overheads=None, **bodies):
         bodies = {"start": "", "stop": "", **bodies}
         commands = {key: ["sh", "-c", f"echo $HAIZEA_ACTION >>calls; {body}"] for key, body in bodies.items()}
-        return configure(timeout=timeout, **commands)
+        return configure(overheads, timeout=timeout, **commands)
 
     return scripts
 
@@ -93,26 +94,52 @@ def test_a_group_shares_one_list_of_members_which_follows_a_move(scripts, tmp_pa
     assert enact(ActionKind.RESUME, Vm(1, 0, 1), Vm(2, 1, 2)) == {head + "2 lease1-vm2 h2 worker\n"}
 
 
+def failure(call, *arguments):
+    with pytest.raises(DriverError) as caught:
+        call(*arguments)
+    return str(caught.value), caught.value.detail
+
+
 @pytest.mark.parametrize(
-    ("script", "cause"),
+    ("script", "cause", "detail"),
     [
-        ("echo noise; echo no power >&2; exit 4", r"^no power \(exit status 4\)$"),
-        ("exit 1", "^exit status 1$"),
-        ("kill -9 $$", "^killed by signal 9$"),
-        (r"printf '\377' >&2; exit 1", "^\ufffd "),
-        ("{ echo first; yes | head -c 5000000; echo last; } >&2; exit 1", r"(?s)^first.{0,1010}last \("),
+        ("echo noise; echo no power >&2; exit 4", "exit status 4", "no power"),
+        ("exit 1", "exit status 1", ""),
+        ("kill -9 $$", "killed by signal 9", ""),
+        (r"printf '\377' >&2; exit 1", "exit status 1", "\ufffd"),
+        (
+            "{ echo first; yes | head -c 5000000; echo last; } >&2; exit 1",
+            "exit status 1",
+            "first.{0,1010}last",
+        ),
     ],
 )
-def test_a_failure_has_its_cause(scripts, script, cause):
+def test_what_a_failed_command_printed_is_only_in_the_detail(scripts, script, cause, detail):
     bench = scripts(start=script)
-    with pytest.raises(DriverError, match=cause):
-        bench.start(bench.guest())
+    said = failure(bench.start, bench.guest())
+    assert said[0] == cause
+    assert re.fullmatch(detail, said[1], re.S)
+
+
+def test_every_time_limit_adds_what_is_planned(scripts):
+    """Each command outlasts `timeout`, and all run side by side."""
+    overheads = {"boot": 30, "shutdown": 30, "suspend_rate": 1, "resume_rate": 1, "network_rate": 1}
+    actions = ("start", "stop", "suspend", "resume", "migrate")
+    bench = scripts(1, overheads, **dict.fromkeys((*actions, "transfer"), "sleep 1.5"))
+    guests = [bench.guest(lease_id=number + 1) for number in range(len(actions))]
+    guests[-1] = guests[-1]._replace(source=bench.hosts["b"])
+    running = [*map(bench.begin, actions, guests), bench.begin("transfer", "a.img", 16, [bench.hosts["a"]])]
+    assert [call.result(PATIENCE) for call in running] == [None] * len(running)
+
+
+def test_a_hung_save_is_still_killed(scripts):
+    bench = scripts(1, {"suspend_rate": 64}, suspend="sleep 100", resume="")
+    assert failure(bench.suspend, bench.guest(mem=16)) == ("timed out after 2 s", "")
 
 
 def test_the_time_limit_ends_the_children_too(scripts, tmp_path):
     bench = scripts(timeout=1, start="echo waiting >&2; sleep 100 & echo $! >child; yes")
-    with pytest.raises(DriverError, match="timed out after 1 s: waiting"):
-        bench.start(bench.guest())
+    assert failure(bench.start, bench.guest()) == ("timed out after 1 s", "waiting")
     wait_until(lambda: not is_alive(int((tmp_path / "child").read_text())))
 
 
@@ -125,15 +152,75 @@ def test_a_child_in_the_background_delays_nothing_and_may_go_on_writing(scripts,
     wait_until((tmp_path / "survived").exists)
 
 
-def test_a_hung_host_gets_only_so_many_commands_and_delays_no_other(scripts, tmp_path):
+def test_a_hung_host_gets_only_so_many_commands_and_delays_no_other(scripts, gate):
     bench = scripts(start="[ $HAIZEA_HOST = h2 ] || flock -s gate true")
+    hung = crowd(bench, "start")
+    bench.start(bench.guest("b", 2))
+    assert len(calls(bench)) == MOST_PER_HOST + 1
+    gate.close()
+    assert [call.result(PATIENCE) for call in hung] == [None] * len(hung)
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """Commands that run `flock -s gate true` hang until it is closed."""
     with (tmp_path / "gate").open("w") as gate:
         fcntl.flock(gate, fcntl.LOCK_EX)
-        hung = [bench.begin("start", bench.guest(vm_id=number + 1)) for number in range(MOST_PER_HOST + 2)]
-        bench.start(bench.guest("b", 2))
-        wait_until(lambda: len(calls(bench)) > MOST_PER_HOST)
-        assert len(calls(bench)) == MOST_PER_HOST + 1
-    assert [call.result(PATIENCE) for call in hung] == [None] * len(hung)
+        yield gate
+
+
+def crowd(bench, action):
+    """More than a line of lease 1's commands."""
+    hung = [bench.begin(action, bench.guest(vm_id=number + 1)) for number in range(MOST_PER_HOST + 2)]
+    wait_until(lambda: calls(bench).count(action) == MOST_PER_HOST)
+    return hung
+
+
+@pytest.mark.parametrize("action", ["start", "stop", "suspend", "resume"])
+def test_an_urgent_command_waits_for_no_other(scripts, gate, action):
+    hang = '[ "$HAIZEA_LEASE" != 1 ] || flock -s gate true'
+    bench = scripts(**dict.fromkeys(("start", "stop", "suspend", "resume"), hang))
+    hung = crowd(bench, action)
+    getattr(bench, action)(bench.guest(lease_id=2)._replace(urgent=True))
+    assert not any(call.done() for call in hung)
+
+
+def test_a_promises_vms_start_side_by_side_and_hold_up_no_check(scripts, gate):
+    bench = scripts(start="flock -s gate true", health="")
+    for number in range(MOST_PER_HOST + 2):
+        bench.begin("start", bench.guest(vm_id=number + 1)._replace(urgent=True))
+    wait_until(lambda: len(calls(bench)) == MOST_PER_HOST + 2)
+    bench.probe(bench.hosts["a"])
+
+
+def test_starts_hold_up_no_other_kind_of_command(scripts, gate):
+    bench = scripts(start="flock -s gate true", health="", status="", transfer="")
+    hung, host = crowd(bench, "start"), bench.hosts["a"]
+    bench.survey(host, [bench.guest(lease_id=2)])
+    bench.transfer("a.img", 9, [host])
+    bench.stop(bench.guest(lease_id=2))
+    assert calls(bench)[MOST_PER_HOST:] == ["health", "status", "transfer", "stop"]
+    assert not any(call.done() for call in hung)
+
+
+def test_status_commands_hold_up_no_check_and_no_start(scripts, gate):
+    bench = scripts(status="flock -s gate true", health="")
+    guests = [bench.guest(vm_id=number + 1) for number in range(MOST_PER_HOST + 2)]
+    survey = bench.begin("survey", bench.hosts["a"], guests)
+    wait_until(lambda: calls(bench).count("status") == MOST_PER_HOST)
+    bench.probe(bench.hosts["a"])
+    bench.start(bench.guest(lease_id=2))
+    assert not survey.done()
+
+
+def test_a_stop_calls_off_a_start_that_is_still_in_line(scripts, gate):
+    bench = scripts(start="flock -s gate true")
+    *others, last = crowd(bench, "start")
+    bench.stop(bench.guest(vm_id=MOST_PER_HOST + 2)._replace(urgent=True))
+    assert failure(last.result, PATIENCE) == ("it was stopped meanwhile", "")
+    gate.close()
+    assert [call.result(PATIENCE) for call in others] == [None] * len(others)
+    assert calls(bench).count("start") == len(others)
 
 
 def test_a_start_in_flight_is_awaited_by_the_next_daemon_and_not_repeated(scripts, tmp_path):
@@ -161,8 +248,7 @@ def test_status_decides_about_a_start_whose_result_is_lost(scripts, status, expe
 def test_a_failed_start_is_not_repeated_on_a_vm_that_runs(scripts):
     bench = scripts(start="echo no network >&2; exit 1", status="")
     for _ in range(2):
-        with pytest.raises(DriverError, match="no network"):
-            bench.start(bench.guest())
+        assert failure(bench.start, bench.guest()) == ("exit status 1", "no network")
     assert calls(bench) == ["start", "status"]
 
 
@@ -174,13 +260,93 @@ def test_a_failed_start_is_not_repeated_on_a_vm_that_runs(scripts):
         ("exit 3", "", Presence.REMAINS),
         ("exit 255", "", Presence.RUNNING),
         ("echo no route >&2; exit 1", "", Presence.RUNNING),
-        ("exit 1", "exit 1", Presence.RUNNING),
+        ("[ -e again ] || { touch again; exit 1; }", "", Presence.RUNNING),
     ],
 )
 def test_only_a_clear_no_from_a_healthy_host_ends_a_vm(scripts, status, health, presence):
     bench = scripts(status=status, health=health)
     bench.start(bench.guest())
     assert bench.survey(bench.hosts["a"], [bench.guest()]).vms == {VM: presence}
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        {"health": "exit 1"},
+        {"health": "exit 1", "status": "exit 1"},
+        {"health": "[ ! -e silent ]", "status": "touch silent; exit 1"},
+        {"status": "exit 255"},
+        {"status": "sleep 100", "timeout": 1},
+    ],
+)
+def test_a_host_that_cannot_be_seen_has_no_survey(scripts, commands):
+    bench = scripts(**commands)
+    with pytest.raises(DriverError):
+        bench.survey(bench.hosts["a"], [bench.guest()])
+
+
+@pytest.mark.parametrize(("status", "presence"), [("exit 0", Presence.RUNNING), ("exit 3", Presence.SAVED)])
+def test_a_save_that_got_no_answer_is_not_the_vms_end(scripts, status, presence):
+    bench = scripts(suspend="exit 255", resume="", status=status)
+    bench.start(bench.guest())
+    failure(bench.suspend, bench.guest())
+    assert bench.survey(bench.hosts["a"], [bench.guest()]).vms == {VM: presence}
+
+
+def test_the_highest_id_outlives_its_vm_and_the_daemon(scripts):
+    bench = scripts()
+    for call, lease_id in (bench.start, 9), (bench.stop, 9), (bench.start, 4):
+        call(bench.guest(lease_id=lease_id))
+    bench = scripts()
+    survey = bench.survey(bench.hosts["a"], [])
+    assert (survey.highest_id, survey.vms) == (9, {(4, 1): Presence.RUNNING})
+
+
+def test_a_copied_state_cannot_touch_another_leases_vm_of_the_same_id(scripts):
+    bench = scripts(status="")
+    theirs, ours = (bench.guest()._replace(booked=time) for time in (1000, 2000))
+    bench.start(theirs)
+    assert "another lease" in failure(bench.start, ours)[0]
+    bench.stop(ours)
+    assert list(bench.survey(ours.host, [ours]).foreign) == [VM]
+    assert calls(bench) == ["start"]
+    assert not bench.survey(theirs.host, [theirs]).foreign
+
+
+def test_user_data_goes_even_if_the_stop_fails_and_is_there_for_a_new_start(scripts, tmp_path):
+    bench = scripts(start='[ -s "$HAIZEA_USER_DATA_FILE" ]', stop="exit 255")
+    guest = bench.guest(user_data="hunter2")
+    for end in lambda: bench.stop(guest), lambda: bench.discard(VM, guest.host):
+        bench.start(guest)
+        failure(end)
+        assert not [
+            file for file in tmp_path.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()
+        ]
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_stop_that_is_repeated_for_a_leftover_keeps_the_disk_as_it_was_told(scripts, keep):
+    bench = scripts(stop="echo $HAIZEA_KEEP_DISK >>calls; exit 255")
+    failure(bench.stop, bench.guest()._replace(keep_disk=keep))
+    failure(bench.discard, VM, bench.hosts["a"])
+    assert calls(bench) == ["stop", str(keep).lower()] * 2
+
+
+def test_the_notes_of_release_0_1_are_read(scripts, tmp_path):
+    results = {
+        "7-1": {"code": 0, "output": "address=10.0.0.7", "errors": ""},
+        "8-1": {"code": None, "output": "", "errors": "timed out after 60 s: hunter2"},
+    }
+    for name, result in results.items():
+        (folder := tmp_path / "haizea-vms-00000000/on-h1" / name).mkdir(parents=True)
+        record = {"environment": {"HAIZEA_ACTION": "start", "HAIZEA_ADDRESS": ""}, "result": result}
+        (folder / "record.json").write_text(json.dumps(record))
+    bench = scripts(status="")
+    running, failed = (bench.guest(lease_id=lease_id)._replace(booked=1000) for lease_id in (7, 8))
+    survey = bench.survey(running.host, [running])
+    assert survey.vms == {(7, 1): Presence.RUNNING, (8, 1): Presence.REMAINS}
+    assert (survey.highest_id, list(survey.foreign), bench.driver.address((7, 1))) == (8, [], "10.0.0.7")
+    assert failure(bench.start, failed)[0] == "the command did not finish"
 
 
 def test_vms_outlive_the_loss_of_their_records(scripts, tmp_path):
@@ -201,10 +367,14 @@ def test_a_leftover_is_stopped_with_its_own_fields_after_a_restart(scripts):
     assert calls(bench)[-2:] == ["stop", "mine"]
 
 
-def test_a_transfer_names_the_image_and_each_host(scripts):
-    bench = scripts(transfer="echo $HAIZEA_HOST:$HAIZEA_VMIMAGE:$HAIZEA_VMIMAGESIZE >>calls")
-    bench.transfer("a.img", 9, list(bench.hosts.values()))
-    assert calls(bench) == ["transfer", "h1:a.img:9", "transfer", "h2:a.img:9"]
+def test_a_transfer_names_the_image_and_goes_to_all_hosts_at_once(scripts, gate):
+    bench = scripts(
+        transfer="echo $HAIZEA_HOST:$HAIZEA_VMIMAGE:$HAIZEA_VMIMAGESIZE >>calls; flock -s gate true"
+    )
+    sending = bench.begin("transfer", "a.img", 9, list(bench.hosts.values()))
+    wait_until(lambda: sorted(calls(bench)) == ["h1:a.img:9", "h2:a.img:9", "transfer", "transfer"])
+    gate.close()
+    sending.result(PATIENCE)
 
 
 def test_without_a_suspend_command_the_request_says_that_it_is_requeued(scripts):
@@ -227,13 +397,12 @@ def test_a_script_with_a_bad_first_line_is_told_so(configure, tmp_path, text):
     (tmp_path / "script").write_bytes(text)
     (tmp_path / "script").chmod(0o755)
     bench = configure(start=["./script"], stop=["true"])
-    with pytest.raises(DriverError, match=r"must begin with #!.*Unix line ends"):
-        bench.start(bench.guest())
+    assert re.search(r"must begin with #!.*Unix line ends", failure(bench.start, bench.guest())[1])
 
 
 def test_a_program_that_has_gone_since_is_a_failure(configure, tmp_path):
     shutil.copy(shutil.which("true"), tmp_path)
     bench = configure(start=["./true"], stop=["./true"])
     (tmp_path / "true").unlink()
-    with pytest.raises(DriverError, match=r"cannot run .*true: No such file"):
-        bench.start(bench.guest())
+    cause, detail = failure(bench.start, bench.guest())
+    assert (cause, "true: No such file" in detail) == ("the command could not be run", True)

@@ -1,51 +1,57 @@
-"""The driver's calls, as commands.
-
-Each VM has a folder for each host that may have something of it, from its first command until a
-stop succeeds. So the driver knows its leftovers, though no command can list VMs.
-"""
+"""The driver's calls, as commands."""
 
 import re
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Coroutine, Sequence
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 from weakref import WeakValueDictionary
 
-from twisted.internet.defer import DeferredLock
+from twisted.internet.defer import CancelledError, Deferred, DeferredLock
 
 from haizea_rm.drivers.calls import together
 from haizea_rm.drivers.command.environment import about_guest, about_host
-from haizea_rm.drivers.command.files import Files
+from haizea_rm.drivers.command.files import Files, erase_user_data
+from haizea_rm.drivers.command.lines import Lines
+from haizea_rm.drivers.command.notes import Notes, using_notes
+from haizea_rm.drivers.command.presence import AFTER, may_run, presence, presence_when_idle
 from haizea_rm.drivers.command.programs import Programs
-from haizea_rm.drivers.command.supervisor import Record, Result, read_record
+from haizea_rm.drivers.command.supervisor import Result, read_record
+from haizea_rm.drivers.command.time_limits import time_limit
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, Presence, Survey, VmKey
 from haizea_rm.model.driver_settings import CommandSettings
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import OnPreempt, Request
+from haizea_rm.model.settings import Overheads
 
-LONGEST_QUESTION = 15  # seconds for `health` and `status`
 NOT_RUNNING = (1, 3)  # the exits of `status` that say so: test's and grep's, and systemctl's
+UNREACHABLE = 255  # ssh's exit
 
+_STOPPED = "it was stopped meanwhile"
 _ADDRESS = re.compile(r"^[ \t]*address[ \t]*[=:][ \t]*([\w.:%@\[\]-]{1,255})\s*$", re.A | re.I | re.M)
-_AFTER = {
-    "start": Presence.RUNNING,
-    "resume": Presence.RUNNING,
-    "suspend": Presence.SAVED,
-    "migrate": Presence.SAVED,
-}
+
+
+class _Status(Enum):
+    MAY_RUN = auto()
+    NOT_RUNNING = auto()
+    NO_ANSWER = auto()
 
 
 class CommandDriver:
     keeps_source = False
 
-    def __init__(self, reactor: Any, settings: CommandSettings, records: Path) -> None:
+    def __init__(
+        self, reactor: Any, settings: CommandSettings, notes: Path, overheads: Overheads = Overheads()
+    ) -> None:
         self.settings = settings
-        self._records = records
-        self._files = Files(records)
+        self.overheads = overheads
+        self._notes = Notes(notes)
+        self._files = Files()
+        self._lines = Lines()
         self._programs = Programs(reactor)
         self._turns: WeakValueDictionary[Path, DeferredLock] = WeakValueDictionary()  # by a VM's folder
+        self._in_line: dict[Path, Deferred[None]] = {}  # likewise; a stop calls these commands off
         self._addresses: dict[VmKey, tuple[str, str]] = {}  # with the name of its host
 
     def amend(self, request: Request) -> Request:
@@ -69,7 +75,7 @@ class CommandDriver:
     async def migrate(self, guest: Guest) -> None:
         if guest.source:
             await self._on_guest("migrate", guest)
-            shutil.rmtree(self._folder(guest.source, _key(guest)), ignore_errors=True)
+            shutil.rmtree(self._notes.folder(guest.source, _key(guest)), ignore_errors=True)
 
     async def resume(self, guest: Guest) -> None:
         await self._on_guest("resume", guest)
@@ -79,12 +85,28 @@ class CommandDriver:
 
     async def stop(self, guest: Guest) -> None:
         """A command in flight ends first: killed, it might leave work going on at the host."""
-        for host in filter(None, (guest.host, guest.source)):
-            await self._on_guest("stop", guest._replace(host=host, source=None))
+        hosts = [host for host in (guest.host, guest.source) if host and not self._is_foreign(guest, host)]
+        try:
+            for host in hosts:
+                await self._on_guest("stop", guest._replace(host=host, source=None))
+        finally:
+            for host in hosts:
+                erase_user_data(self._notes.folder(host, _key(guest)))
 
     async def transfer(self, image: str, size: int, hosts: Sequence[Host]) -> None:
-        for host in hosts if self.settings.transfer else ():
-            _require_success(await self._run("transfer", about_host(host, vmimage=image, vmimagesize=size)))
+        """Side by side, since a multicast is planned to take the time of one copy."""
+
+        async def send(host: Host) -> DriverError | None:
+            try:
+                environment = about_host(host, vmimage=image, vmimagesize=size)
+                _require_success(await self._run("transfer", environment, megabytes=size))
+            except DriverError as error:
+                return error
+            return None
+
+        for failure in await together(map(send, hosts if self.settings.transfer else ())):
+            if failure:
+                raise failure
 
     async def evict(self, image: str, host: Host) -> None:
         """Hosts' caches are the `transfer` command's to tidy."""
@@ -94,104 +116,153 @@ class CommandDriver:
             _require_success(await self._run("health", about_host(host)))
 
     async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey:
-        names = [re.fullmatch(r"(\d+)-(\d+)", folder.name) for folder in self._host_folder(host).glob("*")]
-        keys = [(int(name[1]), int(name[2])) for name in names if name]
-        records = {key: read_record(self._folder(host, key)) for key in keys}
-        vms = {key: _presence(record) for key, record in records.items()}
-        for key in map(_key, expected):
+        with using_notes():
+            records = {key: read_record(self._notes.folder(host, key)) for key in self._notes.vms(host)}
+            highest_id = max([self._notes.highest_id(), *(lease_id for lease_id, _ in records)])
+        foreign = {_key(guest) for guest in expected if self._is_foreign(guest, host)}
+        ours = [guest for guest in expected if _key(guest) not in foreign]
+        vms = {key: presence(record) for key, record in records.items()}
+        for key in map(_key, ours):
             if key not in self._addresses and (record := records.get(key)) and record["result"]:
                 self._note_address(key, host, record["result"], record["environment"]["HAIZEA_ADDRESS"])
-        asked = [guest for guest in expected if vms.get(_key(guest), Presence.RUNNING) is Presence.RUNNING]
-        answers = await together(map(self._has_ended, asked))
-        for guest, ended in zip(asked, answers, strict=True):
-            # Without a record it may be saved, which `status` does not tell.
-            idle = Presence.REMAINS if _key(guest) in vms else Presence.SAVED
-            vms[_key(guest)] = idle if ended else Presence.RUNNING
-        return Survey(vms)
+        asked = [guest for guest in ours if may_run(records.get(_key(guest)))]
+        ended = await self._not_running(host, asked)
+        for key in map(_key, asked):
+            vms[key] = presence_when_idle(records.get(key)) if key in ended else Presence.RUNNING
+        return Survey(vms, foreign=foreign, highest_id=highest_id)
 
     async def discard(self, vm: VmKey, host: Host) -> None:
-        record = read_record(self._folder(host, vm))
+        folder = self._notes.folder(host, vm)
+        with using_notes():
+            record = read_record(folder)
         environment = record["environment"] if record else about_host(host, lease=vm[0], vm=vm[1])
-        await self._on_vm("stop", vm, host, environment | {"HAIZEA_SOURCE": ""})
+        try:
+            await self._on_vm("stop", vm, host, environment | {"HAIZEA_SOURCE": ""})
+        finally:
+            erase_user_data(folder)
 
     async def close(self) -> None:
         """Commands in flight go on, and their results wait for the next run."""
         self._programs.close()
 
     async def _on_guest(self, action: str, guest: Guest) -> None:
+        if any(self._is_foreign(guest, host) for host in (guest.host, guest.source) if host):
+            raise DriverError("the host has a VM of another lease with this id")
         await self._on_vm(action, _key(guest), guest.host, about_guest(guest), guest)
 
     async def _on_vm(
         self, action: str, vm: VmKey, host: Host, environment: dict[str, str], guest: Guest | None = None
     ) -> None:
-        folder = self._folder(host, vm)
+        folder = self._notes.folder(host, vm)
         turn = self._turns.setdefault(folder, DeferredLock())
+        if action == "stop" and folder in self._in_line:
+            self._in_line[folder].cancel()
         async with turn:
             address = "" if action == "start" else self.address(vm)
-            environment = environment | {"HAIZEA_ADDRESS": address} | self._files.prepare(folder, guest)
-            result = await self._run(action, environment, str(folder))
+            with using_notes():
+                self._notes.open(host, vm, guest.booked if guest else 0)
+                files = self._files.prepare(folder, None if action == "stop" else guest)
+            environment = environment | {"HAIZEA_ADDRESS": address} | files
+            megabytes, urgent = (guest.role.size.mem, guest.urgent) if guest else (0, False)
+            result = await self._run(action, environment, folder, megabytes, urgent=urgent)
             _require_success(result)
             if action == "stop":
                 shutil.rmtree(folder, ignore_errors=True)
                 if self._addresses.get(vm, ("", ""))[1] == host.name:
                     del self._addresses[vm]
             elif turn.waiting:  # only a stop overlaps another call
-                raise DriverError("it was stopped meanwhile")
+                raise DriverError(_STOPPED)
             else:
                 self._note_address(vm, host, result, address)
 
-    async def _run(self, action: str, environment: dict[str, str], vm_folder: str = "") -> Result:
-        settings = self.settings
+    async def _run(
+        self,
+        action: str,
+        environment: dict[str, str],
+        vm_folder: Path | None = None,
+        megabytes: int = 0,
+        *,
+        urgent: bool = False,
+    ) -> Result:
+        settings, host = self.settings, environment["HAIZEA_HOST"]
         if not getattr(settings, action):
             raise DriverError(f"the configuration has no {action} command")
-        question = action in ("health", "status")
-        return await self._programs.run(
-            {
-                "command": list(getattr(settings, action)),
-                "environment": environment | {"HAIZEA_ACTION": action},
-                "directory": settings.folder,
-                "timeout": min(settings.timeout, LONGEST_QUESTION) if question else settings.timeout,
-                "vm_folder": vm_folder,
-                "status": list(settings.status) if _AFTER.get(action) is Presence.RUNNING else [],
-            }
+        line = self._lines.of(action, urgent=urgent)
+        await self._wait_in_line(line.enter(host), None if action == "stop" else vm_folder)
+        try:
+            return await self._programs.run(
+                {
+                    "command": list(getattr(settings, action)),
+                    "environment": environment | {"HAIZEA_ACTION": action},
+                    "directory": settings.folder,
+                    "timeout": time_limit(action, megabytes, settings.timeout, self.overheads),
+                    "vm_folder": str(vm_folder or ""),
+                    "status": list(settings.status) if AFTER.get(action) is Presence.RUNNING else [],
+                }
+            )
+        finally:
+            line.leave(host)
+
+    async def _wait_in_line(self, entering: Coroutine[Any, Any, None], vm_folder: Path | None) -> None:
+        """A stop for that VM ends the wait, or else it would wait in this line too."""
+        if vm_folder is None:
+            await entering
+            return
+        self._in_line[vm_folder] = Deferred.fromCoroutine(entering)
+        try:
+            await self._in_line[vm_folder]
+        except CancelledError:
+            raise DriverError(_STOPPED) from None
+        finally:
+            del self._in_line[vm_folder]
+
+    async def _not_running(self, host: Host, guests: list[Guest]) -> set[VmKey]:
+        """Raises if the host cannot be seen. A no counts only between two checks that the host passes."""
+        await self.probe(host)
+        if not (guests and self.settings.status):
+            return set()
+        answers = await together(map(self._status, guests))
+        if set(answers) == {_Status.NO_ANSWER} and not self.settings.health:
+            raise DriverError("the status command gets no answer from the host")
+        ended = [guest for guest, said in zip(guests, answers, strict=True) if said is _Status.NOT_RUNNING]
+        if ended or _Status.NO_ANSWER in answers:
+            await self.probe(host)
+        # The host may have been silent for just a moment.
+        again = await together(map(self._status, ended))
+        return {_key(guest) for guest, said in zip(ended, again, strict=True) if said is _Status.NOT_RUNNING}
+
+    async def _status(self, guest: Guest) -> _Status:
+        vm = _key(guest)
+        try:
+            result = await self._run("status", about_guest(guest) | {"HAIZEA_ADDRESS": self.address(vm)})
+        except DriverError:
+            return _Status.NO_ANSWER
+        if self._addresses.get(vm, ("", ""))[1] == guest.host.name:
+            self._note_address(vm, guest.host, result, self.address(vm))
+        if result["code"] in (None, UNREACHABLE):
+            return _Status.NO_ANSWER
+        return (
+            _Status.NOT_RUNNING if result["code"] in NOT_RUNNING and not result["errors"] else _Status.MAY_RUN
         )
 
-    async def _has_ended(self, guest: Guest) -> bool:
-        """Only on a clear answer from a healthy host: the lease is at stake."""
-        with suppress(DriverError):
-            vm = _key(guest)
-            result = await self._run("status", about_guest(guest) | {"HAIZEA_ADDRESS": self.address(vm)})
-            if self._addresses.get(vm, ("", ""))[1] == guest.host.name:
-                self._note_address(vm, guest.host, result, self.address(vm))
-            if result["code"] in NOT_RUNNING and not result["errors"]:
-                await self.probe(guest.host)
-                return True
-        return False
+    def _is_foreign(self, guest: Guest, host: Host) -> bool:
+        with using_notes():
+            return self._notes.is_foreign(host, _key(guest), guest.booked)
 
     def _note_address(self, vm: VmKey, host: Host, result: Result, default: str) -> None:
         self._addresses[vm] = [default, *_ADDRESS.findall(result["output"])][-1], host.name
-
-    def _host_folder(self, host: Host) -> Path:
-        return self._records / f"on-{quote(host.name, safe='')}"
-
-    def _folder(self, host: Host, vm: VmKey) -> Path:
-        return self._host_folder(host) / f"{vm[0]}-{vm[1]}"
 
 
 def _key(guest: Guest) -> VmKey:
     return guest.lease_id, guest.vm_id
 
 
-def _presence(record: Record | None) -> Presence:
-    if not record or not record["result"] or record["result"]["code"] != 0:
-        return Presence.REMAINS
-    return _AFTER.get(record["environment"]["HAIZEA_ACTION"], Presence.REMAINS)
-
-
 def _require_success(result: Result) -> None:
+    """Nothing that the command printed goes into the cause."""
     code = result["code"]
     if code is None:
-        raise DriverError(result["errors"])
+        raise DriverError(result.get("cause", "the command did not finish"), result["errors"])
     if code:
-        ending = f"exit status {code}" if code > 0 else f"killed by signal {-code}"
-        raise DriverError(f"{result['errors']} ({ending})" if result["errors"] else ending)
+        raise DriverError(
+            f"exit status {code}" if code > 0 else f"killed by signal {-code}", result["errors"]
+        )

@@ -4,28 +4,25 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from haizea_rm.drivers.command.notes import using_notes
 from haizea_rm.drivers.command.supervisor import read_record
 from haizea_rm.drivers.group import Group
-from haizea_rm.drivers.interface import DriverError, Guest
+from haizea_rm.drivers.interface import Guest
+
+_USER_DATA = "user-data"
 
 
 class Files:
-    def __init__(self, records: Path) -> None:
-        self._records = records
+    def __init__(self) -> None:
         self._lists: WeakKeyDictionary[Group, Path] = WeakKeyDictionary()  # where each was last written
 
     def prepare(self, folder: Path, guest: Guest | None) -> dict[str, str]:
-        """Makes the VM's folder, and returns the variables that name its files."""
-        user_data, members = folder / "user-data", folder / "members"
-        try:
-            self._records.mkdir(0o700, exist_ok=True)
-            folder.mkdir(parents=True, exist_ok=True)
-            if guest and guest.request.user_data and not read_record(folder):
-                user_data.write_text(guest.request.user_data, "utf-8")
-            if guest and guest.group:
-                self._list_members(guest.group, members)
-        except OSError as error:
-            raise DriverError(f"cannot keep the VM's record: {error}") from None
+        """Writes those of the guest, and returns the variables that name the folder's files."""
+        user_data, members = folder / _USER_DATA, folder / "members"
+        if guest and guest.request.user_data and not (read_record(folder) and user_data.exists()):
+            user_data.write_text(guest.request.user_data, "utf-8")
+        if guest and guest.group:
+            self._list_members(guest.group, members)
         files = {"HAIZEA_USER_DATA_FILE": user_data, "HAIZEA_MEMBERS_FILE": members}
         return {name: str(file) if file.exists() else "" for name, file in files.items()}
 
@@ -39,3 +36,9 @@ class Files:
             new.write_text("".join(f"{' '.join(map(str, member))}\n" for member in group.members), "utf-8")
             self._lists[group] = file
         new.replace(file)
+
+
+def erase_user_data(folder: Path) -> None:
+    """It often holds passwords, and the folder stays for as long as the VM's stop fails."""
+    with using_notes():
+        (folder / _USER_DATA).unlink(missing_ok=True)

@@ -5,11 +5,10 @@ import logging
 import os
 import shutil
 import sys
-from collections import defaultdict
 from itertools import count
 from typing import Any
 
-from twisted.internet.defer import Deferred, DeferredSemaphore
+from twisted.internet.defer import Deferred
 from twisted.internet.protocol import ProcessProtocol
 
 from haizea_rm.drivers.command import supervisor
@@ -19,9 +18,6 @@ from haizea_rm.model.driver_settings import CommandSettings
 from haizea_rm.model.errors import InputError
 
 log = logging.getLogger(__name__)
-
-MOST_AT_ONCE = 256
-MOST_PER_HOST = 16  # far fewer, so that a hung host leaves room for the others
 
 # Meant for the daemon alone: what systemd tells it, and a client's credentials.
 _WITHHELD = (
@@ -43,14 +39,11 @@ def require_programs(settings: CommandSettings) -> None:
 class Programs:
     def __init__(self, reactor: Any) -> None:
         self._reactor = reactor
-        self._all = DeferredSemaphore(MOST_AT_ONCE)
-        self._by_host: dict[str, DeferredSemaphore] = defaultdict(lambda: DeferredSemaphore(MOST_PER_HOST))
         self._supervisor: _Supervisor | None = None
         self._closed = False
 
     async def run(self, job: Job) -> Result:
-        async with self._by_host[job["environment"]["HAIZEA_HOST"]], self._all:
-            return await self._living_supervisor().ask(job)
+        return await self._living_supervisor().ask(job)
 
     def close(self) -> None:
         self._closed = True

@@ -18,10 +18,10 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 KEPT = 500  # bytes, from each end of an output
-OPEN_FILES = 8192  # each program takes a few
+OPEN_FILES = 16384  # each program takes a few
 
 
 class Job(TypedDict):
@@ -36,7 +36,8 @@ class Job(TypedDict):
 class Result(TypedDict):
     code: int | None  # None if it did not exit by itself
     output: str
-    errors: str
+    errors: str  # for operators only, as is anything that names the program
+    cause: NotRequired[str]  # why it has no code, for anyone to read
 
 
 class Record(TypedDict):
@@ -100,7 +101,7 @@ def _run(job: Job) -> Result:
         program, cause = job["command"][0], error.strerror
         if error.errno in (errno.ENOENT, errno.ENOEXEC) and os.path.isfile(program):
             cause = "a script must begin with #! and an interpreter that exists, and have Unix line ends"
-        return _failure(f"cannot run {program}: {cause}")
+        return _failure("the command could not be run", f"{program}: {cause}")
     finally:
         threading.Thread(target=outputs.drain).start()
 
@@ -133,7 +134,7 @@ def _watch(process: subprocess.Popen[bytes], outputs: _Outputs, timeout: float) 
     except subprocess.TimeoutExpired:
         os.killpg(process.pid, signal.SIGKILL)
         threading.Thread(target=process.wait).start()
-        return _failure(f"timed out after {timeout:g} s{errors and f': {errors}'}")
+        return _failure(f"timed out after {timeout:.0f} s", errors)
 
 
 def _run_once(job: Job, vm_folder: Path) -> Result:
@@ -176,13 +177,13 @@ def _answer(number: int, job: Job, turn: threading.Lock) -> None:
     try:
         result = _supervise(job)
     except Exception as error:  # the daemon must get an answer
-        result = _failure(f"cannot supervise {job['command'][0]}: {error}")
+        result = _failure("the command could not be supervised", f"{job['command'][0]}: {error}")
     with turn, suppress(BrokenPipeError):  # the daemon is gone
         print(json.dumps([number, result]), flush=True)
 
 
-def _failure(cause: str) -> Result:
-    return Result(code=None, output="", errors=cause)
+def _failure(cause: str, detail: str = "") -> Result:
+    return Result(code=None, output="", errors=detail, cause=cause)
 
 
 def _main() -> None:

@@ -1,0 +1,31 @@
+"""What the record of a VM's last command says of it."""
+
+from haizea_rm.drivers.command.supervisor import Record
+from haizea_rm.drivers.interface import Presence
+
+AFTER = {
+    "start": Presence.RUNNING,
+    "resume": Presence.RUNNING,
+    "suspend": Presence.SAVED,
+    "migrate": Presence.SAVED,
+}
+
+
+def presence(record: Record | None) -> Presence:
+    if not record or not record["result"] or record["result"]["code"] != 0:
+        return Presence.REMAINS
+    return AFTER.get(record["environment"]["HAIZEA_ACTION"], Presence.REMAINS)
+
+
+def may_run(record: Record | None) -> bool:
+    """A command that failed, perhaps as the host was silent, may have left the VM as it was."""
+    return presence(record) is not Presence.SAVED
+
+
+def presence_when_idle(record: Record | None) -> Presence:
+    """`status` does not tell a saved VM from one that has ended."""
+    if not record:
+        return Presence.SAVED
+    unfinished = presence(record) is Presence.REMAINS
+    may_be_saved = unfinished and record["environment"]["HAIZEA_ACTION"] not in ("start", "stop")
+    return Presence.SAVED if may_be_saved else Presence.REMAINS

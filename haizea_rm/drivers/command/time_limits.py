@@ -1,0 +1,23 @@
+"""How long a command may take: `timeout`, beyond what the scheduler plans for it."""
+
+from math import ceil
+
+from haizea_rm.model.settings import Overheads
+
+LONGEST_QUESTION = 15  # seconds for `health` and `status`
+PATIENCE = 4  # data may move this many times slower than planned, as other leases share the disk and network
+
+
+def time_limit(action: str, megabytes: int, timeout: float, overheads: Overheads) -> float:
+    """`megabytes` are the VM's memory, or the image's size."""
+    if action in ("health", "status"):
+        return min(timeout, LONGEST_QUESTION)
+    if action in ("start", "stop"):
+        return timeout + (overheads.boot if action == "start" else overheads.shutdown)
+    rates = {
+        "suspend": overheads.suspend_rate,
+        "resume": overheads.resume_rate,
+        "migrate": overheads.network_rate,
+        "transfer": overheads.network_rate,
+    }
+    return timeout + ceil(PATIENCE * megabytes / rates[action])
