@@ -38,6 +38,13 @@ groups:
         annotations:
           summary: A promised lease started more than a minute late.
 
+      - alert: HaizeaHostsSilent
+        expr: haizea_hosts_silent > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hosts do not answer. Their VMs wait until they do, or until you mark them down."
+
       - alert: HaizeaHostsDown
         expr: haizea_hosts{state="down"} > 0
         for: 15m

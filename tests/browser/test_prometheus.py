@@ -42,6 +42,7 @@ DEAD = {"up": 0}
     [
         ([LEADER], {}),
         ([LEADER, STANDBY], {}),
+        ([LEADER | {"haizea_hosts_silent": 2}, STANDBY], {"HaizeaHostsSilent": 1}),
         ([LEADER, DEAD], {"HaizeaUnreachable": 1}),
         ([LEADER, CUT_OFF], {"HaizeaFailing": 1}),
         ([CUT_OFF, CUT_OFF], {"HaizeaFailing": 2, "HaizeaNoLeader": 1}),

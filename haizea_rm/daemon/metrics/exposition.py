@@ -54,11 +54,13 @@ class Exposition(Collector):
     def _capacity(self) -> Iterator[Metric]:
         scheduler = self._engine.scheduler
         hosts = scheduler.hosts.values()
-        states = Counter(host.state for host in hosts)
+        states = Counter(host.status for host in hosts)
         yield _gauges(
             "hosts", "Hosts by state.", "state", {state.value: states[state] for state in HostState}
         )
-        sizes = Counter(host.capacity for host in hosts if host.state is HostState.UP and not host.lends)
+        silent = sum(not host.answers and host.state is not HostState.DOWN for host in hosts)
+        yield _gauge("hosts_silent", "Hosts that do not answer, and that no operator has put down.", silent)
+        sizes = Counter(host.capacity for host in hosts if host.status is HostState.UP and not host.lends)
         vms = Counter(
             lease.request.roles[vm.role].size
             for lease in scheduler.leases.values()

@@ -5,6 +5,7 @@ import xmlrpc.client
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from haizea_rm.model.hosts import Silence
 from haizea_rm.model.states import State
 
 
@@ -44,6 +45,16 @@ def test_the_figures_of_a_morning(site, anyone):
     site.run_until("11:30")
     figures = scrape(anyone)
     assert (figures["queue_wait_seconds_count"], figures["queue_wait_seconds_sum"]) == (1, 7200)
+
+
+def test_a_silent_host_is_counted_until_an_operator_puts_it_down(site, anyone):
+    names = "hosts_silent", "hosts down", "capacity_cores"
+    host = site.engine.hosts[1]
+    site.engine.change_hosts([host._replace(silence=Silence(site.engine.now(), "no answer"))])
+    site.driver.unplugged = {host.name}
+    assert [scrape(anyone)[name] for name in names] == [1, 1, 1]
+    site.rpc.set_host_state(host.name, "down", "fan")
+    assert [scrape(anyone)[name] for name in names] == [0, 1, 1]
 
 
 def test_a_late_start_is_counted_once(site, anyone):
