@@ -77,6 +77,7 @@ class Daemon:
 
             succession = Succession(state, self._reactor, self._new_office, self._install, self._give_up)
             self._leave, begin = succession.close, succession.start
+            self._front.trouble = succession.trouble
         self._port = self._listen(self._config.listen)
         self._address = self._config.listen._replace(port=self._port.getHost().port)
         begin()

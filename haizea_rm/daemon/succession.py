@@ -38,6 +38,10 @@ class Succession:
         self._election.start(lambda: self._reactor.callFromThread(self._follow))
         self._follow()
 
+    def trouble(self) -> str:
+        """Why the database does not answer, if it does not."""
+        return self._election.trouble
+
     async def close(self) -> None:
         self._closed = True
         self._alarm.close()
