@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Connection
 
 from haizea_rm.daemon.access import ANYONE, Gate
+from haizea_rm.daemon.omissions import remember_driver, require_complete_for
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.routes import Routes
 from haizea_rm.formats.config import Config
@@ -32,7 +33,10 @@ class Office:
             connection = stack.enter_context(state)
             self.users = Users(connection)
             self._gate = Gate(self.users, reactor)
-            self.pool = Pool(config, Store(connection), reactor, time.time)
+            store = Store(connection)
+            require_complete_for(config, store)
+            self.pool = Pool(config, store, reactor, time.time)
+            remember_driver(config, store)
             self.site = Routes(self.pool, self._sign_in, reactor).site
             self._stack = stack.pop_all()
 

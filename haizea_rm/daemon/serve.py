@@ -20,6 +20,7 @@ from haizea_rm.daemon.front import Front
 from haizea_rm.daemon.legacy.state import state_file
 from haizea_rm.daemon.logs import start_logging
 from haizea_rm.daemon.office import Office
+from haizea_rm.daemon.omissions import require_complete
 from haizea_rm.daemon.safety import require_safe
 from haizea_rm.daemon.systemd import Notifier
 from haizea_rm.daemon.tls import Identity, load_identity
@@ -171,6 +172,7 @@ class Daemon:
         status = self._listening
         try:
             config = load_config(self._path)
+            require_complete(config, self._config.hosts, self._config.driver.type)
             require_safe(config)
             self._require_reloadable(config)
             identity = load_identity(config)
