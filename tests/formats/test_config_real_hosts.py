@@ -76,12 +76,12 @@ def test_a_command_driver_is_asked_only_for_what_it_has(load, tmp_path):
 
 def test_health_and_access(load, tmp_path):
     config = load("""
-health: {every: 1m, failures: 2, before_start: 0}
+health: {every: 1m, failures: 2, before_start: 0, give_up_after: 2h}
 auth: Tokens
 tls: {certificate: site.pem, key: /etc/site.key}
 server_names: [Lab.Example.org, "[::1]", "fd00::2", 10.0.0.1]
 """)
-    assert (config.health, config.auth) == ((60, 2, 0), "tokens")
+    assert (config.health, config.auth) == ((60, 2, 0, 7200), "tokens")
     assert config.tls == (tmp_path / "site.pem", tmp_path / "/etc/site.key")
     assert config.server_names == ("lab.example.org", "::1", "fd00::2", "10.0.0.1")
     assert load("tls: Proxy").tls == "proxy"
