@@ -106,13 +106,13 @@ class Views:
             "vm_rrs": [rr for rr in rrs if rr["type"] == "VM"],
         }
 
-    def host(self, host: Host) -> Struct:
+    def host(self, host: Host, operator: bool) -> Struct:
         return {
             "id": host.id,
             "name": host.name,
             "hostname": host.name,  # the original's key
             "state": host.status.value,
-            "reason": host.status_reason,
+            "reason": with_detail(host.status_reason, host.detail, operator),
             "cpu": host.capacity.cores,
             "mem": host.capacity.mem,
             "resources": dict(host.capacity.extra),
@@ -163,6 +163,11 @@ class Views:
 
     def _rfc3339(self, time: int | None) -> str | None:
         return None if time is None else datetime.fromtimestamp(time, self._zone).isoformat()
+
+
+def with_detail(reason: str, detail: str, operator: bool) -> str:
+    """A command's standard error may name paths, addresses and secrets, so only operators see it."""
+    return f"{reason}; the driver said: {detail}" if operator and reason and detail else reason
 
 
 def _role(role: Role) -> Struct:

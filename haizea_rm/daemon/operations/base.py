@@ -10,7 +10,7 @@ from haizea_rm.daemon.access import controls, exempt_from_quotas
 from haizea_rm.daemon.arguments import parse_id
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.quotas import Warden
-from haizea_rm.daemon.views import Struct, Views
+from haizea_rm.daemon.views import Struct, Views, with_detail
 from haizea_rm.formats.quota_config import Quota
 from haizea_rm.formats.recurrence import MAX_OCCURRENCES
 from haizea_rm.model.errors import NotFoundError
@@ -69,12 +69,17 @@ class BaseOperations:
                 raise NotFoundError(f"there is no host {name!r}")
         return [hosts[name.lower()] for name in names]
 
-    def _show(self, leases: Iterable[Lease]) -> Iterator[Struct]:
+    def _show(self, caller: User, leases: Iterable[Lease]) -> Iterator[Struct]:
         """As they are now, however much later the structs are made."""
         scheduler = self._engine.scheduler
         forecast, suspendable = scheduler.forecast(self._engine.now()), scheduler.suspendable
         moment = [
-            (copy(lease), forecast.slot(lease), forecast.reason(lease), suspendable(lease.request))
+            (
+                copy(lease),
+                forecast.slot(lease),
+                with_detail(forecast.reason(lease), lease.detail, caller.admin),
+                suspendable(lease.request),
+            )
             for lease in leases
         ]
         return starmap(self._views.lease, moment)
@@ -86,7 +91,7 @@ class BaseOperations:
             shared = self._store.history("lease", request.series)
             history = [change for change in shared if change.what in list(SeriesChange)] + history
             history.sort(key=lambda change: (change.time, change.what == SeriesChange.CANCELLED))
-        return next(self._show([lease])) | {
+        return next(self._show(caller, [lease])) | {
             "ssh_key": request.ssh_key if private else None,
             "user_data": request.user_data if private else None,
             "history": self._views.history(history),

@@ -17,7 +17,7 @@ class HostOperations(BaseOperations):
         Every host, as {id, name, state, reason, cpu, mem, resources, tags, capacity}: what it has,
         not what is free.
         """
-        return map(self._views.host, list(self._engine.scheduler.hosts.values()))
+        return (self._views.host(host, caller.admin) for host in list(self._engine.scheduler.hosts.values()))
 
     def get_host(self, caller: User, name: object) -> Struct:
         """get_host(name)
@@ -25,7 +25,8 @@ class HostOperations(BaseOperations):
         The host as in get_hosts, with its history.
         """
         [host] = self._hosts([parse_name(name)])
-        return self._views.host(host) | {"history": self._views.history(self._store.history("host", host.id))}
+        history = self._views.history(self._store.history("host", host.id))
+        return self._views.host(host, caller.admin) | {"history": history}
 
     def set_host_state(self, caller: User, name: object, state: object, reason: object = None) -> Struct:
         """set_host_state(name, state, reason)

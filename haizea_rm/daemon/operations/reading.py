@@ -61,7 +61,7 @@ class ReadOperations(BaseOperations):
                 f"more than {MAX_LISTED_LEASES} leases or {MAX_LISTED_VMS} VMs match. "
                 "Use paging: get_leases({after_id, limit})"
             )
-        leases = self._show(page)
+        leases = self._show(caller, page)
         return leases if keys is None else (_with_keys(lease, keys) for lease in leases)
 
     def get_queue(self, caller: User) -> Iterator[Struct]:
@@ -69,7 +69,7 @@ class ReadOperations(BaseOperations):
 
         The best-effort leases that wait, in queue order.
         """
-        return self._show(self._engine.scheduler.queue())
+        return self._show(caller, self._engine.scheduler.queue())
 
 
 def _with_keys(lease: Struct, keys: list[str]) -> Struct:
