@@ -6,7 +6,7 @@ import click
 
 from haizea_rm.cli.command import Command, command, connect, examples, json_option, server_option
 from haizea_rm.cli.output import print_fields, print_json
-from haizea_rm.cli.words import history
+from haizea_rm.cli.words import answers, history
 from haizea_rm.model.errors import NotFoundError
 from haizea_rm.model.hosts import HostState
 from haizea_rm.model.states import State
@@ -81,6 +81,8 @@ def show(name: str, as_json: bool) -> None:
             {
                 "Host": found["name"],
                 "State": found["state"],
+                "Marked": "" if found["marked"] == found["state"] else found["marked"],
+                "Answers": answers(found),
                 "Reason": found["reason"],
                 "History": history(found["history"]),
             }

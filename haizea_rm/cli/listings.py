@@ -7,7 +7,7 @@ import click
 
 from haizea_rm.cli.command import command, connect, json_option, series_of, server_option
 from haizea_rm.cli.output import print_rows
-from haizea_rm.cli.words import duration, moment, named_roles, state_of, zone_of
+from haizea_rm.cli.words import answers, duration, moment, named_roles, state_of, zone_of
 from haizea_rm.client.progress import STATES
 from haizea_rm.client.structs import HostStruct, LeaseStruct
 from haizea_rm.model.request import LeaseType
@@ -40,6 +40,7 @@ _HOST_COLUMNS: dict[str, Callable[[HostStruct], object]] = {
     "CPUs": lambda host: f"{host['cpu']:g}",
     "Mem": lambda host: host["mem"],
     "State": lambda host: host["state"],
+    "Answers": answers,
     "Capacity": lambda host: "" if host["capacity"] == "fixed" else host["capacity"],
     "Resources": lambda host: ",".join(f"{name}={count}" for name, count in host["resources"].items()),
     "Tags": lambda host: ",".join(host["tags"]),
@@ -94,7 +95,10 @@ def queue(as_json: bool) -> None:
 @json_option
 def hosts(as_json: bool) -> None:
     """List the hosts and their capacity."""
-    print_rows(_HOST_COLUMNS, connect().get_hosts(), as_json, "No hosts.")
+    site, columns = connect().get_hosts(), dict(_HOST_COLUMNS)
+    if all(host["answers"] for host in site):
+        del columns["Answers"]
+    print_rows(columns, site, as_json, "No hosts.")
 
 
 def _print_leases(columns: _Columns, leases: list[LeaseStruct], as_json: bool, if_empty: str) -> None:

@@ -1,6 +1,6 @@
 """A lease's values, for people."""
 
-from haizea_rm.client.structs import ChangeStruct, LeaseStruct, RoleStruct
+from haizea_rm.client.structs import ChangeStruct, HostStruct, LeaseStruct, RoleStruct
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.resources import CORE, Resources
 
@@ -16,6 +16,10 @@ def zone_of(lease: LeaseStruct) -> str:
 
 def state_of(lease: LeaseStruct) -> str:
     return lease["state_name"] + (", at risk" if lease["at_risk"] else "")
+
+
+def answers(host: HostStruct) -> str:
+    return "yes" if host["answers"] else f"not since {moment(host['silent_since'])}"
 
 
 def history(changes: list[ChangeStruct]) -> list[str]:

@@ -75,6 +75,9 @@ class HostStruct(TypedDict):
     name: str
     state: str
     reason: str
+    marked: str  # the state that an operator set
+    answers: bool
+    silent_since: str | None
     cpu: float
     mem: int
     resources: dict[str, int]

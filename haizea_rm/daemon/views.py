@@ -113,6 +113,9 @@ class Views:
             "hostname": host.name,  # the original's key
             "state": host.status.value,
             "reason": with_detail(host.status_reason, host.detail, operator),
+            "marked": host.state.value,
+            "answers": host.answers,
+            "silent_since": self._rfc3339(host.silence.since if host.silence else None),
             "cpu": host.capacity.cores,
             "mem": host.capacity.mem,
             "resources": dict(host.capacity.extra),

@@ -14,8 +14,9 @@ class HostOperations(BaseOperations):
     def get_hosts(self, caller: User) -> Iterator[Struct]:
         """get_hosts()
 
-        Every host, as {id, name, state, reason, cpu, mem, resources, tags, capacity}: what it has,
-        not what is free.
+        Every host, as {id, name, state, reason, marked, answers, silent_since, cpu, mem, resources, tags,
+        capacity}: what it has, not what is free. One that fails its checks is down and does not answer,
+        whatever state an operator has marked it with.
         """
         return (self._views.host(host, caller.admin) for host in list(self._engine.scheduler.hosts.values()))
 
