@@ -23,7 +23,7 @@ def answers(host: HostStruct) -> str:
 
 
 def history(changes: list[ChangeStruct]) -> list[str]:
-    return [f"{moment(change['at'])}  {change['by'] or 'someone'} {change['what']}" for change in changes]
+    return [f"{moment(each['at'])}  {each['by'] and each['by'] + ' '}{each['what']}" for each in changes]
 
 
 def duration(seconds: float) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from datetime import tzinfo
 from enum import StrEnum
+from heapq import merge
 from itertools import starmap
 
 from haizea_rm.daemon.access import controls, exempt_from_quotas
@@ -91,6 +92,9 @@ class BaseOperations:
             shared = self._store.history("lease", request.series)
             history = [change for change in shared if change.what in list(SeriesChange)] + history
             history.sort(key=lambda change: (change.time, change.what == SeriesChange.CANCELLED))
+        if lease.incidents:
+            unasked = [Change("lease", lease.id, time, "", what) for time, what in lease.incidents]
+            history = list(merge(history, unasked, key=lambda change: change.time))
         return next(self._show(caller, [lease])) | {
             "ssh_key": request.ssh_key if private else None,
             "user_data": request.user_data if private else None,
