@@ -61,7 +61,7 @@ def _describe(lease: LeaseDetails) -> dict[str, object]:
         "Image": lease["diskimage_id"] and lease["diskimage_id"] + image_size,
         "Disks": "kept at the end" if lease["keep_disk"] else "",
         "VMs": _placement(lease["vms"]),
-        "Timeline": list(map(_stage, lease["rr"])) if len(lease["rr"]) > 1 else "",
+        "Timeline": [_stage(stage, lease["numnodes"]) for stage in lease["rr"]] if len(lease["rr"]) > 1 else "",
         "History": history(lease["history"]),
     }
 
@@ -102,6 +102,11 @@ def _on_hosts(ids: object, role: str, hosts: object) -> str:
     return f"{ids} ({role}) on {hosts}" if role else f"{ids} on {hosts}"
 
 
-def _stage(stage: StageStruct) -> str:
+def _stage(stage: StageStruct, numnodes: int) -> str:
     kind = _STAGES.get(stage["type"], stage["type"])
-    return f"{kind:<8}{stage['start']} to {stage['end']} site time, {_PROGRESS[stage['state']]}"
+    line = f"{kind:<8}{stage['start']} to {stage['end']} site time, {_PROGRESS[stage['state']]}"
+    if 0 < len(ids := [vm_id for vm_id, _ in stage["nodes"]]) < numnodes:
+        from ClusterShell.RangeSet import RangeSet
+
+        return f"{line} (VM{'s' * (len(ids) > 1)} {RangeSet(ids)})"
+    return line

@@ -19,7 +19,9 @@ def parse_state(name: str) -> State:
 
 def times_passed(lease: LeaseStruct, state: State) -> int:
     """Grows whenever the lease gets to the state or beyond it, however briefly."""
-    begun = Counter(stage["type"] for stage in lease["rr"] if stage["state"] != _PLANNED)
+    # VMs that end at different times have a stage each, but began as one run.
+    beginnings = {(stage["type"], stage["start"]) for stage in lease["rr"] if stage["state"] != _PLANNED}
+    begun = Counter(kind for kind, _ in beginnings)
     done = Counter(stage["type"] for stage in lease["rr"] if stage["state"] == _DONE)
     runs = max(begun["VM"], lease["start_actual"] is not None)
     boots = max(runs - done["RESM"], runs > 0)

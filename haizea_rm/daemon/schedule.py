@@ -84,6 +84,8 @@ class Entry(NamedTuple):
 
 
 def entry_of(lease: Lease, slot: Slot | None) -> Entry:
+    if slot and lease.state is State.ACTIVE and 0 < len(lease.vms) < lease.request.numnodes:
+        slot = slot._replace(placement=placement_of(lease.vms))  # those that ended are in its past
     return Entry(
         lease.id, lease.request, lease.state, lease.at_risk, slot, lease.past, lease.started, lease.ended
     )

@@ -54,7 +54,7 @@ class Views:
         request = lease.request
         slot = None if lease.finished else slot
         planned = () if request.hosts else _planned_vms(lease, slot)
-        vms = lease.vms or planned or (lease.past[-1].vms if lease.finished and lease.past else ())
+        vms = lease.vms or planned or (_past_vms(lease) if lease.finished else ())
         stages = [_Stage(*phase, _Progress.DONE) for phase in lease.past]
         stages += _coming_stages(lease, slot, planned, suspendable) if slot else []
         rrs = [self._stage(stage) for stage in stages]
@@ -184,6 +184,11 @@ def _role(role: Role) -> Struct:
         "vmimage": role.image,
         "essential": role.essential,
     }
+
+
+def _past_vms(lease: Lease) -> Sequence[Vm]:
+    """Every VM that it had, each where it was last."""
+    return sorted({vm.id: vm for phase in lease.past for vm in phase.vms}.values())
 
 
 def _planned_vms(lease: Lease, slot: Slot | None) -> Sequence[Vm]:
