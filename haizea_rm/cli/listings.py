@@ -11,6 +11,7 @@ from haizea_rm.cli.words import answers, duration, moment, named_roles, state_of
 from haizea_rm.client.progress import STATES
 from haizea_rm.client.structs import HostStruct, LeaseStruct
 from haizea_rm.model.request import LeaseType
+from haizea_rm.model.states import State
 
 _Columns: TypeAlias = dict[str, Callable[[LeaseStruct], object]]
 
@@ -28,10 +29,11 @@ _LEASE_COLUMNS: _Columns = {
     "Held until": lambda lease: moment(lease["hold_until"]),
     "Owner": lambda lease: lease["owner"],
     "Name": lambda lease: lease["name"],
+    "Reason": lambda lease: lease["reason"] if lease["state"] == State.ACTIVE or lease["at_risk"] else "",
 }
 _LEASE_KEYS = [  # all that those columns read
     *("type", "state_name", "at_risk", "starts_at", "duration_req", "numnodes"),
-    *("roles", "series", "deadline", "hold_until", "owner", "name", "timezone"),
+    *("roles", "series", "deadline", "hold_until", "owner", "name", "timezone", "state", "reason"),
 ]
 _QUEUE_COLUMNS = _LEASE_COLUMNS | {"Reason": lambda lease: lease["reason"]}
 _HOST_COLUMNS: dict[str, Callable[[HostStruct], object]] = {

@@ -61,7 +61,9 @@ def _describe(lease: LeaseDetails) -> dict[str, object]:
         "Image": lease["diskimage_id"] and lease["diskimage_id"] + image_size,
         "Disks": "kept at the end" if lease["keep_disk"] else "",
         "VMs": _placement(lease["vms"]),
-        "Timeline": [_stage(stage, lease["numnodes"]) for stage in lease["rr"]] if len(lease["rr"]) > 1 else "",
+        "Timeline": [_stage(stage, lease["numnodes"]) for stage in lease["rr"]]
+        if len(lease["rr"]) > 1
+        else "",
         "History": history(lease["history"]),
     }
 

@@ -18,9 +18,9 @@ _END = b"END:VCALENDAR\r\n"
 
 
 def feed(
-    title: str, leases: Iterable[tuple[Lease, int]], site_id: str, address: str, now: int
+    title: str, leases: Iterable[tuple[Lease, int, str]], site_id: str, address: str, now: int
 ) -> Iterator[bytes | None]:
-    """The document in pieces, a lease at a time. `leases` come with their revisions."""
+    """The document in pieces, a lease at a time. `leases` come with their revisions and reasons."""
     calendar = Calendar()
     calendar.add("prodid", f"-//haizea_rm//{__version__}//EN")
     calendar.add("version", "2.0")
@@ -29,7 +29,7 @@ def feed(
         calendar.add(key, title)
     calendar.add("refresh-interval", vDuration(REFRESH), {"VALUE": "DURATION"})
     yield calendar.to_ical().removesuffix(_END)
-    for lease, revision in leases:
+    for lease, revision, reason in leases:
         if (span := _span(lease)) is None:
             yield None
             continue
@@ -39,7 +39,7 @@ def feed(
         for key, time in ("dtstamp", now), ("dtstart", span[0]), ("dtend", max(span[1], span[0] + 1)):
             event.add(key, datetime.fromtimestamp(time, UTC))
         event.add("summary", title_of(lease.id, lease.request))
-        event.add("description", _description(lease))
+        event.add("description", _description(lease, reason))
         event.add("status", _status(lease))
         event.add("transp", "TRANSPARENT")  # the hosts are busy, not the subscriber
         event.add("url", f"{address}/leases/{lease.id}")
@@ -64,9 +64,9 @@ def _status(lease: Lease) -> str:
     return "TENTATIVE" if lease.lapses is not None or lease.at_risk else "CONFIRMED"
 
 
-def _description(lease: Lease) -> str:
+def _description(lease: Lease, reason: str) -> str:
     request = lease.request
     size = counted(request.numnodes, "host" if request.hosts else "VM")
     owner = request.owner and f", booked by {request.owner}"
-    state = f"{lease.state.label}{', at risk' if lease.at_risk else ''}{lease.reason and f': {lease.reason}'}"
+    state = lease.state.label + (reason and f"{',' if lease.at_risk else ':'} {reason}")
     return f"Lease {lease.id}: {size}{owner}.\n{state}"

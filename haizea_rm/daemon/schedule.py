@@ -46,6 +46,7 @@ class Entry(NamedTuple):
     past: tuple[Phase, ...]
     started: int | None
     ended: int | None
+    reason: str  # only while it runs
 
     @property
     def kind(self) -> Kind:
@@ -83,11 +84,19 @@ class Entry(NamedTuple):
             yield Span(Kind.QUEUED if kind is Kind.SUSPENDED else kind, slot.start, slot.stop, slot.placement)
 
 
-def entry_of(lease: Lease, slot: Slot | None) -> Entry:
+def entry_of(lease: Lease, slot: Slot | None, reason: str = "") -> Entry:
     if slot and lease.state is State.ACTIVE and 0 < len(lease.vms) < lease.request.numnodes:
         slot = slot._replace(placement=placement_of(lease.vms))  # those that ended are in its past
     return Entry(
-        lease.id, lease.request, lease.state, lease.at_risk, slot, lease.past, lease.started, lease.ended
+        lease.id,
+        lease.request,
+        lease.state,
+        lease.at_risk,
+        slot,
+        lease.past,
+        lease.started,
+        lease.ended,
+        reason,
     )
 
 

@@ -7,6 +7,7 @@ from haizea_rm.daemon.engine import Engine
 from haizea_rm.daemon.schedule import Entry, entry_of
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.states import WAITING, State
 
 
 class Overview:
@@ -22,11 +23,26 @@ class Overview:
     def schedule(self, begin: int, end: int) -> Iterator[Entry]:
         """Every unfinished lease, and the finished ones that ran in that time."""
         scheduler, periods = self._engine.scheduler, self._engine.store.periods
-        slot = scheduler.forecast(self._engine.now()).slot
-        present = [entry_of(lease, slot(lease)) for lease in scheduler.leases.values() if not lease.finished]
+        forecast = scheduler.forecast(self._engine.now())
+        present = [
+            entry_of(
+                lease, forecast.slot(lease), forecast.reason(lease) if lease.state is State.ACTIVE else ""
+            )
+            for lease in scheduler.leases.values()
+            if not lease.finished
+        ]
         return chain(present, (entry_of(lease, None) for lease, _ in periods.read(periods.ran(begin, end))))
 
-    def revisions(self, since: int, owner: str | None) -> Iterator[tuple[Lease, int]]:
-        """The leases that had not ended by `since`, each with how often it has changed."""
+    def revisions(self, since: int, owner: str | None) -> Iterator[tuple[Lease, int, str]]:
+        """The leases that had not ended by `since`, each with how often it has changed, and its reason."""
         periods = self._engine.store.periods
-        return periods.read(periods.current(since, owner))
+        found = periods.read(periods.current(since, owner))
+        return ((lease, revision, self._reason(lease)) for lease, revision in found)
+
+    def _reason(self, stored: Lease) -> str:
+        """Events come between two calls, so each has its own forecast. A waiting lease's costs a pass."""
+        scheduler = self._engine.scheduler
+        lease = scheduler.leases.get(stored.id)
+        if lease is None or lease.state in WAITING:
+            return stored.reason
+        return scheduler.forecast(self._engine.now()).reason(lease)
