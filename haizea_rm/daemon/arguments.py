@@ -132,11 +132,13 @@ class Report(NamedTuple):
     owner: str | None
 
 
-def parse_report(value: object, now: int, zone: tzinfo) -> Report:
+def parse_report(value: object, now: int, zone: tzinfo, last_end: int = 0) -> Report:
+    """`last_end` is that of any finished lease: it is after `now` if the clock has been set back."""
     given = validate(_with_from(_Report), parse_struct("query", value))
     begin, end = given.bound("from", 0, now, zone), given.bound("to", END_OF_TIME, now, zone)
     _require_order(begin, end, "from", zone)
-    return Report(begin or None, min(end, now), given.by, given.owner and fold_name(given.owner))
+    end = min(end, max(now, last_end))
+    return Report(begin or None, end, given.by, given.owner and fold_name(given.owner))
 
 
 def _require_order(begin: int, end: int, name: str, zone: tzinfo) -> None:
