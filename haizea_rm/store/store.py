@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from heapq import merge
@@ -85,6 +85,7 @@ class Store:
         self._last_row = 0  # the highest that has a row
         self.fence = fence_of(connection)
         self._change: Change | None = None
+        self._also: Callable[[Connection], None] | None = None
         # A server may go away with the commit that has put the daemon's memory ahead of it.
         self._committed: dict[int, str] | None = {} if is_server(connection) else None  # the live leases
 
@@ -168,6 +169,15 @@ class Store:
         finally:
             self._change = None
 
+    @contextmanager
+    def also_writing(self, write: Callable[[Connection], None]) -> Iterator[None]:
+        """A `save` inside does this too, in its transaction."""
+        self._also = write
+        try:
+            yield
+        finally:
+            self._also = None
+
     def save(
         self, leases: Collection[Lease], hosts: Iterable[Host] | None = None, letters: Collection[Letter] = ()
     ) -> None:
@@ -193,6 +203,8 @@ class Store:
                 connection.execute(_INSERT_LETTER, [letter._asdict() for letter in letters])
             if change:
                 connection.execute(_INSERT_CHANGE, change._asdict())
+            if self._also:
+                self._also(connection)
         self._change = None
         self._last_row = max([self._last_row, *texts])
         self.last_id = max(self.last_id, self._last_row)

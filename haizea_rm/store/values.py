@@ -21,7 +21,11 @@ class Values:
 
     def set(self, name: str, value: object) -> None:
         """On return it is on disk."""
-        text = json.dumps(value)
         with transaction(self._connection, "written") as connection:
-            connection.execute(_values.delete().filter_by(name=name))
-            connection.execute(_values.insert().values(name=name, data=text))
+            put_value(connection, name, value)
+
+
+def put_value(connection: Connection, name: str, value: object) -> None:
+    """Inside the caller's transaction."""
+    connection.execute(_values.delete().filter_by(name=name))
+    connection.execute(_values.insert().values(name=name, data=json.dumps(value)))

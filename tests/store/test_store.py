@@ -17,6 +17,7 @@ from haizea_rm.store.letters import Letter
 from haizea_rm.store.opening import inspect_state, open_state
 from haizea_rm.store.store import Change, Search, Store, StoreError
 from haizea_rm.store.usage import started_leases
+from haizea_rm.store.values import put_value
 from tests.support.leases import FULL, PLAIN, SIZE
 
 
@@ -189,6 +190,15 @@ def test_named_values_are_kept(state):
         values.set("clock", {"offset": [1.5, "é"]})
     with open_state(state) as connection:
         assert Store(connection).values.get("clock") == {"offset": [1.5, "é"]}
+
+
+def test_a_value_can_be_committed_with_leases(store):
+    with store.also_writing(lambda connection: put_value(connection, "step", 5)):
+        with pytest.raises(StoreError):
+            store.save([FULL, FULL])
+        assert store.values.get("step") is None
+        store.save([FULL])
+    assert store.values.get("step") == 5
 
 
 def test_skipped_ids_stay_skipped(state):
