@@ -59,6 +59,9 @@ class Request(NamedTuple):
     hosts: HostSet = 0  # under maintenance
     max_nodes: int | None = None  # its owner's quota of VMs at any one time, as it was at booking
     advice: Advice = NO_ADVICE
+    # Its owner's other quotas at booking, to which the scheduler keeps when it moves a deadline lease.
+    max_ahead: int | None = None
+    max_weekly: int | None = None  # node-seconds
 
     @property
     def fixed_start(self) -> int | None:
