@@ -8,6 +8,7 @@ from haizea_rm.formats.schema import FieldError, Section, parsed_by, validate
 from haizea_rm.formats.times import parse_duration
 from haizea_rm.formats.values import parse_count, parse_number, parse_text, shown
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.users import user_name
 
 
 def _parse_limit(value: object, read: Callable[[object], object]) -> object:
@@ -41,7 +42,10 @@ def _parse_users(value: object) -> dict[str, Quota]:
         raise InputError(f"expected names with limits, such as {{ci: {{max_nodes: 32}}}}, not {shown(value)}")
     quotas = {}
     for spelled, limits in value.items():
-        name = parse_text(spelled).lower()
+        try:
+            name = user_name(parse_text(spelled))
+        except InputError as error:
+            raise FieldError((str(spelled),), str(error)) from None
         if name in quotas:
             raise FieldError((name,), "is given twice")
         try:

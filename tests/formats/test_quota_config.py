@@ -14,6 +14,9 @@ from haizea_rm.model.errors import InputError
         ("{users: {ci: 32}}", "quotas.users.ci: expected keys"),
         ("{users: {ci: {max_ahead: 1y}}}", "quotas.users.ci.max_ahead: "),
         ("{users: {ci: {}, CI: {}}}", "twice"),
+        ("{users: {'s*': {max_nodes: 1}}}", r"quotas.users.s\*: 's\*' cannot be a user's name"),
+        ("{users: {'ana, bo': {}}}", "cannot be a user's name"),
+        ("{users: {'': {}}}", "cannot be a user's name"),
     ],
 )
 def test_a_bad_quota_names_its_line_and_key(tmp_path, quotas, cause):
