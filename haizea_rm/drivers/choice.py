@@ -25,7 +25,7 @@ def make_driver(
         return LibvirtDriver(reactor, settings, site_id)
     if isinstance(settings, CommandSettings):
         require_programs(settings)
-        return CommandDriver(reactor, settings, folder.absolute() / f"haizea-vms-{site_id[:8]}")
+        return CommandDriver(reactor, settings, folder.absolute() / f"haizea-vms-{site_id[:8]}", overheads)
     return SimulatedDriver(reactor, overheads)
 
 
@@ -42,6 +42,6 @@ def reconfigure(driver: Driver, settings: DriverSettings, overheads: Overheads) 
     if isinstance(settings, LibvirtSettings):
         cast("LibvirtDriver", driver).reconfigure(settings)
     elif isinstance(settings, CommandSettings):
-        cast(CommandDriver, driver).settings = settings
+        cast(CommandDriver, driver).reconfigure(settings, overheads)
     else:
         cast(SimulatedDriver, driver).overheads = overheads

@@ -41,11 +41,8 @@ class _Status(Enum):
 class CommandDriver:
     keeps_source = False
 
-    def __init__(
-        self, reactor: Any, settings: CommandSettings, notes: Path, overheads: Overheads = Overheads()
-    ) -> None:
-        self.settings = settings
-        self.overheads = overheads
+    def __init__(self, reactor: Any, settings: CommandSettings, notes: Path, overheads: Overheads) -> None:
+        self.reconfigure(settings, overheads)
         self._notes = Notes(notes)
         self._files = Files()
         self._lines = Lines()
@@ -54,8 +51,11 @@ class CommandDriver:
         self._in_line: dict[Path, Deferred[None]] = {}  # likewise; a stop calls these commands off
         self._addresses: dict[VmKey, tuple[str, str]] = {}  # with the name of its host
 
+    def reconfigure(self, settings: CommandSettings, overheads: Overheads) -> None:
+        self._settings, self._overheads = settings, overheads
+
     def amend(self, request: Request) -> Request:
-        if request.preemptible and request.on_preempt is OnPreempt.SUSPEND and not self.settings.suspend:
+        if request.preemptible and request.on_preempt is OnPreempt.SUSPEND and not self._settings.suspend:
             note = "this site cannot save VMs, so if this lease is preempted it is requeued and starts afresh"
             return request._replace(on_preempt=OnPreempt.REQUEUE, note=note)
         return request
@@ -104,7 +104,7 @@ class CommandDriver:
                 return error
             return None
 
-        for failure in await together(map(send, hosts if self.settings.transfer else ())):
+        for failure in await together(map(send, hosts if self._settings.transfer else ())):
             if failure:
                 raise failure
 
@@ -112,7 +112,7 @@ class CommandDriver:
         """Hosts' caches are the `transfer` command's to tidy."""
 
     async def probe(self, host: Host) -> None:
-        if self.settings.health:
+        if self._settings.health:
             _require_success(await self._run("health", about_host(host)))
 
     async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey:
@@ -184,7 +184,7 @@ class CommandDriver:
         *,
         urgent: bool = False,
     ) -> Result:
-        settings, host = self.settings, environment["HAIZEA_HOST"]
+        settings, host = self._settings, environment["HAIZEA_HOST"]
         if not getattr(settings, action):
             raise DriverError(f"the configuration has no {action} command")
         line = self._lines.of(action, urgent=urgent)
@@ -195,7 +195,7 @@ class CommandDriver:
                     "command": list(getattr(settings, action)),
                     "environment": environment | {"HAIZEA_ACTION": action},
                     "directory": settings.folder,
-                    "timeout": time_limit(action, megabytes, settings.timeout, self.overheads),
+                    "timeout": time_limit(action, megabytes, settings.timeout, self._overheads),
                     "vm_folder": str(vm_folder or ""),
                     "status": list(settings.status) if AFTER.get(action) is Presence.RUNNING else [],
                 }
@@ -219,10 +219,10 @@ class CommandDriver:
     async def _not_running(self, host: Host, guests: list[Guest]) -> set[VmKey]:
         """Raises if the host cannot be seen. A no counts only between two checks that the host passes."""
         await self.probe(host)
-        if not (guests and self.settings.status):
+        if not (guests and self._settings.status):
             return set()
         answers = await together(map(self._status, guests))
-        if set(answers) == {_Status.NO_ANSWER} and not self.settings.health:
+        if set(answers) == {_Status.NO_ANSWER} and not self._settings.health:
             raise DriverError("the status command gets no answer from the host")
         ended = [guest for guest, said in zip(guests, answers, strict=True) if said is _Status.NOT_RUNNING]
         if ended or _Status.NO_ANSWER in answers:
