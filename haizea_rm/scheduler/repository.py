@@ -147,13 +147,18 @@ class Repository:
         if start is None or (start > now and turns[0].delivery.lease_id not in self.preparing):
             return []
         if not any(each.promised for each in _first(turns)):
-            promised = list(self._turns([turn.delivery for turn in turns if turn.delivery.promised]))
+            promised = self._promised_turns()
             if promised and any(
                 now + self._next_copy(turns[0].delivery) + turn.elapsed > turn.delivery.deadline
                 for turn in promised
             ):
                 turns = promised
         return [each.lease_id for each in _first(turns)]
+
+    def late(self, now: int) -> list[int]:
+        """The promises whose images will not arrive in time, by deadline."""
+        start, turns = self.free_at(now), self._promised_turns()
+        return [turn.delivery.lease_id for turn in turns if start + turn.elapsed > turn.delivery.deadline]
 
     def send(self, transfer: Transfer, now: int) -> None:
         self.in_flight, self._busy_until = transfer, now + ceil(transfer.size / self._rate)
@@ -201,6 +206,9 @@ class Repository:
             ]
             self._timetable = list(self._turns([*self._booked.values(), *fixed]))
         return self._timetable
+
+    def _promised_turns(self) -> list[_Turn]:
+        return list(self._turns([turn.delivery for turn in self._turns_ahead() if turn.delivery.promised]))
 
     @staticmethod
     def _turns(deliveries: list[Delivery]) -> Iterator[_Turn]:

@@ -40,6 +40,7 @@ def _note_arrivals(ledger: Ledger) -> None:
     for lease in list(ledger.repository.preparing.values()):
         if lease.slot and not ledger.repository.lacking(lease.request, lease.slot.placement):
             lease.staged = ledger.stirred = True
+            ledger.freed |= lease.at_risk  # if it was at risk for its image, the next pass heals it
             ledger.record(lease, "its hosts have its image")
             ledger.timers.set(lease.id, lease.slot.begin)
 
