@@ -4,7 +4,7 @@ BIN := .venv/bin
 SUITES := libvirt browser postgresql
 PACKAGING := setup.cfg pyproject.toml $(wildcard bin/*)
 
-.PHONY: run test test-libvirt test-browser test-postgresql crash-test lint bench paper responsive
+.PHONY: run test test-libvirt test-browser test-postgresql test-site crash-test lint bench paper responsive
 
 run: .venv/installed
 	@echo "Starting the daemon; Ctrl-C stops it. In another terminal, try:"
@@ -13,12 +13,17 @@ run: .venv/installed
 	@$(BIN)/python -m haizea_rm serve --config etc/haizea.yaml
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(SUITES:%=--ignore tests/%)
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(SUITES:%=--ignore tests/%) --ignore tests/site
 
 # Each installs Debian packages, and starts its servers or browser on this machine.
 $(SUITES:%=test-%): test-%: .venv/installed-dev
 	tests/$*/install
 	$(BIN)/python -m pytest tests/$*
+
+# Its hosts live in namespaces of their own, which only root can make.
+test-site: .venv/installed-dev
+	tests/site/install
+	$$([ "$$(id -u)" = 0 ] || echo sudo) $(BIN)/python -B -m pytest -p no:cacheprovider --numprocesses 2 tests/site
 
 crash-test: .venv/installed-dev
 	$(BIN)/python -m tests.crash
