@@ -82,6 +82,8 @@ class Dispatcher:
             usage = self._method_help(caller, name).partition("\n")[0]
             raise InputError(f"{name} takes {counts} argument(s), not {len(arguments)}: {usage}")
         result = self._methods[name](caller, *arguments)
+        if inspect.iscoroutine(result):
+            result = await result
         if name == "get_status" and isinstance(result, dict):
             return result | {"nodes": await self._slicer.result(_encoded(result["nodes"]))}
         return await self._slicer.result(_encoded(result) if isinstance(result, Iterator) else result)
