@@ -1,6 +1,7 @@
 """What a lease's struct tells of the states behind it and ahead of it."""
 
 from collections import Counter
+from datetime import datetime
 
 from haizea_rm.client.structs import LeaseStruct
 from haizea_rm.formats.values import named, parse_word
@@ -19,11 +20,9 @@ def parse_state(name: str) -> State:
 
 def times_passed(lease: LeaseStruct, state: State) -> int:
     """Grows whenever the lease gets to the state or beyond it, however briefly."""
-    # VMs that end at different times have a stage each, but began as one run.
-    beginnings = {(stage["type"], stage["start"]) for stage in lease["rr"] if stage["state"] != _PLANNED}
-    begun = Counter(kind for kind, _ in beginnings)
+    begun = Counter(stage["type"] for stage in lease["rr"] if stage["state"] != _PLANNED)
     done = Counter(stage["type"] for stage in lease["rr"] if stage["state"] == _DONE)
-    runs = max(begun["VM"], lease["start_actual"] is not None)
+    runs = max(_runs(lease), lease["start_actual"] is not None)
     boots = max(runs - done["RESM"], runs > 0)
     return {
         State.QUEUED: max(boots - 1, 0),
@@ -39,6 +38,21 @@ def times_passed(lease: LeaseStruct, state: State) -> int:
         State.RESUMING: begun["RESM"],
         State.RESUMED_READY: done["RESM"],
     }.get(state, 0)
+
+
+def _runs(lease: LeaseStruct) -> int:
+    """VMs that end at different times have a stage each. Stages that overlap are one run."""
+    begun = {
+        (stage["start"], stage["end"])
+        for stage in lease["rr"]
+        if stage["type"] == "VM" and stage["state"] != _PLANNED
+    }
+    runs, run_start, run_end = 0, datetime.min, datetime.min
+    for start, end in sorted(begun):
+        if start > run_start and start >= run_end:
+            runs, run_start = runs + 1, start
+        run_end = max(run_end, end)
+    return runs
 
 
 def states_ahead(lease: LeaseStruct) -> set[State]:
