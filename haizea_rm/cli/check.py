@@ -15,6 +15,8 @@ from haizea_rm.cli.output import print_json, print_table
 def check(config: Path | None, as_json: bool) -> None:
     """Try the configuration, the store, the plugins, the images and each host.
 
+    It also says which hosts a reload would drain, and which leases it would move or put at risk.
+
     Run it as the daemon's user, whether or not the daemon runs. Exit status: 0 all is well, 1 something
     would not work, 2 the daemon would not start.
     """

@@ -1,6 +1,7 @@
 """Tries what the daemon will need, without starting it or changing its store."""
 
 import logging
+import time
 from collections.abc import Coroutine, Iterator
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +11,8 @@ from uuid import uuid4
 from twisted.internet.defer import Deferred, DeferredSemaphore, gatherResults
 from twisted.python.failure import Failure
 
+from haizea_rm.daemon.omissions import require_complete_for
+from haizea_rm.daemon.preview import Effect, preview
 from haizea_rm.daemon.safety import require_safe
 from haizea_rm.daemon.serve import steady_reactor
 from haizea_rm.daemon.tls import load_identity
@@ -17,8 +20,9 @@ from haizea_rm.drivers.choice import make_driver
 from haizea_rm.drivers.interface import Driver, DriverError
 from haizea_rm.formats.config import Config, load_config
 from haizea_rm.model.driver_settings import CommandSettings, LibvirtSettings, SimulatedSettings
-from haizea_rm.model.errors import HaizeaError
+from haizea_rm.model.errors import HaizeaError, InputError
 from haizea_rm.model.hosts import Host
+from haizea_rm.model.lease import Lease
 from haizea_rm.plugins.catalogue import discover
 from haizea_rm.store.opening import inspect_state
 from haizea_rm.store.store import Store
@@ -78,9 +82,9 @@ def _store(config: Config) -> Iterator[Finding]:
             yield Finding("store", Result.OK, f"{config.state} will be made ready when the daemon starts")
             users = []
         else:
-            yield Finding(
-                "store", Result.OK, f"{config.state} has {len(Store(connection).load())} live lease(s)"
-            )
+            leases = (store := Store(connection)).load()
+            yield Finding("store", Result.OK, f"{config.state} has {len(leases)} live lease(s)")
+            yield from _reload(config, store, leases)
             users = Users(connection).all()
     if config.auth == "tokens":
         if operators := [user.name for user in users if user.admin]:
@@ -89,6 +93,20 @@ def _store(config: Config) -> Iterator[Finding]:
             yield Finding(
                 "users", Result.PROBLEM, "no operator: run `haizea user add NAME --admin --config FILE`"
             )
+
+
+def _reload(config: Config, store: Store, leases: list[Lease]) -> Iterator[Finding]:
+    try:
+        require_complete_for(config, store)
+    except InputError as error:
+        yield Finding("configuration", Result.FATAL, str(error))
+        return
+    effects = preview(config, store, leases, int(time.time()))
+    if not effects:
+        yield Finding("reload", Result.OK, "would change no host and no lease")
+    for effect, subjects in effects.items():
+        result = Result.PROBLEM if effect in (Effect.AT_RISK, Effect.INTERRUPTED) else Result.OK
+        yield Finding("reload", result, f"{effect} {', '.join(subjects)}")
 
 
 def _plugins(config: Config) -> Iterator[Finding]:

@@ -80,3 +80,37 @@ def test_each_image_is_tried(check, tmp_path):
     )
     assert found["image good.raw"] == "ok: raw, 1 MB"
     assert "gzip" in found["image packed.gz"]
+
+
+def reload_findings(daemon):
+    result = shell(f"haizea check --json --config {daemon.config_path}")
+    rows = json.loads(result.stdout)
+    return result.returncode, [row["detail"] for row in rows if row["subject"] == "reload"]
+
+
+def test_it_says_what_a_reload_then_does(start_daemon):
+    daemon = start_daemon({"hosts": [{"name": "h[1-3]", "cpu": 1}]})
+    small = daemon.rpc.create_lease({"start": "+1h", "duration": 60})
+    large = daemon.rpc.create_lease({"start": "+2h", "duration": 60, "numnodes": 3})
+    assert reload_findings(daemon) == (0, ["would change no host and no lease"])
+    before = daemon.rpc.get_leases(), daemon.rpc.get_hosts()
+    daemon.configure(hosts=[{"name": "h2", "cpu": 1}, {"name": "h3", "cpu": 1, "tags": ["new"]}])
+    assert reload_findings(daemon) == (
+        1,
+        [
+            "would change host(s) h3",
+            "would remove host(s) h1",
+            f"would move lease(s) {small}",
+            f"would put at risk lease(s) {large}",
+        ],
+    )
+    assert (daemon.rpc.get_leases(), daemon.rpc.get_hosts()) == before
+    daemon.reload()
+    assert daemon.rpc.get_lease(small)["vms"][0]["host"] != "h1"
+    assert daemon.rpc.get_lease(large)["at_risk"]
+    daemon.kill()
+    daemon.configure(hosts=[*daemon.config["hosts"], {"name": "h4", "cpu": 1}])
+    assert reload_findings(daemon) == (
+        0,
+        ["would add host(s) h4", f"would find room for at-risk lease(s) {large}"],
+    )
