@@ -1,0 +1,147 @@
+"""Following a step of the clock, in which no time has passed.
+
+What was promised a time of day keeps it. All else moves with the clock, and so keeps its length.
+"""
+
+from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.notices import Notice
+from haizea_rm.model.placement import only_on
+from haizea_rm.model.request import END_OF_TIME, LeaseType
+from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
+from haizea_rm.scheduler import lifecycle, promises
+from haizea_rm.scheduler.ledger import GRACE, Ledger
+from haizea_rm.scheduler.seating import claim
+from haizea_rm.scheduler.slot_table import Hold
+
+
+def follow_step(ledger: Ledger, seconds: int) -> None:
+    """The ledger's time is that after the step."""
+    cause = f"the clock was set {'forward' if seconds > 0 else 'back'}"
+    moved = []
+    for lease in list(ledger.leases.values()):
+        before = lease.slot, lease.since, lease.lapses
+        _move_history(ledger, lease, seconds)
+        if lease.lapses is not None:
+            lease.lapses += seconds
+        if slot := lease.slot:
+            lease.slot = _moved_slot(ledger, lease, slot, seconds)
+            if lease.warned == slot.stop:
+                lease.warned = lease.slot.stop
+            if lease.slot != slot:
+                moved.append(lease)
+            elif lease.state in ABOUT_TO_BEGIN and slot.begin < ledger.now and not lease.reason:
+                lease.reason = cause
+                ledger.record(lease)
+        if before != (lease.slot, lease.since, lease.lapses):
+            ledger.record(lease)
+    for lease in moved:
+        _end_before_maintenance(ledger, lease)
+    _settle_promises(ledger, moved, cause)
+    if transfer := ledger.repository.in_flight:
+        ledger.repository.send(transfer, ledger.now)  # it is expected to end within its whole length
+    ledger.review_at, ledger.stirred, ledger.freed = None, True, True
+    ledger.retry_troubled()
+
+
+def _move_history(ledger: Ledger, lease: Lease, seconds: int) -> None:
+    """A step forward leaves a gap in it. After a step back, it is moved as far as it must be to be past."""
+    now = ledger.now
+    if lease.state is State.ACTIVE and seconds > 0:
+        lease.past += (Phase(PhaseKind.RUN, lease.since, now - seconds, lease.vms),)
+        lease.since = now
+    elif lease.state in ABOUT_TO_BEGIN:
+        lease.since = min(lease.since, now)
+    else:
+        lease.since = min(lease.since + seconds, now)
+    limit, past = lease.since, []
+    for phase in reversed(lease.past):
+        excess = max(phase.end - limit, 0)
+        past.append(phase._replace(start=phase.start - excess, end=phase.end - excess))
+        limit = past[-1].start
+    lease.past = tuple(reversed(past))
+    lease.submitted = min(lease.submitted, limit)
+    if lease.started is not None:
+        lease.started = min(lease.started, limit)
+    if lease.ended is not None:
+        lease.ended = min(lease.ended, lease.since)
+
+
+def _moved_slot(ledger: Ledger, lease: Lease, slot: Slot, seconds: int) -> Slot:
+    now, request = ledger.now, lease.request
+    begin, start, stop, end = (min(time + seconds, END_OF_TIME) for time in slot[:4])
+    if request.start is None or lease.finished:
+        return Slot(
+            begin, start, stop, end, slot.placement, slot.cut, slot.granted and slot.granted + seconds
+        )
+    if lease.state in ABOUT_TO_BEGIN:
+        return slot
+    if lease.state is not State.ACTIVE:
+        return slot._replace(begin=min(slot.begin, now))
+    # Work is counted from the slot's start, so that moves even where the end does not.
+    stop = min(stop, request.deadline) if request.deadline else slot.stop
+    return Slot(begin, start, max(stop, now), max(stop + slot.end - slot.stop, now), slot.placement)
+
+
+def _end_before_maintenance(ledger: Ledger, lease: Lease) -> None:
+    """Maintenance cannot move to other hosts, or wait for these."""
+    hold, now = ledger.table.holds[lease.id], ledger.now
+    if lease.request.hosts or lease.state in ABOUT_TO_BEGIN:
+        return
+    windows = [other for other in _neighbours(ledger, hold) if other.lease.request.hosts]
+    if not windows:
+        return
+    slot, end = hold.slot, max(min(window.begin for window in windows), now)
+    cut = lease.request.type is LeaseType.BEST_EFFORT and lease.state in UNDER_WAY
+    tail = ledger.timing.tail(lease, slot.placement)
+    stop = min(slot.stop, max(end - tail, now))
+    lease.slot = Slot(
+        min(slot.begin, stop), min(slot.start, stop), stop, end, slot.placement, cut or slot.cut
+    )
+    if lease.state in UNDER_WAY and not cut:
+        lease.reason = "it ends early: the clock was set forward, which brought maintenance nearer"
+    ledger.record(lease, f"must leave its hosts by {ledger.show_time(end)}, for maintenance")
+
+
+def _settle_promises(ledger: Ledger, moved: list[Lease], cause: str) -> None:
+    """Those that a moved slot is in the way of take other hosts, preempt it, or are at risk."""
+    touched: dict[int, Hold] = {}
+    for lease in moved:
+        hold = ledger.table.holds[lease.id]
+        for each in hold, *_neighbours(ledger, hold):
+            if each.lease.state in ABOUT_TO_BEGIN and not each.lease.request.hosts:
+                touched[each.lease.id] = each
+    for lease_id in touched:
+        ledger.table.lift(lease_id)
+    newly = {}
+    for hold in sorted(touched.values(), key=lambda hold: (hold.lease.request.start is None, hold.lease.id)):
+        lease, since = hold.lease, max(hold.begin, ledger.now)
+        draft = ledger.draft(overdue_by=GRACE)
+        if claim(draft, hold, since, moves=0):
+            ledger.table.put(hold)
+        elif lease.request.type is LeaseType.BEST_EFFORT:
+            lifecycle.requeue(ledger, lease, cause)
+        else:
+            room = draft.room(draft.overlapping(since, hold.end), hold.end)
+            taken: HostSet = room.lacking(ledger.site.usage(lease.request, hold.slot.placement))
+            if lease.state is State.PREPARING:
+                lease.become(State.SCHEDULED, ledger.now)
+            if not lease.at_risk:
+                newly[lease.id], lease.reason = lease, f"{cause}, and running work still has its hosts"
+            lease.slot, lease.at_risk = (
+                hold.slot._replace(placement=only_on(hold.slot.placement, ~taken)),
+                True,
+            )
+            ledger.record(lease)
+    promises.heal(ledger, newly)
+    for lease in newly.values():
+        if lease.at_risk:
+            ledger.notify(lease, Notice.AT_RISK)
+            ledger.record(lease, f"at risk: {lease.reason}")
+
+
+def _neighbours(ledger: Ledger, hold: Hold) -> list[Hold]:
+    """The others that have any of its hosts, at any time that it has left."""
+    since = max(hold.begin, ledger.now)
+    holds = ledger.table.overlapping(since, hold.end) if since < hold.end else []
+    return [other for other in holds if other.hosts & hold.hosts and other is not hold]
