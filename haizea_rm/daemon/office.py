@@ -1,12 +1,12 @@
 """All that a daemon has only while it leads: the store, the pool, the users and the site that serves them."""
 
-import time
 from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection
 
 from haizea_rm.daemon.access import ANYONE, Gate
+from haizea_rm.daemon.clock import Clock
 from haizea_rm.daemon.omissions import remember_driver, require_complete_for
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.routes import Routes
@@ -25,6 +25,7 @@ class Office:
         config: Config,
         state: AbstractContextManager[Connection],
         reactor: Any,
+        clock: Clock,
         term: "Term | None" = None,
     ) -> None:
         """With no `term` it leads for as long as it runs."""
@@ -35,7 +36,7 @@ class Office:
             self._gate = Gate(self.users, reactor)
             store = Store(connection)
             require_complete_for(config, store)
-            self.pool = Pool(config, store, reactor, time.time)
+            self.pool = Pool(config, store, reactor, clock)
             remember_driver(config, store)
             self.site = Routes(self.pool, self._sign_in, reactor).site
             self._stack = stack.pop_all()

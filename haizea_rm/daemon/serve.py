@@ -13,9 +13,12 @@ from OpenSSL import SSL
 from twisted.internet.defer import Deferred
 from twisted.internet.error import CannotListenError
 from twisted.internet.interfaces import IOpenSSLServerConnectionCreator
+from twisted.internet.task import LoopingCall
 from zope.interface import implementer
 
 from haizea_rm import __version__
+from haizea_rm.daemon.clock import Clock
+from haizea_rm.daemon.clock_watch import LOOK_EVERY, follow_unrecorded
 from haizea_rm.daemon.front import Front
 from haizea_rm.daemon.legacy.state import state_file
 from haizea_rm.daemon.logs import start_logging
@@ -62,6 +65,7 @@ class Daemon:
     def __init__(self, path: Path | None, config: Config, identity: Identity | None) -> None:
         self._path, self._config, self._identity = path, config, identity
         self._reactor = steady_reactor()
+        self._clock = Clock.of_this_machine()
         self._systemd = Notifier()
         self._front = Front(self._reactor)
         self._machine_names = _machine_names(config.listen.host)
@@ -69,7 +73,7 @@ class Daemon:
 
     def run(self, state: Path | DatabaseUrl) -> None:
         if isinstance(state, Path):
-            office = Office(self._config, open_state(state), self._reactor)
+            office = Office(self._config, open_state(state), self._reactor, self._clock)
             self._leave = office.close
             begin: Callable[[], None] = partial(self._install, office)
         else:
@@ -79,6 +83,7 @@ class Daemon:
             succession = Succession(state, self._reactor, self._new_office, self._install, self._give_up)
             self._leave, begin = succession.close, succession.start
             self._front.trouble = succession.trouble
+            LoopingCall(self._keep_time).start(LOOK_EVERY)
         self._port = self._listen(self._config.listen)
         self._address = self._config.listen._replace(port=self._port.getHost().port)
         begin()
@@ -95,7 +100,12 @@ class Daemon:
             raise self._failure
 
     def _new_office(self, term: "Term") -> Office:
-        return Office(self._config, term.open(), self._reactor, term)
+        return Office(self._config, term.open(), self._reactor, self._clock, term)
+
+    def _keep_time(self) -> None:
+        """So that a standby knows a step for what it is, if it takes over during one."""
+        if not self._front.office:
+            follow_unrecorded(self._clock)
 
     def _install(self, office: Office | None) -> None:
         self._front.office = office

@@ -15,11 +15,13 @@ from urllib.request import urlopen
 
 import yaml
 
+from haizea_rm.daemon.clock import DRIFT
 from haizea_rm.formats.config import load_config
 from haizea_rm.store.opening import open_state
 from haizea_rm.store.users import Users
 
 PATIENCE = 30  # seconds; only a failing test waits that long
+STEPPED_CLOCK = Path(__file__).with_name("stepped_clock.py")
 
 
 def wait_until(condition, what="the condition"):
@@ -35,9 +37,10 @@ class Daemon:
     """Keeps its configuration, state and log in `folder`, and its port across restarts.
 
     With `auth: tokens`, `rpc` is signed in as the operator `op`. With TLS, `ca_file` names the authority.
+    If it is `steppable`, `step_clock` sets the system clock that it sees.
     """
 
-    def __init__(self, folder: Path, config: dict | None = None, ca_file=None, tokens=None):
+    def __init__(self, folder: Path, config: dict | None = None, ca_file=None, tokens=None, steppable=False):
         self.folder = folder
         self.config = {"listen": "127.0.0.1:0", "timezone": "UTC", **(config or {})}
         self.config_path = folder / "haizea.yaml"
@@ -47,6 +50,12 @@ class Daemon:
         self.rpc = None
         self._log_path = folder / "daemon.log"
         self._log_path.touch()
+        self.clock_error = 0  # seconds by which its system clock is ahead
+        self._clock_path = folder / "clock-error"
+        self._program = ["-P", STEPPED_CLOCK, self._clock_path] if steppable else ["-m", "haizea_rm"]
+        self._steppable = steppable
+        if steppable:
+            self._clock_path.write_text("0")
         self.start()
 
     @property
@@ -69,7 +78,7 @@ class Daemon:
         self.configure()
         earlier = len(self.log)
         with self._log_path.open("a") as log:
-            command = [sys.executable, "-m", "haizea_rm", "serve", "--config", self.config_path]
+            command = [sys.executable, *self._program, "serve", "--config", self.config_path]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
 
         def announcement():
@@ -113,6 +122,19 @@ class Daemon:
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)
+
+    def step_clock(self, seconds):
+        """Sets its system clock forward or back, for later starts too, and waits until it has noticed."""
+        assert self._steppable
+        assert abs(seconds) > DRIFT
+        self.clock_error += seconds
+        earlier, draft = len(self.log), self._clock_path.with_suffix(".new")
+        draft.write_text(str(self.clock_error))
+        draft.replace(self._clock_path)
+        wait_until(
+            lambda: self.process.poll() is not None or "the system clock" in self.log[earlier:],
+            "the daemon to notice the step",
+        )
 
     def reload(self, **changes):
         """Sends SIGHUP, and returns the log's verdict. `changes` replace keys of the configuration."""
