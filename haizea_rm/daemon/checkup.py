@@ -16,6 +16,7 @@ from haizea_rm.daemon.preview import Effect, preview
 from haizea_rm.daemon.safety import require_safe
 from haizea_rm.daemon.serve import steady_reactor
 from haizea_rm.daemon.tls import load_identity
+from haizea_rm.daemon.views import with_detail
 from haizea_rm.drivers.choice import make_driver
 from haizea_rm.drivers.interface import Driver, DriverError
 from haizea_rm.formats.config import Config, load_config
@@ -171,7 +172,7 @@ async def _probe_all(driver: Driver, config: Config) -> list[Finding]:
             async with turns:
                 detail = await look(host)  # within the driver's time limit
         except DriverError as error:
-            return Finding(f"host {host.name}", Result.PROBLEM, str(error))
+            return Finding(f"host {host.name}", Result.PROBLEM, with_detail(str(error), error.detail, True))
         return Finding(f"host {host.name}", Result.OK, detail or "answers")
 
     try:
