@@ -18,7 +18,7 @@ _LIVE = libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_NON_SHARED_INC | libvirt.
 _LOOPBACK = {"migrate_uri": "tcp://127.0.0.1", "listen_address": "127.0.0.1"}
 
 
-def move_saved(source: Vm, target: Vm) -> None:
+def copy_saved(source: Vm, target: Vm) -> None:
     if source.saved_xml():
         target.remove()
         with _base(source, target):
@@ -26,6 +26,10 @@ def move_saved(source: Vm, target: Vm) -> None:
             _copy(source, target, Part.DISK, Part.SEED, Part.NVRAM, Part.MEMORY)
     elif not target.saved_xml():
         raise DriverError(f"it is not saved on {source.link.host.name}")
+
+
+def move_saved(source: Vm, target: Vm) -> None:
+    copy_saved(source, target)
     source.remove()
 
 
