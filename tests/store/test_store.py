@@ -7,7 +7,7 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
 from haizea_rm.model.errors import ConflictError, InputError
-from haizea_rm.model.hosts import Host, HostState, host_set
+from haizea_rm.model.hosts import Host, HostState, Silence, host_set
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Share, Vm
 from haizea_rm.model.request import LeaseType
@@ -19,6 +19,8 @@ from haizea_rm.store.store import Change, Search, Store, StoreError
 from haizea_rm.store.usage import started_leases
 from haizea_rm.store.values import put_value
 from tests.support.leases import FULL, PLAIN, SIZE
+
+SILENCE = Silence(10, "no answer", "ssh: timed out", given_up=True)
 
 
 @pytest.fixture
@@ -88,7 +90,7 @@ def test_find(store, search, ids):
 
 def test_hosts_that_leave_keep_their_ids(store):
     first, second = (
-        Host(1, "a", SIZE, frozenset({"x"}), HostState.DOWN, "no answer", unhealthy=True, lends=True),
+        Host(1, "a", SIZE, frozenset({"x"}), HostState.DOWN, "fans", SILENCE, True, True, "kvm64"),
         Host(2, "b", SIZE),
     )
     assert all_filled(first), "a new field needs a value here, and a key in the codec"
