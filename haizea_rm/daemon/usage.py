@@ -81,4 +81,4 @@ def runs(lease: Lease) -> Iterator[Run]:
         if phase.kind is PhaseKind.RUN:
             yield Run(phase.start, phase.end, len(phase.vms))
     if lease.slot and lease.state is State.ACTIVE:
-        yield Run(lease.since, lease.slot.stop, len(lease.vms))
+        yield Run(lease.since, lease.slot.stop, len(lease.vms) - len(lease.paused))

@@ -48,6 +48,37 @@ class VmEnded:
     lease_id: int
     vm_id: int | None = None  # None: all of them
     crash: str = ""  # what happened, unless it ended in an orderly way
+    interrupted: bool = False  # what happened was its host's doing
+    powered_off: bool = False  # its host saw the guest do that
+
+
+@dataclass(slots=True)
+class VmPaused:
+    lease_id: int
+    vm_id: int
+    cause: str  # empty once it runs again
+
+
+@dataclass(slots=True)
+class VmsRanOn:
+    """They were to be stopped or saved while their host could not be reached, and it still runs them."""
+
+    lease_id: int
+    vm_ids: frozenset[int]
+
+
+@dataclass(slots=True)
+class Sighting:
+    """Whether the VMs on a host are known to be as their leases say. It is not stored."""
+
+    host_id: int
+    unseen_since: int | None
+
+    def apply_to(self, unseen: dict[int, int]) -> None:
+        if self.unseen_since is None:
+            unseen.pop(self.host_id, None)
+        else:
+            unseen[self.host_id] = self.unseen_since
 
 
 @dataclass(slots=True)
@@ -80,12 +111,24 @@ class ActionFailed:
     action: Action
     cause: str
     hosts: HostSet = 0  # where it failed; the lease avoids them from now on
+    detail: str = ""  # for operators only
+    unharmed: bool = False  # after a migration or resumption: each VM is still saved or running
+    unmoved: frozenset[int] = frozenset()  # the ids of those that are then on their source
+
+
+@dataclass(slots=True)
+class HostsCleared:
+    """A stop or a suspension is done on these hosts, and held up on others."""
+
+    action: Action
+    hosts: HostSet
 
 
 @dataclass(slots=True)
 class TransferEnded:
     transfer: Transfer
     failure: str = ""
+    detail: str = ""  # for operators only
 
 
 @dataclass(slots=True)
@@ -103,15 +146,25 @@ class HostsChanged:
 class Tick:
     """Deal with all that is due."""
 
+    delay_cause: str = "the daemon was not running"  # of whatever has been due for long
+
+
+@dataclass(slots=True)
+class ClockStepped:
+    """No time has passed. The event's own time is that after the step."""
+
+    seconds: int  # negative if it was set back
+
 
 @dataclass(slots=True)
 class QueuePass:
     """Start the waiting work that can start."""
 
 
-Report: TypeAlias = ActionDone | ActionFailed | TransferEnded | ImagesFound
+Answer: TypeAlias = ActionDone | ActionFailed | HostsCleared | TransferEnded
+Report: TypeAlias = Answer | ImagesFound | Sighting | VmPaused | VmsRanOn
 Order: TypeAlias = Submit | SubmitSeries | Update | Confirm | Cancel | VmEnded | Move
-Event: TypeAlias = Order | Report | HostsChanged | Lent | Tick | QueuePass
+Event: TypeAlias = Order | Report | HostsChanged | Lent | Tick | ClockStepped | QueuePass
 
 
 @dataclass(slots=True)

@@ -23,6 +23,7 @@ class Silence(NamedTuple):
     cause: str
     detail: str = ""  # for operators only
     given_up: bool = False  # it has lasted so long that its VMs count as lost
+    unlisted: bool = False  # it left the configuration while the daemon was stopped, so it is not checked
 
 
 class Host(NamedTuple):
@@ -49,9 +50,9 @@ class Host(NamedTuple):
     @property
     def status(self) -> HostState:
         """The state that people see, and that decides whether it gets work."""
-        if self.silence:
-            return HostState.DOWN
-        return HostState.DRAINING if self.removed and self.state is HostState.UP else self.state
+        if self.state is not HostState.UP:
+            return self.state
+        return HostState.DOWN if self.silence else HostState.DRAINING if self.removed else HostState.UP
 
     @property
     def status_reason(self) -> str:

@@ -1,14 +1,17 @@
 """A lease: everything about it that must survive a restart."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.hosts import HostSet, host_set
 from haizea_rm.model.placement import Placement, Vm
 from haizea_rm.model.request import Request
 from haizea_rm.model.states import FINISHED, TRANSITIONS, IllegalTransitionError, State
+
+MAX_INCIDENTS = 200  # the latest are kept
 
 
 class Slot(NamedTuple):
@@ -70,6 +73,7 @@ class Lease:
     detail: str = ""  # what a driver said of its last failure, for operators only
     past: tuple[Phase, ...] = ()
     incidents: tuple[Incident, ...] = ()
+    unstarted: bool = False  # its VMs are being started, and it has not been Active on them
     staged: bool = False  # it is Preparing, and its images have reached its hosts
     failures: int = 0  # of its actions and transfers
     avoid: HostSet = 0  # where they failed
@@ -79,6 +83,13 @@ class Lease:
     paused: tuple[tuple[int, str], ...] = ()  # the id of each VM that its host has paused, and why
     written_off: HostSet = 0  # may still have VMs that it no longer waits for
     copies: HostSet = 0  # may still have copies of its VMs, left by moves
+    unfit: HostSet = 0  # could not take its saved VMs
+    first_submitted: int = 0  # `submitted` as it was, if a step of the clock has changed that
+
+    @property
+    def booked(self) -> int:
+        """Never changes, so its VMs are stamped with it."""
+        return self.first_submitted or self.submitted
 
     @property
     def finished(self) -> bool:
@@ -93,6 +104,24 @@ class Lease:
     def at_rest(self) -> bool:
         """It runs, and the driver is doing nothing to it."""
         return self.state is State.ACTIVE and not (self.action or self.leaving)
+
+    @property
+    def hosts_in_use(self) -> HostSet:
+        """Those that have something of its VMs."""
+        return host_set(host for vm in self.vms + self.leaving for host in (vm.host, vm.source) if host)
+
+    def note(self, now: int, what: str) -> None:
+        self.incidents = (*self.incidents, Incident(now, what))[-MAX_INCIDENTS:]
+
+    def settle(self, *, arrived: Container[int] = (), unmoved: Container[int] = ()) -> None:
+        """End the moves of the VMs with these ids. What is on the other host is a copy from now on."""
+        vms = list(self.vms)
+        for index, vm in enumerate(vms):
+            if vm.source and (vm.id in arrived or vm.id in unmoved):
+                host, other = (vm.host, vm.source) if vm.id in arrived else (vm.source, vm.host)
+                vms[index] = Vm(vm.id, vm.role, host)
+                self.copies |= 1 << other
+        self.vms = tuple(vms)
 
     def become(self, state: State, now: int) -> None:
         if state not in TRANSITIONS[self.state]:

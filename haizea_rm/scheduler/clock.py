@@ -1,23 +1,12 @@
-"""What time itself brings about: things falling due, and the clock being set back."""
+"""Dealing with what falls due."""
 
 from collections import deque
 
-from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.lease import Lease
 from haizea_rm.model.notices import Notice
 from haizea_rm.model.states import ABOUT_TO_BEGIN, State
 from haizea_rm.scheduler import lifecycle, promises
 from haizea_rm.scheduler.ledger import Ledger
-
-
-def set_time(ledger: Ledger, now: int) -> None:
-    step_back, ledger.now = ledger.now - now, now
-    if step_back > 0:
-        for hold in list(ledger.table.holds.values()):
-            if hold.lease.vms:
-                hold.lease.since = min(hold.lease.since, now)
-                hold.lease.slot = _stepped_back(hold.lease, hold.slot, step_back, now)
-                ledger.record(hold.lease)
-        ledger.stirred = True
 
 
 def tick(ledger: Ledger) -> None:
@@ -47,12 +36,3 @@ def _warn(ledger: Ledger, lease: Lease) -> None:
     if lease.slot and time is not None and time <= ledger.now < lease.slot.stop:
         lease.warned = lease.slot.stop
         ledger.notify(lease, Notice.ENDING)
-
-
-def _stepped_back(lease: Lease, slot: Slot, seconds: int, now: int) -> Slot:
-    """A slot in use: one that was promised a time keeps its end, other work its duration."""
-    if lease.request.start is not None and not lease.finished:
-        start = min(slot.start, now) if lease.state is State.ACTIVE else slot.start
-        return slot._replace(begin=min(slot.begin, now), start=start)
-    begin, start, stop, end = (time - seconds for time in slot[:4])
-    return Slot(begin, start, stop, end, slot.placement, slot.cut, max(slot.granted - seconds, 0))

@@ -19,6 +19,7 @@ def follow_step(ledger: Ledger, seconds: int) -> None:
     """The ledger's time is that after the step."""
     cause = f"the clock was set {'forward' if seconds > 0 else 'back'}"
     moved = []
+    ledger.unseen = {host_id: since + seconds for host_id, since in ledger.unseen.items()}
     for lease in list(ledger.leases.values()):
         before = lease.slot, lease.since, lease.lapses
         _move_history(ledger, lease, seconds)
@@ -48,7 +49,9 @@ def _move_history(ledger: Ledger, lease: Lease, seconds: int) -> None:
     """A step forward leaves a gap in it. After a step back, it is moved as far as it must be to be past."""
     now = ledger.now
     if lease.state is State.ACTIVE and seconds > 0:
-        lease.past += (Phase(PhaseKind.RUN, lease.since, now - seconds, lease.vms),)
+        paused = dict(lease.paused)
+        if running := tuple([vm for vm in lease.vms if vm.id not in paused]):
+            lease.past += (Phase(PhaseKind.RUN, lease.since, now - seconds, running),)
         lease.since = now
     elif lease.state in ABOUT_TO_BEGIN:
         lease.since = min(lease.since, now)
@@ -60,7 +63,9 @@ def _move_history(ledger: Ledger, lease: Lease, seconds: int) -> None:
         past.append(phase._replace(start=phase.start - excess, end=phase.end - excess))
         limit = past[-1].start
     lease.past = tuple(reversed(past))
-    lease.submitted = min(lease.submitted, limit)
+    if lease.submitted > limit:
+        lease.first_submitted, lease.submitted = lease.booked, limit
+    lease.incidents = tuple([each._replace(time=min(each.time, now)) for each in lease.incidents])
     if lease.started is not None:
         lease.started = min(lease.started, limit)
     if lease.ended is not None:

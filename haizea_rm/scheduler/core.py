@@ -10,20 +10,25 @@ from haizea_rm.model.events import (
     ActionDone,
     ActionFailed,
     Cancel,
+    ClockStepped,
     Confirm,
     Event,
     HostsChanged,
+    HostsCleared,
     ImagesFound,
     Lent,
     Move,
     Outcome,
     QueuePass,
+    Sighting,
     Submit,
     SubmitSeries,
     Tick,
     TransferEnded,
     Update,
     VmEnded,
+    VmPaused,
+    VmsRanOn,
 )
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
@@ -31,8 +36,9 @@ from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.settings import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, WAITING, State
 from haizea_rm.model.verdict import Availability, Verdict
-from haizea_rm.scheduler import booking, clock, lending, lifecycle, moving, recovery, staging
+from haizea_rm.scheduler import booking, clock, host_loss, lending, lifecycle, moving, recovery, runs, staging
 from haizea_rm.scheduler.availability import availability
+from haizea_rm.scheduler.clock_step import follow_step
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.forecast import Forecast
 from haizea_rm.scheduler.host_changes import change_hosts
@@ -42,6 +48,9 @@ from haizea_rm.scheduler.refusal import Refusal
 from haizea_rm.scheduler.responsive import new_walk
 from haizea_rm.scheduler.search import Search
 from haizea_rm.scheduler.updating import update
+
+_VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
+_SOON = 60  # seconds after a slot's end within which a promise may be held up by it
 
 
 class Scheduler:
@@ -101,6 +110,24 @@ class Scheduler:
         holds = self.ledger.table.beginning(after + 1, until + 1)
         return reduce(or_, (hold.hosts for hold in holds if not hold.lease.request.hosts), 0)
 
+    def hosts_in_use(self) -> HostSet:
+        """Those that have VMs, running or saved."""
+        return reduce(
+            or_, (lease.hosts_in_use for lease in self.leases.values() if lease.vms or lease.leaving), 0
+        )
+
+    def is_urgent(self, action: Action) -> bool:
+        """Whether a promise waits for it: for its own start, or for these VMs to leave its hosts."""
+        if action.kind not in _VACATING:
+            return action.kind is ActionKind.START and action.request.type is not LeaseType.BEST_EFFORT
+        table, now = self.ledger.table, self.ledger.now
+        own = table.holds.get(action.lease_id)
+        return own is not None and any(
+            hold.hosts & own.hosts and hold.lease.request.type is not LeaseType.BEST_EFFORT
+            for hold in table.overlapping(now, max(own.end, now) + _SOON)
+            if hold.lease.state in ABOUT_TO_BEGIN
+        )
+
     def unconfirmed_actions(self) -> list[Action]:
         return [lifecycle.unconfirmed(lease) for lease in self.ledger.in_flight.values()]
 
@@ -144,7 +171,7 @@ class Scheduler:
 
     def _at(self, now: int) -> Ledger:
         self.ledger.budget.renew()
-        clock.set_time(self.ledger, now)
+        self.ledger.now = now
         return self.ledger
 
     def _dispatch(self, event: Event) -> None:
@@ -158,8 +185,9 @@ class Scheduler:
                 lease = booking.new_lease(ledger, event.lease_id, event.request)
                 booking.accept(ledger, [lease], self._plan(lease, event.earliest))
             case VmEnded():
-                self._end_vms(self._lease(event.lease_id), event.vm_id, event.crash)
+                self._end_vms(self._lease(event.lease_id), event)
             case Tick():
+                ledger.delay_cause = event.delay_cause
                 clock.tick(ledger)
             case SubmitSeries(lease_id, requests):
                 leases = self._series(lease_id, requests)
@@ -170,11 +198,20 @@ class Scheduler:
                 self._confirm(self._lease(lease_id))
             case Cancel(lease_id):
                 self._cancel(self._lease(lease_id))
-            case ActionFailed(action, cause, failed):
+            case ActionFailed(action):
                 if awaiting := self._awaiting(action):
-                    recovery.action_failed(ledger, awaiting, action, cause, failed)
-            case TransferEnded(transfer, failure):
-                staging.transfer_ended(ledger, transfer, failure)
+                    recovery.action_failed(ledger, awaiting, event)
+            case HostsCleared(action, cleared):
+                if awaiting := self._awaiting(action):
+                    lifecycle.hosts_cleared(ledger, awaiting, cleared)
+            case VmPaused(lease_id) if lease_id in self.leases:
+                recovery.pause(ledger, self.leases[lease_id], event)
+            case VmsRanOn(lease_id, vm_ids) if lease_id in self.leases:
+                runs.ran_on(ledger, self.leases[lease_id], vm_ids)
+            case Sighting():
+                host_loss.note_sighting(ledger, event)
+            case TransferEnded():
+                staging.transfer_ended(ledger, event)
             case ImagesFound(host_id, images):
                 ledger.repository.found(host_id, images)
             case Move(lease_id, vm_id, destinations):
@@ -183,6 +220,8 @@ class Scheduler:
                 lending.lend(ledger, event)
             case HostsChanged(hosts):
                 change_hosts(ledger, hosts)
+            case ClockStepped(seconds):
+                follow_step(ledger, seconds)
 
     def _plan(self, lease: Lease, earliest: bool) -> Draft:
         if earliest:
@@ -236,7 +275,8 @@ class Scheduler:
         elif lease.state is not State.CANCELLED:
             raise _already_finished(lease)
 
-    def _end_vms(self, lease: Lease, vm_id: int | None, crash: str) -> None:
+    def _end_vms(self, lease: Lease, end: VmEnded) -> None:
+        vm_id, crash = end.vm_id, end.crash
         if lease.request.hosts:
             raise ConflictError(f"lease {lease.id} is maintenance, and has no VMs: to end it, cancel it")
         if vm_id is not None and not 1 <= vm_id <= lease.request.numnodes:
@@ -244,7 +284,7 @@ class Scheduler:
         if lease.state in (State.QUEUED, *ABOUT_TO_BEGIN) or (lease.state is State.READY and not crash):
             raise ConflictError(f"lease {lease.id} is {lease.state.label}: its VMs have not started")
         if not lease.finished:
-            recovery.end_vms(self.ledger, lease, vm_id, crash)
+            recovery.end_vms(self.ledger, lease, end)
 
 
 def _verdict(plan: Callable[[], Draft]) -> Verdict:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from haizea_rm.model.hosts import host_ids
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.states import WAITING
 from haizea_rm.scheduler import quota, wording
@@ -11,6 +12,8 @@ from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.responsive import new_walk
 from haizea_rm.scheduler.room import Room, idle_room
 from haizea_rm.scheduler.waiter import Waiter
+
+_MOST_NAMED = 3
 
 
 class Forecast:
@@ -29,6 +32,8 @@ class Forecast:
         waiter = self._waiters.get(lease.id) if lease.state in WAITING else None
         story = [
             f"at risk: {lease.reason}" if lease.at_risk else lease.reason,
+            self._silence(lease),
+            *(f"VM {vm_id} is paused: {cause}" for vm_id, cause in lease.paused[:_MOST_NAMED]),
             self._ledger.stuck.get(lease.id),
         ]
         if waiter is None:
@@ -40,6 +45,17 @@ class Forecast:
             else ""
         )
         return "; ".join(filter(None, [*story, self._obstacle(waiter), plan]))
+
+    def _silence(self, lease: Lease) -> str:
+        site, show_time = self._ledger.site, self._ledger.show_time
+        silent = [site.hosts[each] for each in host_ids(site.silent and site.silent & lease.hosts_in_use)]
+        stories = [
+            f"host {host.name} has not answered since {show_time(host.silence.since)}"
+            for host in silent
+            if host.silence and not host.lost
+        ]
+        more = len(stories) - _MOST_NAMED
+        return ", ".join(stories[:_MOST_NAMED]) + (f", nor have {more} more" if more > 0 else "")
 
     @cached_property
     def _walk(self) -> QueueWalk:
@@ -70,11 +86,11 @@ class Forecast:
             return "waiting for its stopped VMs to be removed"
         if (hold := self._draft.changes.get(lease.id)) and not hold.planned:
             return "about to start"
-        if not waiter.possible and lease.avoid and waiter.may_move:
+        if not waiter.possible and (lease.avoid or lease.unfit) and waiter.may_move:
             return "waiting for hosts other than those on which it failed"
         if not waiter.possible:
             impossible = wording.why_impossible(ledger.site, lease.request) if waiter.may_move else ""
-            if waiter.may_move and not impossible:
+            if waiter.may_move and not impossible and ledger.site.lending:
                 idle = idle_room(ledger.site)
                 short = wording.shortages(ledger.site, lease.request, waiter.need, idle, "lending too little")
                 return f"waiting for an offer: {'; '.join(short) or 'its roles do not fit together'}"

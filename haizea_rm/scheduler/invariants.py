@@ -76,7 +76,12 @@ def _index_faults(ledger: Ledger) -> Iterator[str]:
 def _lease_faults(ledger: Ledger, lease: Lease) -> Iterator[str]:
     if lease.action not in _ACTIONS.get(lease.state, ()):
         yield f"rests in {lease.state.label} with action {lease.action}"
-    if not (lease.state in WAITING or lease.action or ledger.timers.get(lease.id) is not None):
+    if not (
+        lease.state in WAITING
+        or lease.action
+        or lease.id in ledger.overrunning
+        or ledger.timers.get(lease.id) is not None
+    ):
         yield "waits for nothing"
     hosts = hosts_of(lease.slot.placement) if lease.slot else 0
     if any(hosts & ~allowed for _, allowed, _ in lease.request.advice.filters):

@@ -58,6 +58,9 @@ class Ledger:
         self._waiters: dict[int, Waiter] = {}
         self.preemptible: dict[int, Lease] = {}  # those that hold hosts, and could give them up
         self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
+        self.unseen: dict[int, int] = {}  # by host id: since when nobody has seen what its VMs do
+        self.overrunning: dict[int, Lease] = {}  # their time is up, but they cannot be taken off their hosts
+        self.delay_cause = "the daemon was not running"  # why it may be behind its timers
         self.stuck: dict[int, str] = {}  # why their VMs could not be removed at the last try
         self.troubled: dict[int, Lease] = {}  # they are short of hosts, or cannot begin on them yet
         self.stirred = True  # something happened that may let waiting work start
@@ -93,11 +96,23 @@ class Ledger:
             if lease.slot:
                 self.timers.set(lease.id, lease.slot.begin)
 
+    def overrun(self, lease: Lease) -> None:
+        """It keeps its hosts past its slot, until it changes or `retry_overrunning` is called."""
+        self.record(lease)
+        self.timers.set(lease.id, None)
+        self.overrunning[lease.id] = lease
+
+    def retry_overrunning(self) -> None:
+        for lease_id in self.overrunning:
+            self.timers.set(lease_id, self.now)
+
     def record(self, lease: Lease, decision: str = "") -> None:
         """Call after every change to a lease."""
         self.outcome.changed[lease.id] = lease
         if decision:
             self.outcome.decisions.append((lease.id, decision))
+        if lease.detail and not (lease.reason or lease.id in self.stuck):
+            lease.detail = ""
         if lease.live:
             self.leases[lease.id] = lease
         else:
@@ -122,7 +137,8 @@ class Ledger:
     def overdue(self, by: int = 0) -> list[Hold]:
         """Holds that ended at least so long ago, whose VMs are not known to be gone."""
         holds, latest = self.table.holds, self.now - by
-        return [hold for lease_id in self.in_flight if (hold := holds.get(lease_id)) and hold.end <= latest]
+        late = self.in_flight | self.overrunning if self.overrunning else self.in_flight
+        return [hold for lease_id in late if (hold := holds.get(lease_id)) and hold.end <= latest]
 
     def draft(self, *, overdue_by: int, barred_until: int | None = None) -> Draft:
         """Nothing that begins now, or by `barred_until`, gets the hosts of holds that are so overdue."""
@@ -157,6 +173,7 @@ class Ledger:
         elif in_line:
             del self.line[position]
 
+        self.overrunning.pop(lease_id, None)
         _keep_if(self.in_flight, lease, lease.action or lease.leaving)
         _keep_if(self.troubled, lease, lease.reason and state in ABOUT_TO_BEGIN)
         _keep_if(self.preemptible, lease, can_give_way(lease))

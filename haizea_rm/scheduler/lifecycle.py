@@ -5,12 +5,13 @@ released only when the driver has confirmed that its VMs are saved or gone.
 """
 
 from haizea_rm.model.actions import Action, ActionKind
+from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
 from haizea_rm.model.notices import Notice
-from haizea_rm.model.placement import Vm, moved_to, placement_of, vms_of
+from haizea_rm.model.placement import Vm, hosts_of, moved_to, only_on, placement_of, vms_of
 from haizea_rm.model.request import LeaseType, OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
-from haizea_rm.scheduler import wording
+from haizea_rm.scheduler import runs, wording
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import GRACE, Ledger
 from haizea_rm.scheduler.seating import claim
@@ -44,7 +45,7 @@ def boot(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     if lease.request.hosts:
         advance(ledger, lease)  # maintenance has nothing to start
         return
-    lease.vms = vms_of(slot.placement)
+    lease.vms, lease.unstarted = vms_of(slot.placement), True
     if slot.cut and lease.staged:
         ledger.stirred = True  # while it was Preparing, it may have become free to run longer
     lease.staged = False
@@ -59,30 +60,90 @@ def advance(ledger: Ledger, lease: Lease) -> None:
     slot = lease.slot
     if slot is None or lease.state is not State.ACTIVE or slot.stop > ledger.now:
         ledger.record(lease)
-    elif slot.cut and ledger.now - slot.start < ledger.timing.left(lease):
-        _preempt(ledger, lease, slot)
+    elif slot.cut and runs.progress(ledger, lease) < ledger.timing.left(lease):
+        if ledger.site.silent and not hosts_of(slot.placement) & ~ledger.site.silent:
+            ledger.overrun(lease)  # nobody else can use its hosts either
+        else:
+            _preempt(ledger, lease, slot)
+    elif lease.request.type is LeaseType.BEST_EFFORT and (ledger.unseen or lease.paused):
+        _finish_if_seen(ledger, lease, slot)
     else:
         finish(ledger, lease, State.DONE)
 
 
 def finish(ledger: Ledger, lease: Lease, state: State, reason: str = "") -> None:
-    _close_run(ledger, lease)
+    runs.close(ledger, lease)
     lease.become(state, ledger.now)
     lease.ended, lease.at_risk, lease.lapses = ledger.now, False, None
-    lease.reason = reason or lease.reason
+    if reason:
+        lease.reason, lease.detail = reason, ""
+    if lease.request.user_data:  # it often holds passwords
+        lease.request = lease.request._replace(user_data="")
     ledger.notify(lease, _ENDINGS[state])
     _vacate(ledger, lease, f"{state.label.lower()}{f': {reason}' if reason else ''}")
 
 
 def requeue(ledger: Ledger, lease: Lease, cause: str) -> None:
     """Its work so far is lost. It keeps its place in the queue."""
-    _close_run(ledger, lease)
-    lease.worked = 0
+    runs.close(ledger, lease)
+    lease.worked = lease.unfit = 0
     lease.become(State.QUEUED, ledger.now)
-    lease.reason = f"requeued: {cause}"
+    lease.reason, lease.detail = f"requeued: {cause}", ""
     if lease.vms:
+        lease.note(ledger.now, lease.reason)
         ledger.notify(lease, Notice.REQUEUED)
     _vacate(ledger, lease, lease.reason)
+
+
+def carry_on_without(ledger: Ledger, lease: Lease, ended: tuple[Vm, ...], cause: str) -> None:
+    runs.close_for(ledger, lease, ended)
+    gone = {vm.id for vm in ended}
+    lease.vms = tuple([vm for vm in lease.vms if vm.id not in gone])
+    lease.leaving += ended
+    if cause:
+        lease.reason, lease.detail = cause, ""
+    if not lease.action:  # else the driver may still be working on them
+        ledger.outcome.actions.append(unconfirmed(lease)._replace(vms=ended))
+    if lease.paused:
+        set_paused(ledger, lease, {vm_id: why for vm_id, why in lease.paused if vm_id not in gone})
+    ledger.record(lease, cause or f"VM {ended[0].id} ended")
+
+
+def set_paused(ledger: Ledger, lease: Lease, causes: dict[int, str]) -> None:
+    """By VM id. Once none has a cause, best-effort work gets back the time that it stood still."""
+    lease.paused = tuple([(vm_id, cause) for vm_id, cause in sorted(causes.items()) if cause])
+    if lease.slot and not lease.paused and lease.request.type is LeaseType.BEST_EFFORT:
+        _make_up_for_lateness(ledger, lease, lease.slot)
+
+
+def rest(ledger: Ledger, lease: Lease, decision: str) -> None:
+    """All its VMs are saved: it gives up its hosts, and waits."""
+    lease.action = None
+    lease.become(State.SUSPENDED_QUEUED, ledger.now)
+    _release(ledger, lease, lease.leaving, decision)
+    _remove_leaving(ledger, lease)
+
+
+def suspend_again(ledger: Ledger, lease: Lease) -> None:
+    """After a resumption that only some of its VMs may have come through."""
+    if slot := lease.slot:
+        now = ledger.now
+        end = min(slot.end, now + ledger.timing.tail(lease, slot.placement))
+        lease.slot = Slot(slot.begin, min(slot.start, now), now, end, slot.placement, cut=True)
+    lease.become(State.SUSPENDING, ledger.now)
+    ledger.stirred = True
+    act(ledger, lease, ActionKind.SUSPEND, f"suspending again: {lease.reason}")
+
+
+def hosts_cleared(ledger: Ledger, lease: Lease, hosts: HostSet) -> None:
+    """So that a host that does not answer keeps no other from its next lease."""
+    if lease.slot and lease.state is not State.READY:
+        ended = lease.leaving if lease.action is ActionKind.SUSPEND else ()
+        _release(
+            ledger,
+            lease,
+            tuple([vm for vm in lease.vms + lease.leaving if not hosts >> vm.host & 1 or vm in ended]),
+        )
 
 
 def unconfirmed(lease: Lease, *, hurry: bool = False) -> Action:
@@ -94,8 +155,12 @@ def unconfirmed(lease: Lease, *, hurry: bool = False) -> Action:
         vms += lease.leaving
     elif kind is ActionKind.REMOVE:
         vms = lease.leaving
-    keep_disk = lease.request.keep_disk and (lease.finished or kind is ActionKind.REMOVE)
-    return Action(kind, lease.id, lease.serial, vms, lease.request, keep_disk, hurry)
+    request = lease.request
+    unstarted = kind is ActionKind.STOP and lease.unstarted
+    keep_disk = request.keep_disk and (lease.finished or not unstarted)
+    return Action(
+        kind, lease.id, lease.serial, vms, request, keep_disk, hurry, False, lease.booked, unstarted
+    )
 
 
 def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
@@ -110,35 +175,53 @@ def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
         case ActionKind.SUSPEND:
             lease.past += (Phase(PhaseKind.SUSPEND, min(lease.since, now), now, lease.vms),)
             lease.become(State.SUSPENDED_PENDING, now)
-            lease.become(State.SUSPENDED_QUEUED, now)
             ledger.notify(lease, Notice.SUSPENDED)
-            _release(ledger, lease, lease.leaving, "suspended")
-        case ActionKind.MIGRATE:
-            lease.vms = tuple([vm._replace(source=0) for vm in lease.vms])
+            rest(ledger, lease, "suspended")
+            return
+        case ActionKind.MIGRATE:  # each VM keeps its source until it runs again
             lease.become(State.SUSPENDED_SCHEDULED, now)
             _resume(ledger, lease)
         case ActionKind.RESUME:
+            lease.settle(arrived={vm.id for vm in lease.vms if vm.source})
+            lease.unfit = 0
             lease.past += (Phase(PhaseKind.RESUME, min(lease.since, now), now, lease.vms),)
             lease.become(State.RESUMED_READY, now)
             advance(ledger, lease)
         case ActionKind.MOVE:
             arrived = "".join([f"VM {vm.id} has moved" for vm in lease.vms if vm.source])
-            lease.vms = tuple([vm._replace(source=0) for vm in lease.vms])
+            lease.settle(arrived={vm.id for vm in lease.vms})
             _release(ledger, lease, lease.vms + lease.leaving, arrived)
             advance(ledger, lease)
         case ActionKind.STOP:
             lease.vms = lease.leaving = ()
             _release(ledger, lease, ())
-    if lease.leaving and not lease.action:
-        ledger.outcome.actions.append(unconfirmed(lease))
+    _remove_leaving(ledger, lease)
 
 
 def act(ledger: Ledger, lease: Lease, kind: ActionKind, decision: str) -> None:
     interrupts = lease.action is not None or lease.slot is None
+    if kind is ActionKind.STOP and lease.unstarted:
+        lease.written_off |= lease.hosts_in_use  # a start that was cut short may yet reach its host
     lease.action = kind
     lease.serial += 1
     ledger.outcome.actions.append(unconfirmed(lease, hurry=interrupts))
     ledger.record(lease, decision)
+
+
+def _remove_leaving(ledger: Ledger, lease: Lease) -> None:
+    if lease.leaving and not lease.action:
+        ledger.outcome.actions.append(unconfirmed(lease))
+
+
+def _finish_if_seen(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+    """Batch work is Done only if its VMs are known to have run to the end."""
+    seen = tuple([vm for vm in lease.vms if vm.host not in ledger.unseen])
+    if len(seen) == len(lease.vms) and not lease.paused:
+        finish(ledger, lease, State.DONE)
+        return
+    if seen and not (lease.paused or lease.action):
+        carry_on_without(ledger, lease, seen, "")
+    ledger.overrun(lease)
 
 
 def _take(ledger: Ledger, hold: Hold) -> None:
@@ -196,6 +279,7 @@ def _activate(ledger: Ledger, lease: Lease, slot: Slot) -> None:
         lease.reason = f"started {now - request.fixed_start} s late: {cause}"
     ledger.notify(lease, Notice.STARTED if lease.state is State.READY else Notice.RESUMED)
     lease.become(State.ACTIVE, now)
+    lease.unstarted = False
     if lease.started is None:
         lease.started = now
     ledger.outcome.decisions.append((lease.id, "active"))
@@ -226,9 +310,9 @@ def _preempt(ledger: Ledger, lease: Lease, slot: Slot) -> None:
         cause = lease.reason
     lease.preemptions += 1
     if ledger.timing.suspendable(lease.request):
-        _close_run(ledger, lease)
+        runs.close(ledger, lease)
         lease.become(State.SUSPENDING, ledger.now)
-        lease.reason = cause
+        lease.reason, lease.detail = cause, ""
         act(ledger, lease, ActionKind.SUSPEND, f"suspending: {cause}")
     elif lease.request.on_preempt is OnPreempt.CANCEL:
         finish(ledger, lease, State.CANCELLED, cause)
@@ -250,14 +334,6 @@ def _bring_back(ledger: Ledger, lease: Lease, slot: Slot) -> None:
 def _resume(ledger: Ledger, lease: Lease) -> None:
     lease.become(State.RESUMING, ledger.now)
     act(ledger, lease, ActionKind.RESUME, "resuming")
-
-
-def _close_run(ledger: Ledger, lease: Lease) -> None:
-    if lease.slot and lease.state is State.ACTIVE:
-        lease.worked += ledger.now - lease.slot.start
-        lease.past += (
-            Phase(PhaseKind.RUN, min(lease.since, ledger.now), ledger.now, lease.vms + lease.leaving),
-        )
 
 
 def _vacate(ledger: Ledger, lease: Lease, decision: str) -> None:
@@ -284,7 +360,8 @@ def _release(ledger: Ledger, lease: Lease, staying: tuple[Vm, ...], decision: st
     """Give up its hosts, but for the seats of the VMs that stay."""
     ledger.stuck.pop(lease.id, None)
     ledger.stirred |= bool(lease.slot) or lease.live or ledger.front is None or lease.id in ledger.front
-    lease.slot = lease.slot._replace(placement=placement_of(staying)) if lease.slot and staying else None
+    seats = only_on(placement_of(staying), hosts_of(lease.slot.placement)) if lease.slot and staying else ()
+    lease.slot = lease.slot._replace(placement=seats) if lease.slot and seats else None
     ledger.freed |= not lease.request.preemptible
     ledger.record(lease, decision)
     ledger.retry_troubled()

@@ -26,7 +26,7 @@ def move(ledger: Ledger, lease: Lease, vm_id: int, destinations: tuple[int, ...]
     if now + ledger.timing.migration(lease.request.roles[vm.role].size.mem) >= slot.stop:
         raise ConflictError(f"lease {lease.id} stops before VM {vm_id} would have moved")
     draft = ledger.draft(overdue_by=0)
-    roomy = draft.room_at(now).hosts_with_a_seat(site.need_of(lease)[vm.role][0])
+    roomy = draft.room_at(now).hosts_with_a_seat(site.need_of(lease)[vm.role][0]) & site.alike(1 << vm.host)
     for host_id in [each for each in destinations if roomy >> each & 1 and each != vm.host][:_MAX_TRIES]:
         both = slot._replace(placement=placement_of([*lease.vms, Vm(vm.id, vm.role, host_id)]))
         # Its new neighbours may make it slower to save.

@@ -1,12 +1,14 @@
-"""What becomes of a lease when an action fails, a VM ends, or a host under it is lost."""
+"""What becomes of a lease when an action fails, a VM ends or is paused, or a host under it is lost."""
 
-from haizea_rm.model.actions import Action, ActionKind
+from haizea_rm.model.actions import ActionKind
+from haizea_rm.model.events import ActionFailed, VmEnded, VmPaused
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.placement import Vm
+from haizea_rm.model.notices import Notice
+from haizea_rm.model.placement import Vm, hosts_of
 from haizea_rm.model.request import LeaseType, OnPreempt
 from haizea_rm.model.states import State
-from haizea_rm.scheduler import lifecycle
+from haizea_rm.scheduler import lifecycle, runs
 from haizea_rm.scheduler.admission import rehouse
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.packing import fits_idle_site
@@ -14,19 +16,27 @@ from haizea_rm.scheduler.packing import fits_idle_site
 _MAX_FAILURES = 3
 
 
-def action_failed(ledger: Ledger, lease: Lease, action: Action, cause: str, hosts: HostSet) -> None:
-    if action.kind is ActionKind.MOVE:
+def action_failed(ledger: Ledger, lease: Lease, failure: ActionFailed) -> None:
+    kind, cause = failure.action.kind, failure.cause
+    if kind is ActionKind.MOVE:
         stay_put(ledger, lease, cause)
-    elif action.kind not in (ActionKind.STOP, ActionKind.REMOVE):
-        set_back(ledger, lease, cause, hosts)
-    elif ledger.stuck.get(lease.id) != cause:
+        return
+    if kind in (ActionKind.STOP, ActionKind.REMOVE):
+        if ledger.stuck.get(lease.id) != cause:
+            ledger.outcome.decisions.append((lease.id, f"keeps its hosts for now: {cause}"))
         ledger.stuck[lease.id] = cause
-        ledger.outcome.decisions.append((lease.id, f"keeps its hosts for now: {cause}"))
+    elif failure.unharmed:
+        _back_to_saved(ledger, lease, failure)
+    else:
+        set_back(ledger, lease, cause, failure.hosts)
+    if lease.detail != failure.detail:
+        lease.detail = failure.detail
+        ledger.record(lease)
 
 
 def stay_put(ledger: Ledger, lease: Lease, cause: str) -> None:
     """A VM that does not move runs on where it was."""
-    lease.vms = tuple([Vm(vm.id, vm.role, vm.source or vm.host) for vm in lease.vms])
+    lease.settle(unmoved={vm.id for vm in lease.vms})
     ledger.outcome.decisions.append((lease.id, f"stays on its hosts: {cause}"))
     lifecycle.action_done(ledger, lease, lifecycle.unconfirmed(lease))
 
@@ -59,26 +69,37 @@ def try_elsewhere(ledger: Ledger, lease: Lease) -> None:
         lifecycle.apply(ledger, draft)
         ledger.record(lease)
         ledger.retry_troubled()
+    elif lease.slot and hosts_of(lease.slot.placement) & ledger.site.silent:
+        lease.at_risk = True  # the host may be back in a moment
+        ledger.notify(lease, Notice.AT_RISK)
+        ledger.record(lease, f"at risk: {lease.reason}")
     else:
+        detail = lease.detail
         lifecycle.finish(ledger, lease, State.FAIL, f"{lease.reason}; no other hosts are free")
+        lease.detail = detail
 
 
-def end_vms(ledger: Ledger, lease: Lease, vm_id: int | None, crash: str) -> None:
+def end_vms(ledger: Ledger, lease: Lease, end: VmEnded) -> None:
+    vm_id, crash = end.vm_id, end.crash
     ended = lease.vms if vm_id is None else tuple([vm for vm in lease.vms if vm.id == vm_id])
-    cause = crash and f"{'its VMs' if vm_id is None else f'VM {vm_id}'} crashed: {crash}"
     if not ended or lease.action is ActionKind.STOP:
         return
+    if end.interrupted:
+        lose_vms(ledger, lease, ended, f"VM {vm_id} was interrupted: {crash}")
+        return
+    cause = crash and f"{'its VMs' if vm_id is None else f'VM {vm_id}'} crashed: {crash}"
+    if cause or end.powered_off:
+        lease.note(ledger.now, cause or f"VM {vm_id} powered itself off")
     if lease.state is State.READY:
         set_back(ledger, lease, cause, 0)
     elif len(ended) < len(lease.vms) and not (crash and _any_essential(lease, ended)):
-        _carry_on_without(ledger, lease, ended, cause)
+        lifecycle.carry_on_without(ledger, lease, ended, cause)
     elif crash:
         lifecycle.finish(ledger, lease, State.FAIL, cause)
     else:
-        running = lease.slot is not None and lease.state is State.ACTIVE
-        worked = lease.worked + (ledger.now - lease.slot.start if lease.slot and running else 0)
+        worked = lease.worked + runs.progress(ledger, lease)
         story = [
-            lease.reason if running else "",
+            lease.reason if lease.state is State.ACTIVE else "",
             "its VMs ended early" if worked < ledger.timing.work(lease.request) else "",
         ]
         lease.reason = ""
@@ -86,30 +107,51 @@ def end_vms(ledger: Ledger, lease: Lease, vm_id: int | None, crash: str) -> None
 
 
 def lose_vms(ledger: Ledger, lease: Lease, lost: tuple[Vm, ...], cause: str) -> None:
-    """Their host is gone, which is no fault of the lease's: work that can start again does."""
+    """Their host has failed them, which is no fault of the lease's: work that can start again does."""
     if lease.action is ActionKind.STOP:
         return
     if lease.state is State.READY or lease.action not in (None, ActionKind.MOVE):
         set_back(ledger, lease, cause, 0)
     elif len(lost) < len(lease.vms) and not _any_essential(lease, lost):
-        _carry_on_without(ledger, lease, lost, f"lost {len(lost)} of its {len(lease.vms)} VMs: {cause}")
+        cause = f"lost {len(lost)} of its {len(lease.vms)} VMs: {cause}"
+        lease.note(ledger.now, cause)
+        lifecycle.carry_on_without(ledger, lease, lost, cause)
     elif lease.request.type is LeaseType.BEST_EFFORT and lease.request.on_preempt is not OnPreempt.CANCEL:
         lifecycle.requeue(ledger, lease, cause)
     else:
+        lease.note(ledger.now, f"lost its VMs: {cause}")
         lifecycle.finish(ledger, lease, State.FAIL, cause)
+
+
+def pause(ledger: Ledger, lease: Lease, news: VmPaused) -> None:
+    """Paused time is neither billed nor taken for work done."""
+    paused = dict(lease.paused)
+    if lease.state is not State.ACTIVE or paused.get(news.vm_id, "") == news.cause:
+        return
+    if all(vm.id != news.vm_id for vm in lease.vms):
+        return
+    if news.cause and not paused:
+        runs.split(ledger, lease)
+    else:  # the slot's start stays where the work stopped
+        runs.close_for(ledger, lease, lease.vms)
+        lease.since = ledger.now
+    story = f"VM {news.vm_id} {f'was paused: {news.cause}' if news.cause else 'runs again'}"
+    lease.note(ledger.now, story)
+    lifecycle.set_paused(ledger, lease, paused | {news.vm_id: news.cause})
+    ledger.record(lease, story)
+
+
+def _back_to_saved(ledger: Ledger, lease: Lease, failure: ActionFailed) -> None:
+    """It could not be moved or restored, but its work is whole: it waits for other hosts, or its own."""
+    lease.settle(arrived={vm.id for vm in lease.vms} - failure.unmoved, unmoved=failure.unmoved)
+    lease.unfit |= failure.hosts
+    lease.reason = failure.cause
+    lease.note(ledger.now, f"stays suspended: {failure.cause}")
+    if lease.state is State.MIGRATING:
+        lifecycle.rest(ledger, lease, f"stays suspended: {failure.cause}")
+    else:
+        lifecycle.suspend_again(ledger, lease)
 
 
 def _any_essential(lease: Lease, vms: tuple[Vm, ...]) -> bool:
     return any(lease.request.roles[vm.role].essential for vm in vms)
-
-
-def _carry_on_without(ledger: Ledger, lease: Lease, ended: tuple[Vm, ...], cause: str) -> None:
-    gone = set(ended)
-    lease.vms = tuple([vm for vm in lease.vms if vm not in gone])
-    lease.leaving += ended
-    lease.reason = cause or lease.reason
-    if not lease.action:  # else the driver may still be working on them
-        ledger.outcome.actions.append(
-            Action(ActionKind.REMOVE, lease.id, lease.serial, ended, lease.request, lease.request.keep_disk)
-        )
-    ledger.record(lease, cause or f"VM {ended[0].id} ended")

@@ -8,11 +8,12 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from haizea_rm.model.advice import NO_ADVICE, Advice
 from haizea_rm.model.events import Lent
-from haizea_rm.model.hosts import Host, HostSet, HostState
+from haizea_rm.model.hosts import Host, HostSet, HostState, host_set
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Placement
 from haizea_rm.model.request import Request
 from haizea_rm.model.resources import Resources
+from haizea_rm.model.states import State
 
 Key = TypeVar("Key")
 
@@ -59,12 +60,17 @@ class Site:
         """Without `loans`, the hosts that lend are taken to lend all they have."""
         self.hosts = {host.id: host for host in hosts}
         kinds: dict[_Kind, HostSet] = defaultdict(int)
+        self._platforms: dict[str, HostSet] = defaultdict(int)
         for host in self.hosts.values():
+            self._platforms[host.platform] |= 1 << host.id
             kinds[_Kind(host.capacity, host.tags, host.status, host.lends)] |= 1 << host.id
         self._kinds = kinds
         self.countable = sorted({name for kind in kinds for name, _ in kind.capacity.extra})
         self.everything: HostSet = sum(kinds.values())
-        self.down: HostSet = sum(members for kind, members in kinds.items() if kind.state is HostState.DOWN)
+        self.silent = host_set(host.id for host in self.hosts.values() if host.silence)
+        self.down = self.silent | sum(
+            members for kind, members in kinds.items() if kind.state is HostState.DOWN
+        )
         self.lending: HostSet = sum(members for kind, members in kinds.items() if kind.lends)
 
         fixed: dict[Amounts, HostSet] = defaultdict(int)
@@ -121,11 +127,19 @@ class Site:
 
     def need_of(self, lease: Lease) -> Need:
         """Like `need`, less the VMs that have ended."""
-        need = self.need(lease.request, lease.avoid)
+        avoid = lease.avoid
+        if lease.state is State.SUSPENDED_QUEUED and (lease.unfit or len(self._platforms) > 1):
+            home = lease.hosts_in_use
+            avoid |= (lease.unfit | ~self.alike(home)) & ~home
+        need = self.need(lease.request, avoid)
         if not lease.vms or len(lease.vms) == lease.request.numnodes:
             return need
         roles = [vm.role for vm in lease.vms]
         return tuple([(shape, roles.count(role)) for role, (shape, _) in enumerate(need)])
+
+    def alike(self, hosts: HostSet) -> HostSet:
+        """Those to which a VM could move from any of these; none if they differ among themselves."""
+        return next((alike for alike in self._platforms.values() if not hosts & ~alike), 0)
 
     def usage(self, request: Request, placement: Placement) -> list[Usage]:
         if request.hosts:

@@ -1,6 +1,7 @@
 """Getting images to the hosts of leases that are about to begin."""
 
 from haizea_rm.model.actions import Transfer
+from haizea_rm.model.events import TransferEnded
 from haizea_rm.model.hosts import HostSet, first_hosts
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import hosts_of
@@ -26,14 +27,15 @@ def keep_going(ledger: Ledger) -> None:
     ledger.outcome.evictions += repository.caches.trim(ledger.outcome.transfers)
 
 
-def transfer_ended(ledger: Ledger, transfer: Transfer, failure: str) -> None:
-    repository = ledger.repository
+def transfer_ended(ledger: Ledger, end: TransferEnded) -> None:
+    repository, transfer, failure = ledger.repository, end.transfer, end.failure
     repository.ended(transfer, arrived=not failure)
     ledger.stirred = True
     if failure:
         for lease in list(repository.preparing.values()):
             if hosts := _lacking(ledger, lease, transfer.image) & transfer.hosts:
                 recovery.set_back(ledger, lease, f"its image could not be transferred: {failure}", hosts)
+                lease.detail = end.detail
 
 
 def _note_arrivals(ledger: Ledger) -> None:

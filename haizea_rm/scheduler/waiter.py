@@ -21,7 +21,9 @@ class Waiter:
         self.under_way = lease.state in UNDER_WAY
         self.saved_at: Placement = placement_of(lease.vms) if lease.state is State.SUSPENDED_QUEUED else ()
         self.home_hosts = hosts_of(self.saved_at)
-        self.may_move = not self.saved_at or (may_move and not self.home_hosts & site.down)
+        self.may_move = not self.saved_at or (
+            may_move and not self.home_hosts & (site.down | lease.unfit) and bool(site.alike(self.home_hosts))
+        )
         self.may_stay = bool(self.saved_at) and not any(
             hosts & ~self.need[role][0].hosts for role, _, hosts in self.saved_at
         )

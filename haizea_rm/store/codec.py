@@ -33,17 +33,20 @@ def encode_lease(lease: Lease) -> str:
         worked=lease.worked,
         preemptions=lease.preemptions,
         reason=lease.reason,
+        unstarted=lease.unstarted,
         staged=lease.staged,
         failures=lease.failures,
         avoid=_encode_hosts(lease.avoid),
         at_risk=lease.at_risk,
         lapses=lease.lapses,
         warned=lease.warned,
+        first_submitted=lease.first_submitted,
         detail=lease.detail,
         incidents=lease.incidents,
         paused=lease.paused,
         written_off=_encode_hosts(lease.written_off),
         copies=_encode_hosts(lease.copies),
+        unfit=_encode_hosts(lease.unfit),
         past=[
             {"kind": phase.kind, "start": phase.start, "end": phase.end, "vms": _encode_vms(phase.vms)}
             for phase in lease.past
@@ -79,17 +82,20 @@ def decode_lease(text: str) -> Lease:
         started=data.get("started"),
         ended=data.get("ended"),
         reason=data.get("reason", ""),
+        unstarted=data.get("unstarted", False),
         staged=data.get("staged", False),
         failures=data.get("failures", 0),
         avoid=_decode_hosts(data.get("avoid", ())),
         at_risk=data.get("at_risk", False),
         lapses=data.get("lapses"),
         warned=data.get("warned", 0),
+        first_submitted=data.get("first_submitted", 0),
         detail=data.get("detail", ""),
         incidents=tuple([Incident(*row) for row in data.get("incidents", ())]),
         paused=tuple(map(tuple, data.get("paused", ()))),
         written_off=_decode_hosts(data.get("written_off", ())),
         copies=_decode_hosts(data.get("copies", ())),
+        unfit=_decode_hosts(data.get("unfit", ())),
         past=tuple(
             Phase(PhaseKind(phase["kind"]), phase["start"], phase["end"], _decode_vms(phase["vms"]))
             for phase in data.get("past", ())
@@ -134,7 +140,9 @@ def _filled(**values: object) -> Json:
 
 
 def _encode_request(request: Request) -> Json:
-    return {"start": request.start, "max_nodes": request.max_nodes} | _filled(
+    limits = {"max_ahead": request.max_ahead, "max_weekly": request.max_weekly}
+    given = {key: value for key, value in limits.items() if value is not None}
+    return {"start": request.start, "max_nodes": request.max_nodes, **given} | _filled(
         type=request.type,
         duration=request.duration,
         roles=[_encode_role(role) for role in request.roles],
@@ -179,6 +187,8 @@ def _decode_request(data: Json) -> Request:
         series=data.get("series", 0),
         hosts=_decode_hosts(data.get("hosts", ())),
         max_nodes=data.get("max_nodes"),
+        max_ahead=data.get("max_ahead"),
+        max_weekly=data.get("max_weekly"),
         advice=_decode_advice(data["advice"]) if "advice" in data else NO_ADVICE,
     )
 

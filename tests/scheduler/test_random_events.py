@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from haizea_rm.model.advice import Advice, Filtered, ranking
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.events import ActionFailed, Confirm, Move, Tick, TransferEnded, VmEnded
+from haizea_rm.model.events import ActionFailed, Confirm, Move, TransferEnded, VmEnded
 from haizea_rm.model.lease import PhaseKind
 from haizea_rm.model.request import OnPreempt, maintenance
 from haizea_rm.model.settings import CONSERVATIVE, QueueOrder, Suspension
@@ -198,8 +198,7 @@ class Player:
         self.pool.set_host(number % len(self.pool.hosts) + 1, state)
 
     def step_clock(self, seconds, sign):
-        self.pool.now += sign * seconds
-        self.pool.do(Tick())
+        self.pool.step_clock(sign * seconds)
 
     def _pick(self, number, wanted):
         leases = [lease for lease in self.pool.scheduler.leases.values() if wanted(lease)]

@@ -154,8 +154,7 @@ def test_setting_the_clock_back_repeats_nothing():
     pool = Pool(1)
     booking = pool.submit(reservation("10:00"))
     pool.run_until("10:30")
-    pool.now = at("09:30")
-    pool.do(Tick())
+    pool.step_clock(-HOUR)
     pool.run_until("12:00")
     assert [action.kind for _, action in pool.actions] == ["start", "stop"]
     assert pool.times(booking, "Done") == ["11:00:00"]

@@ -3,7 +3,7 @@
 from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.advice import Advice, Filtered
 from haizea_rm.model.hosts import host_set
-from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.lease import Incident, Lease, Phase, PhaseKind, Slot
 from haizea_rm.model.placement import Share, Vm
 from haizea_rm.model.request import UNLIMITED, LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import Resources
@@ -34,6 +34,8 @@ FULL = Lease(
         series=1,
         hosts=host_set([4, 5]),
         max_nodes=8,
+        max_ahead=900,
+        max_weekly=7200,
         advice=Advice((Filtered("near", host_set([1, 2]), 3),), (0b110, ~0b10), True, 0.5),
     ),
     submitted=10,
@@ -56,4 +58,12 @@ FULL = Lease(
     at_risk=True,
     lapses=60,
     warned=200,
+    detail="virsh: no such domain",
+    incidents=(Incident(25, "its host shut down"),),
+    paused=((1, "the disk is full"),),
+    written_off=host_set([8]),
+    copies=host_set([6]),
+    unstarted=True,
+    unfit=host_set([5]),
+    first_submitted=7,
 )

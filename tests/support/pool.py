@@ -8,6 +8,7 @@ from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.events import (
     ActionDone,
     Cancel,
+    ClockStepped,
     HostsChanged,
     Lent,
     QueuePass,
@@ -135,6 +136,12 @@ class Pool:
 
     def lend(self, host_id, cpu, doubt=0):
         self.do(Lent(host_id, size(cpu, 1024 * cpu), doubt))
+
+    def step_clock(self, seconds):
+        self.now += seconds
+        self.pending = [(time + seconds, action) for time, action in self.pending]
+        self.sending = [(time + seconds, transfer) for time, transfer in self.sending]
+        self.do(ClockStepped(seconds))
 
     def do(self, event):
         self.handle(event)
