@@ -1,8 +1,9 @@
-"""Calls to a driver, with their retries. Nothing waits for a host that is down."""
+"""Calls to a driver, with their retries. Nothing waits for a host that is lost."""
 
 import logging
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
-from typing import Any, TypeAlias, TypeVar
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from twisted.internet.defer import Deferred, gatherResults
 from twisted.internet.task import deferLater
@@ -20,75 +21,101 @@ Call: TypeAlias = Callable[[], Awaitable[object]]
 T = TypeVar("T")
 
 
+class Blame(Enum):
+    CALL = auto()
+    SILENCE = auto()  # of a host
+    LOSS = auto()
+
+
+class Failure(NamedTuple):
+    """Each text is one line that is safe in XML and on a terminal."""
+
+    cause: str
+    detail: str = ""  # for operators only
+    blame: Blame = Blame.CALL
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}" if self.detail else self.cause
+
+
 class Calls:
     def __init__(self, clock: Any, hosts: Mapping[int, Host]) -> None:
-        """`hosts` are all that the site ever had; those that have left it are down."""
+        """`hosts` are all that the site ever had; those that have left it are lost."""
         self.hosts = hosts
-        self._clock = clock
-        self._waits: dict[Deferred[str], Collection[int]] = {}  # with the hosts that each depends on
+        self.clock = clock
+        self._waits: dict[Deferred[Failure | None], tuple[Collection[int], bool]] = {}
 
-    def is_down(self, host_id: int) -> bool:
-        return self.hosts[host_id].lost
+    def obstacle(self, host_ids: Collection[int], *, patient: bool = True) -> Failure | None:
+        """Why no call should wait for these hosts. Only a patient one waits for a silent host."""
+        for host in map(self.hosts.__getitem__, host_ids):
+            if host.lost:
+                return Failure(f"{host.name} is down", blame=Blame.LOSS)
+            if host.silence and not patient:
+                return Failure(f"{host.name} does not answer", host.silence.detail, Blame.SILENCE)
+        return None
 
-    def abandon_down_hosts(self) -> None:
-        """Calls in flight there count as failed from now on, whatever becomes of them."""
-        for wait, host_ids in list(self._waits.items()):
-            if loss := self._loss(host_ids):
-                self._end(loss, wait)
+    def abandon_hopeless(self) -> None:
+        """Calls in flight that have an obstacle count as failed from now on, whatever becomes of them."""
+        for wait, (host_ids, patient) in list(self._waits.items()):
+            if obstacle := self.obstacle(host_ids, patient=patient):
+                self._end(obstacle, wait)
 
-    async def attempt(self, call: Call, host_ids: Collection[int]) -> str:
-        """The cause of the failure, or nothing."""
-        if loss := self._loss(host_ids):
-            return loss
+    async def attempt(self, call: Call, host_ids: Collection[int], *, patient: bool = True) -> Failure | None:
+        if obstacle := self.obstacle(host_ids, patient=patient):
+            return obstacle
         running = Deferred.fromCoroutine(failure_of(call))
         if running.called:
             return await running
-        wait: Deferred[str] = Deferred()
-        self._waits[wait] = host_ids
+        wait: Deferred[Failure | None] = Deferred()
+        self._waits[wait] = host_ids, patient
         running.addCallback(self._end, wait)
         return await wait
 
     async def insist(
         self,
-        attempt: Callable[[], Awaitable[str]],
+        attempt: Callable[[], Awaitable[Failure | None]],
         host_ids: Collection[int],
         wanted: Callable[[], bool] = lambda: True,
-    ) -> str:
-        """Attempt it a few times. The cause of the last failure, or nothing."""
-        latest = self._clock.seconds() + RETRY_WINDOW
+        window: float = RETRY_WINDOW,
+    ) -> Failure | None:
+        """Attempt it a few times within the window. The last failure, if that is how it ends."""
+        latest = self.clock.seconds() + window
         failure = await attempt()
         for seconds in RETRY_WAITS:
-            if not failure or not wanted() or self._clock.seconds() >= latest:
+            if not failure or failure.blame is not Blame.CALL or self.clock.seconds() >= latest:
                 break
-            if await self.pause(seconds, host_ids) or not wanted():
+            if not wanted() or await self.pause(seconds, host_ids) or not wanted():
                 break
             failure = await attempt()
         return failure
 
-    async def pause(self, seconds: float, host_ids: Collection[int]) -> str:
+    async def pause(
+        self, seconds: float, host_ids: Collection[int], *, patient: bool = True
+    ) -> Failure | None:
         """Says why, if it was cut short."""
-        return await self.attempt(lambda: deferLater(self._clock, seconds), host_ids)
+        return await self.attempt(lambda: deferLater(self.clock, seconds), host_ids, patient=patient)
 
-    def _loss(self, host_ids: Collection[int]) -> str:
-        return next((f"{self.hosts[each].name} is down" for each in host_ids if self.is_down(each)), "")
-
-    def _end(self, failure: str, wait: Deferred[str]) -> None:
+    def _end(self, failure: Failure | None, wait: Deferred[Failure | None]) -> None:
         if self._waits.pop(wait, None) is not None:
             wait.callback(failure)
 
 
-async def failure_of(call: Call) -> str:
-    """Its cause, as one line that is safe in XML and on a terminal; or nothing."""
+async def failure_of(call: Call) -> Failure | None:
     try:
         await call()
+    except DriverError as error:
+        return Failure(_one_line(str(error)) or "the driver failed", _one_line(error.detail))
     except Exception as error:
-        if not isinstance(error, DriverError):
-            log.exception("a call to the driver failed unexpectedly")
-        line = " ".join(str(error).split())[:LONGEST_CAUSE] or type(error).__name__
-        return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
-    return ""
+        log.exception("a call to the driver failed unexpectedly")
+        return Failure("the driver failed", _one_line(str(error)) or type(error).__name__)
+    return None
 
 
 def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> Deferred[list[T]]:
     """For coroutines that raise nothing."""
     return gatherResults([Deferred.fromCoroutine(coroutine) for coroutine in coroutines])
+
+
+def _one_line(text: str) -> str:
+    line = " ".join(text.split())[:LONGEST_CAUSE]
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)

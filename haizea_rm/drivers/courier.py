@@ -38,7 +38,8 @@ class Courier:
         host = self._calls.hosts[host_id]
         self.changes[host_id] += 1
         async with self._evictions[host_id]:
-            failure = await self._calls.attempt(partial(self._driver.evict, image, host), [host_id])
+            call = partial(self._driver.evict, image, host)
+            failure = await self._calls.attempt(call, [host_id], patient=False)
         self.changes[host_id] += 1
         if failure:
             log.warning("%s stays in the cache of %s: %s", image, host.name, failure)
@@ -49,8 +50,8 @@ class Courier:
             await self._evictions[host_id].run(lambda: None)  # they make room for it
         hosts = [self._calls.hosts[host_id] for host_id in ids]
         call = partial(self._driver.transfer, transfer.image, transfer.size, hosts)
-        if failure := await self._calls.insist(partial(self._calls.attempt, call, ids), ids):
+        if failure := await self._calls.insist(partial(self._calls.attempt, call, ids, patient=False), ids):
             log.warning("%s was not transferred: %s", transfer.image, failure)
         self._in_flight.remove(transfer)
         self.changes.update(ids)
-        self._report(TransferEnded(transfer, failure))
+        self._report(TransferEnded(transfer, *failure[:2]) if failure else TransferEnded(transfer))

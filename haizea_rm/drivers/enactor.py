@@ -1,19 +1,21 @@
 """Turns the scheduler's actions, which are per lease, into a driver's calls, which are per VM."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
+from typing import Protocol
 
 from twisted.internet.defer import Deferred
 
-from haizea_rm.drivers.calls import Calls, failure_of, together
+from haizea_rm.drivers.calls import RETRY_WINDOW, Blame, Calls, Failure, failure_of, together
 from haizea_rm.drivers.group import Group
 from haizea_rm.drivers.interface import Driver, Guest
 from haizea_rm.model.actions import Action, ActionKind
-from haizea_rm.model.events import ActionDone, ActionFailed
-from haizea_rm.model.hosts import Host, HostSet
+from haizea_rm.model.events import ActionDone, ActionFailed, Answer, HostsCleared
+from haizea_rm.model.hosts import Host, host_set
 from haizea_rm.model.placement import Vm
 
 log = logging.getLogger(__name__)
@@ -21,8 +23,23 @@ log = logging.getLogger(__name__)
 RETRIED = (ActionKind.STOP, ActionKind.REMOVE)  # until they succeed; each new cause of failure is reported
 FIRST_RETRY = 1  # seconds; the wait doubles after each failure
 LONGEST_RETRY = 4
+HELD_UP_AFTER = 1  # seconds that hosts which are done wait for the others, before they are released
 
 _WITH_GROUP = (ActionKind.START, ActionKind.RESUME)
+_PATIENT = (ActionKind.SUSPEND, ActionKind.MOVE)  # running work is at stake, so they wait out a silence
+
+
+class HostWatch(Protocol):
+    """What the daemon knows of real hosts."""
+
+    async def clear_for(self, kind: ActionKind, guest: Guest) -> None:
+        """Returns once the guest's host is fit for that call, or raises a DriverError."""
+
+    async def answers(self, host: Host) -> bool:
+        """Whether it passes a health check now."""
+
+    def is_set_aside(self, guest: Guest) -> bool:
+        """What its host has under its ids is not its own."""
 
 
 @dataclass(slots=True)
@@ -30,28 +47,49 @@ class _Work:
     """A lease's start, suspension, migration or resumption in flight."""
 
     group: Group | None = None
-    calls: dict[int, list[Deferred[str]]] = field(default_factory=dict)  # by VM id: who awaits its call
+    calls: dict[int, list[Deferred[Failure | None]]] = field(default_factory=dict)  # by VM id: who awaits it
     dropped: set[int] = field(default_factory=set)  # VMs that have ended or are being stopped
-    failure: str = ""
-    failed_on: HostSet = 0
+    done: set[int] = field(default_factory=set)
+    failures: dict[Vm, Failure] = field(default_factory=dict)
 
     def wants(self, vm: Vm) -> bool:
-        return not self.failure and vm.id not in self.dropped
+        return not self.failures and vm.id not in self.dropped
 
-    def call_in_flight(self, vm: Vm) -> Deferred[str] | None:
+    def call_in_flight(self, vm: Vm) -> Deferred[Failure | None] | None:
         if vm.id not in self.calls:
             return None
         self.calls[vm.id].append(Deferred())
         return self.calls[vm.id][-1]
 
 
+class _Departure:
+    """Reports the hosts that an action's VMs have left, while it is held up on others."""
+
+    def __init__(self, action: Action, calls: Calls, report: Callable[[Answer], None]) -> None:
+        self._action, self._clock, self._report = action, calls.clock, report
+        self._staying = Counter(host_id for vm in action.vms for host_id in _places(vm))
+        self._timer = None
+
+    def left(self, vm: Vm) -> None:
+        self._staying.subtract(_places(vm))
+        if not self._staying[vm.host] and len(self._staying) > 1 and self._timer is None:
+            self._timer = self._clock.callLater(HELD_UP_AFTER, self._release)
+
+    def close(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+
+    def _release(self) -> None:
+        self._timer = None
+        self._report(
+            HostsCleared(self._action, host_set(host for host, vms in self._staying.items() if not vms))
+        )
+
+
 class Enactor:
-    def __init__(
-        self, driver: Driver, calls: Calls, report: Callable[[ActionDone | ActionFailed], None]
-    ) -> None:
+    def __init__(self, driver: Driver, calls: Calls, report: Callable[[Answer], None]) -> None:
         """`report` may be called before `enact` returns."""
-        # If set, it is awaited before a host is given a VM to run, and raises if the host is not fit for it.
-        self.clearance: Callable[[Host], Awaitable[None]] | None = None
+        self.watch: HostWatch | None = None  # simulated hosts need none
         self._driver = driver
         self._calls = calls
         self._report = report
@@ -72,72 +110,153 @@ class Enactor:
         for vm in action.vms:
             # VMs boot side by side, but share their host's disk and network to save, move and restore.
             turns[vm.id if action.kind is ActionKind.START else vm.host].append(vm)
-        await together(self._take_turns(action, vms, work) for vms in turns.values())
+        departure = self._departure(action)
+        await together(self._take_turns(action, vms, work, departure) for vms in turns.values())
+        if departure:
+            departure.close()
         if self._work.get(action.lease_id) is work:
             del self._work[action.lease_id]
-        failed = ActionFailed(action, work.failure, work.failed_on)
-        self._report(failed if work.failure else ActionDone(action))
+        self._report(self._failed(action, work) if work.failures else ActionDone(action))
 
-    async def _take_turns(self, action: Action, vms: list[Vm], work: _Work) -> None:
+    def _departure(self, action: Action) -> _Departure | None:
+        leaves = action.kind in (ActionKind.SUSPEND, ActionKind.STOP)
+        return _Departure(action, self._calls, self._report) if leaves and self.watch else None
+
+    async def _take_turns(
+        self, action: Action, vms: list[Vm], work: _Work, departure: _Departure | None
+    ) -> None:
         for vm in filter(work.wants, vms):
-            attempt = partial(self._attempt, action, vm, work)
-            failure = await self._calls.insist(attempt, _places(vm), partial(work.wants, vm))
-            if failure and vm.id not in work.dropped:
-                work.failure = work.failure or self._describe(action.kind, vm, failure)
-                work.failed_on |= 1 << vm.host
+            # A VM that is restored after a move has no more business with its source.
+            here = vm._replace(source=0) if action.kind is ActionKind.RESUME else vm
+            window = RETRY_WINDOW if action.kind is ActionKind.START else inf  # the others have work at stake
+            attempt = partial(self._attempt_on_answering_hosts, action, here, work)
+            failure = await self._calls.insist(attempt, _places(here), partial(work.wants, vm), window)
+            if not failure:
+                work.done.add(vm.id)
+                if departure:
+                    departure.left(vm)
+            elif vm.id not in work.dropped:
+                work.failures[vm] = failure
 
-    async def _attempt(self, action: Action, vm: Vm, work: _Work) -> str:
-        guest, failure = self._guest(action, vm, work.group), ""
-        if self.clearance and action.kind is not ActionKind.SUSPEND:
-            failure = await self._calls.attempt(partial(self.clearance, guest.host), _places(vm))
+    def _failed(self, action: Action, work: _Work) -> ActionFailed:
+        blamed = {vm: failure.blame for vm, failure in work.failures.items()}
+        at_fault = [vm for vm, blame in blamed.items() if blame is Blame.CALL]
+        first = next(iter(at_fault or blamed))
+        cause, detail, _ = work.failures[first]
+        hosts = host_set(vm.host for vm in at_fault)
+        failed = ActionFailed(action, self._describe(action.kind, first, cause), hosts, detail)
+        undone = {vm.id for vm in action.vms} - work.done
+        if action.kind is ActionKind.MIGRATE:
+            failed.unharmed, failed.unmoved = True, frozenset(undone)
+        elif action.kind is ActionKind.RESUME and Blame.LOSS not in blamed.values():
+            keeps_source = self._driver.keeps_source
+            failed.unharmed = all(keeps_source and vm.source for vm in at_fault)
+            may_run = {vm.id for vm, blame in blamed.items() if blame is Blame.SILENCE}
+            failed.unmoved = frozenset(undone - may_run if keeps_source else ())
+        return failed
+
+    async def _attempt_on_answering_hosts(self, action: Action, vm: Vm, work: _Work) -> Failure | None:
+        """A call that fails while its host does not answer says nothing about the VM."""
+        patient, places, delay = action.kind in _PATIENT, _places(vm), FIRST_RETRY
+        failure = self._calls.obstacle(places, patient=patient) or await self._attempt(action, vm, work)
+        while failure and failure.blame is Blame.CALL and work.wants(vm) and not await self._answer(places):
+            failure = await self._calls.pause(delay, places, patient=patient)
+            failure = failure or await self._attempt(action, vm, work)
+            delay = min(2 * delay, LONGEST_RETRY)
+        return failure
+
+    async def _answer(self, host_ids: Iterable[int]) -> bool:
+        watch, hosts = self.watch, self._calls.hosts
+        return not watch or all(await together(watch.answers(hosts[host_id]) for host_id in host_ids))
+
+    async def _attempt(self, action: Action, vm: Vm, work: _Work) -> Failure | None:
+        guest, places = self._guest(action, vm, work.group), _places(vm)
+        failure = await self._clearance(action.kind, guest, places, patient=action.kind in _PATIENT)
         if not failure and vm.id not in work.dropped:
             work.calls[vm.id] = []
             call = partial(getattr(self._driver, action.kind), guest)
-            failure = await self._calls.attempt(call, _places(vm))
+            failure = await self._calls.attempt(call, places, patient=action.kind is not ActionKind.START)
             for waiter in work.calls.pop(vm.id):
                 waiter.callback(failure)
         if failure and vm.id not in work.dropped:
             log.warning("%s did not %s: %s", guest, action.kind, failure)
         return failure
 
+    async def _clearance(
+        self, kind: ActionKind, guest: Guest, places: tuple[int, ...], *, patient: bool
+    ) -> Failure | None:
+        if not self.watch:
+            return None
+        return await self._calls.attempt(partial(self.watch.clear_for, kind, guest), places, patient=patient)
+
     async def _end(self, action: Action) -> None:
         work = self._work.get(action.lease_id) or _Work()
         self.drop(action.lease_id, action.vms)
         for vm in action.vms:
-            for host_id in filter(self._calls.is_down, _places(vm)):
+            for host_id in set(_places(vm)) - set(self._awaited(action, vm)):
                 Deferred.fromCoroutine(self._stop_unawaited(self._guest(action, Vm(vm.id, vm.role, host_id))))
-        await together(self._stop_for_good(action, vm, work) for vm in action.vms)
+        departure = self._departure(action)
+        await together(self._stop_for_good(action, vm, work, departure) for vm in action.vms)
+        if departure:
+            departure.close()
         self._report(ActionDone(action))
+
+    def _awaited(self, action: Action, vm: Vm) -> tuple[int, ...]:
+        patient = not action.unstarted
+        return tuple([host for host in _places(vm) if not self._calls.obstacle([host], patient=patient)])
 
     async def _stop_unawaited(self, guest: Guest) -> None:
         """A host that is down, or has left the site, may answer all the same."""
-        if failure := await failure_of(partial(self._driver.stop, guest)):
+        if failure := await failure_of(partial(self._stop, guest)):
             log.warning("%s may be left there until the host returns: %s", guest, failure)
 
-    async def _stop_for_good(self, action: Action, vm: Vm, work: _Work) -> None:
-        delay, reported = FIRST_RETRY, ""
-        while places := [host_id for host_id in _places(vm) if not self._calls.is_down(host_id)]:
+    async def _stop(self, guest: Guest) -> None:
+        hosts = [
+            host
+            for host in filter(None, (guest.host, guest.source))
+            if not (self.watch and self.watch.is_set_aside(guest._replace(host=host)))
+        ]
+        if hosts:
+            await self._driver.stop(guest._replace(host=hosts[0], source=hosts[1] if hosts[1:] else None))
+
+    async def _stop_for_good(self, action: Action, vm: Vm, work: _Work, departure: _Departure | None) -> None:
+        delay, reported, patient = FIRST_RETRY, None, not action.unstarted
+        while places := self._awaited(action, vm):
             reachable = Vm(vm.id, vm.role, *places)
             guest = self._guest(action, reachable)
-            overtaken = work.call_in_flight(vm)
-            failure = await self._calls.attempt(partial(self._driver.stop, guest), places)
-            if overtaken is not None and not await overtaken:
-                continue  # it succeeded, perhaps after the stop had found nothing to remove
+            failure = await self._clearance(ActionKind.STOP, guest, places, patient=patient)
             if not failure:
-                return
-            if failure != reported and not any(map(self._calls.is_down, places)):
+                overtaken = work.call_in_flight(vm)
+                failure = await self._calls.attempt(partial(self._stop, guest), places, patient=patient)
+                if overtaken is not None and not await overtaken:
+                    continue  # it succeeded, perhaps after the stop had found nothing to remove
+            if not failure:
+                break
+            if failure != reported and failure.blame is Blame.CALL:
                 reported = failure
                 log.warning("%s did not stop, and is tried until it does: %s", guest, failure)
-                self._report(ActionFailed(action, self._describe("stop", reachable, failure), 1 << places[0]))
-            await self._calls.pause(delay, places)
+                cause = self._describe("stop", reachable, failure.cause)
+                self._report(ActionFailed(action, cause, 1 << places[0], failure.detail))
+                Deferred.fromCoroutine(self._answer(places))  # so that a silence is noticed at once
+            await self._calls.pause(delay, places, patient=patient)
             delay = min(2 * delay, LONGEST_RETRY)
+        if departure:
+            departure.left(vm)
 
     def _guest(self, action: Action, vm: Vm, group: Group | None = None) -> Guest:
         hosts, request = self._calls.hosts, action.request
-        role, source = request.roles[vm.role], hosts.get(vm.source)
         return Guest(
-            *(action.lease_id, vm.id, role, hosts[vm.host], request, source),
-            *(action.keep_disk, action.hurry, group, action.urgent, action.booked),
+            lease_id=action.lease_id,
+            vm_id=vm.id,
+            role=request.roles[vm.role],
+            host=hosts[vm.host],
+            request=request,
+            source=hosts.get(vm.source),
+            keep_disk=action.keep_disk,
+            hurry=action.hurry,
+            group=group,
+            urgent=action.urgent,
+            booked=action.booked,
         )
 
     def _describe(self, verb: str, vm: Vm, cause: str) -> str:

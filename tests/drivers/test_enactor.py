@@ -39,7 +39,7 @@ class Rig:
 
     def put_down(self, host_id):
         self.hosts[host_id] = self.hosts[host_id]._replace(state=HostState.DOWN)
-        self.calls.abandon_down_hosts()
+        self.calls.abandon_hopeless()
 
     def enact(self, kind, vms=VMS, **fields):
         action = Action(ActionKind(kind), 7, 1, vms, REQUEST, **fields)
@@ -94,7 +94,9 @@ def test_a_bug_in_a_driver_is_a_failure_too():
     rig = Rig(SLOW._replace(resume_rate=0))
     action = rig.enact("resume")
     rig.wait(5)
-    failure = ActionFailed(action, "VM 1 on h1 did not resume: division by zero", host_set([1, 2]))
+    failure = ActionFailed(
+        action, "VM 1 on h1 did not resume: the driver failed", host_set([1, 2]), "division by zero"
+    )
     assert rig.results == [(3, failure)]
 
 

@@ -31,6 +31,11 @@ class ScriptedDriver:
         self.hanging = set()  # kinds, or (kind, host's name)
         self.held = []  # a Deferred for each call that hangs
         self.vms = {}  # a Presence by (host's name, lease id, VM id)
+        self.booked = {}  # each VM's stamp, by the same key
+        self.kept = set()  # the same keys, of disks
+        self.paused = {}  # the cause, by the same key
+        self.platforms = {}  # by host's name
+        self.urgent = []  # (kind, lease id) of each urgent call
         self.images = None
         self.listener = None
         self._clock = clock
@@ -44,6 +49,9 @@ class ScriptedDriver:
 
     def amend(self, request):
         return request
+
+    def reconfigure(self, *settings):
+        pass
 
     def watch(self, listener):
         self.listener = listener
@@ -63,6 +71,9 @@ class ScriptedDriver:
     async def resume(self, guest):
         await self._on_vm("resume", guest, Presence.RUNNING)
 
+    async def move(self, guest):
+        await self._on_vm("move", guest, Presence.RUNNING)
+
     async def stop(self, guest):
         await self._on_vm("stop", guest, None)
 
@@ -79,11 +90,15 @@ class ScriptedDriver:
         await self._on_host("probe", host)
 
     async def survey(self, host, expected):
-        found = {
-            (lease, vm): presence for (name, lease, vm), presence in self.vms.items() if name == host.name
-        }
+        def here(values):
+            return {(lease, vm): value for (name, lease, vm), value in values.items() if name == host.name}
+
+        stamps = here(self.booked)
+        foreign = {guest[:2] for guest in expected if stamps.get(guest[:2], guest.booked) != guest.booked}
+        kept, platform = here(dict.fromkeys(self.kept)).keys(), self.platforms.get(host.name, "")
+        found = Survey(here(self.vms), self.images, kept, here(self.paused), {}, foreign, 0, platform)
         await self._on_host("survey", host)
-        return Survey(found, self.images)
+        return found
 
     async def discard(self, vm, host):
         await self._on_host("discard", host)
@@ -94,13 +109,19 @@ class ScriptedDriver:
 
     async def _on_vm(self, kind, guest, presence):
         self.calls.append((self._clock.seconds(), kind, guest.lease_id, guest.vm_id))
+        self.urgent += [(kind, guest.lease_id)] * guest.urgent
         await self._on_host(kind, guest.host, guest.vm_id)
         if self.inner:
             await getattr(self.inner, kind)(guest)
-        for host in filter(None, (guest.source, guest.host)):
-            self.vms.pop((host.name, guest.lease_id, guest.vm_id), None)
+        key = guest.host.name, *guest[:2]
+        if guest.keep_disk and key in self.vms:
+            self.kept.add(key)
+        source = None if kind == "migrate" and self.keeps_source else guest.source
+        for host in filter(None, (source, guest.host)):
+            for values in (self.vms, self.booked, self.paused):
+                values.pop((host.name, *guest[:2]), None)
         if presence:
-            self.vms[guest.host.name, guest.lease_id, guest.vm_id] = presence
+            self.vms[key], self.booked[key] = presence, guest.booked
 
     async def _on_host(self, kind, host, vm_id=None):
         self.host_calls.append((self._clock.seconds(), kind, host.name))
