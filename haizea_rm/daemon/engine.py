@@ -16,8 +16,21 @@ from haizea_rm.daemon.memory import long_lived
 from haizea_rm.daemon.outbox import Outbox
 from haizea_rm.daemon.roster import identified, removed
 from haizea_rm.drivers.interface import Driver
+from haizea_rm.model.actions import Action
 from haizea_rm.model.errors import HaizeaError, UnavailableError
-from haizea_rm.model.events import Event, HostsChanged, Lent, Order, Outcome, QueuePass, Report, Tick, VmEnded
+from haizea_rm.model.events import (
+    ClockStepped,
+    Event,
+    HostsChanged,
+    Lent,
+    Order,
+    Outcome,
+    QueuePass,
+    Report,
+    Sighting,
+    Tick,
+    VmEnded,
+)
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.notices import Notice
@@ -28,7 +41,7 @@ from haizea_rm.store.transactions import IN_DOUBT, AwayError
 
 log = logging.getLogger(__name__)
 
-LONGEST_SLEEP = 2  # seconds; a step of the system clock is noticed within it
+LONGEST_SLEEP = 2  # seconds; the timers' clock stands still while the machine is suspended
 STEPS_PER_TURN = 10  # then clients get their turn
 
 NewScheduler: TypeAlias = Callable[[Sequence[Host], Sequence[Lease]], Scheduler]
@@ -51,12 +64,14 @@ class Engine:
         clock: IReactorTime,
         wall: Callable[[], float],
     ) -> None:
-        """`clock` only measures waits, and must never step; `wall` tells the time, and may."""
+        """`clock` only measures waits. `wall` tells the time, and goes back only after `step_clock`."""
         self.store = store
         self.wall = wall
         self.observers: list[Observer] = []
         self.letters_for: Callable[[Notice, Lease, int], list[Letter]] = lambda *_: []
         self.on_built: Callable[[], None] = lambda: None  # called once a new scheduler has caught up
+        self.on_loaded: Callable[[Collection[Lease]], None] = lambda _: None  # before they are decided on
+        self.may_go: Callable[[Host], bool] = lambda _: True  # of a removed host whose leases have left
         self.new_loans: Callable[[], list[Lent]] = list  # asked before each step, so before any queue pass
         # All that the site ever had.
         self.hosts = {host.id: host for host in store.hosts(present=True)}
@@ -71,6 +86,9 @@ class Engine:
         self._store_problem = ""
         self._store_away = False  # so it may have more, or less, than memory
         self._scheduler_problem = ""
+        self._delay_cause = "the daemon was not running"  # until it has caught up with its timers
+        self._unseen: dict[int, int] = {}  # as in the scheduler, which does not store it
+        self._hosts_may_go = True
 
     @property
     def problem(self) -> str:
@@ -90,13 +108,27 @@ class Engine:
         self._load()  # a commit that reported a failure may still have used one
         return self.store.last_id + 1
 
-    def configure(self, hosts: Iterable[Host], new_scheduler: NewScheduler | None = None) -> None:
+    def skip_ids(self, highest: int) -> None:
+        """No lease gets this id, or a lower one, from now on."""
+        if highest >= self.next_id():
+            self._check_store()
+            try:
+                self.store.skip_ids(highest)
+            except StoreError as error:
+                self._store_failed(error)
+                self._alarm.wake_in(0)
+                raise
+
+    def configure(
+        self, hosts: Iterable[Host], new_scheduler: NewScheduler | None = None, *, starting: bool = False
+    ) -> None:
         """Work on these hosts from now on. They are matched with the stored ones by name."""
         earlier = self._new_scheduler
         if new_scheduler:
             self._new_scheduler, self._scheduler = new_scheduler, None
         try:
-            self._set_hosts(identified(hosts, self.hosts, self.scheduler.hosts))
+            scheduler = self.scheduler
+            self._set_hosts(identified(hosts, self.hosts, scheduler, self.now() if starting else None))
         except HaizeaError:
             self._new_scheduler, self._scheduler = earlier, None
             raise
@@ -124,8 +156,19 @@ class Engine:
         finally:
             self._plan_wake()
 
+    def step_clock(self, seconds: int) -> None:
+        """Like `apply`. The caller steps `wall` afterwards."""
+        hosts = [_aged(host, seconds) for host in self.scheduler.hosts.values()]
+        try:
+            self._decide([ClockStepped(seconds), HostsChanged(tuple(hosts))], self.now() + seconds, hosts)
+        finally:
+            self._alarm.wake_in(0)
+        self._unseen = {host_id: since + seconds for host_id, since in self._unseen.items()}
+        self._note_hosts(hosts)
+
     def wake(self) -> None:
-        """There are new loans to ask for."""
+        """There are new loans to ask for, or a removed host may go."""
+        self._hosts_may_go = True
         self._alarm.wake_in(0)
 
     def store_changed(self, trouble: str) -> None:
@@ -136,6 +179,8 @@ class Engine:
 
     def report(self, news: Report | VmEnded) -> None:
         """What the driver says is kept until it is on disk."""
+        if isinstance(news, Sighting):
+            news.apply_to(self._unseen)
         self._results.append(news)
         self._alarm.wake_in(0)
 
@@ -173,13 +218,15 @@ class Engine:
         if self._scheduler is None:
             with long_lived():
                 hosts, leases = self._stored()
+                self.on_loaded(leases)
                 try:
                     scheduler = self._new_scheduler(hosts, leases)
                     unconfirmed = scheduler.unconfirmed_actions()
                 except Exception as error:
                     raise self._scheduler_failed("the stored leases", error) from error
             self._scheduler, self._just_built = scheduler, True
-            self.outbox.repeat(unconfirmed)
+            self._results[:0] = [Sighting(*item) for item in self._unseen.items()]
+            self.outbox.repeat(_with_urgency(scheduler, unconfirmed))
             self._note_hosts(hosts)
             self._note_leases(leases)
         return self._scheduler
@@ -228,7 +275,7 @@ class Engine:
             self._commit(total, hosts, letters)
         for lease_id, decision in total.decisions:
             log.info("lease %d: %s%s", lease_id, decision, _asked(by))
-        self.outbox.post([*total.actions, *total.evictions, *total.transfers])
+        self.outbox.post([*_with_urgency(scheduler, total.actions), *total.evictions, *total.transfers])
         self._note_leases(total.changed.values())
         return total
 
@@ -248,6 +295,7 @@ class Engine:
             log.error("%s; changes are refused until it can be", error)
         self._store_problem = str(error).removesuffix(IN_DOUBT)
         self._store_away |= isinstance(error, AwayError)
+        self._delay_cause = "the daemon could not write to its store"
 
     def _check_store(self) -> None:
         """While the store is failing, find that out before a decision costs another rebuild."""
@@ -265,7 +313,7 @@ class Engine:
             self._store_away, self._scheduler = False, None
 
     def _scheduler_failed(self, what: str, error: Exception) -> UnavailableError:
-        self._scheduler = None
+        self._scheduler, self._delay_cause = None, "the scheduler had failed"
         self._scheduler_problem = f"the scheduler failed on {what}; the daemon's log has the details"
         log.error("the scheduler failed on %s, and is rebuilt from the store", what, exc_info=error)
         return UnavailableError(self._scheduler_problem)
@@ -276,7 +324,7 @@ class Engine:
             if all(self._step() for _ in range(STEPS_PER_TURN)):
                 self._alarm.wake_in(0)
             else:
-                self._scheduler_problem = ""
+                self._scheduler_problem, self._delay_cause = "", "the daemon was busy"
                 self._alarm.recovered()
                 if self._just_built:
                     self._just_built = False
@@ -291,7 +339,8 @@ class Engine:
         scheduler = self.scheduler
         self.outbox.send()
         self._check_store()
-        due = [Tick()] if scheduler.next_wake is not None and scheduler.next_wake <= self.now() else []
+        wake = scheduler.next_wake
+        due = [Tick(self._delay_cause)] if wake is not None and wake <= self.now() else []
         results = self._results[:]
         if self._scheduler_problem:  # one at a time, so that the event at fault takes no other with it
             results = [] if due else results[:1]
@@ -299,20 +348,38 @@ class Engine:
         if not (events and self._scheduler_problem):
             events += self.new_loans()
         if not events and not scheduler.wants_pass:
-            return False
+            return self._hosts_may_go and self._let_removed_hosts_go(scheduler)
+        self._hosts_may_go |= bool(results)
         self._decide(events or [QueuePass()], self.now())
         del self._results[: len(results)]
         for result in results:
             self.outbox.settle(result)
         return True
 
+    def _let_removed_hosts_go(self, scheduler: Scheduler) -> bool:
+        ready = [host.id for host in self._site or () if host.removed and self.may_go(host)]
+        in_use = scheduler.hosts_in_use() if ready else 0
+        if going := {host_id for host_id in ready if not in_use >> host_id & 1}:
+            self._set_hosts({key: host for key, host in scheduler.hosts.items() if key not in going})
+        self._hosts_may_go = False
+        return bool(going)
+
     def _plan_wake(self) -> None:
         scheduler = self._scheduler
-        pending = self.outbox.has_work or self._results
+        pending = self.outbox.has_work or self._results or self._hosts_may_go
         if scheduler is None or self.problem or pending or scheduler.wants_pass:
             self._alarm.wake_in(0)
         elif scheduler.next_wake is not None:
             self._alarm.wake_in(min(scheduler.next_wake - self.wall(), LONGEST_SLEEP))
+
+
+def _aged(host: Host, seconds: int) -> Host:
+    silence = host.silence
+    return host._replace(silence=silence._replace(since=silence.since + seconds)) if silence else host
+
+
+def _with_urgency(scheduler: Scheduler, actions: Iterable[Action]) -> list[Action]:
+    return [action._replace(urgent=True) if scheduler.is_urgent(action) else action for action in actions]
 
 
 def _asked(by: str) -> str:

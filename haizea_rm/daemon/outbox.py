@@ -54,7 +54,7 @@ class Outbox:
                     self.courier.transfer(order)
         if self._hosts_changed:
             self._hosts_changed = False
-            self._calls.abandon_down_hosts()
+            self._calls.abandon_hopeless()
 
     def settle(self, result: Report | VmEnded) -> None:
         self.on_settled(result)

@@ -31,7 +31,7 @@ def preview(config: Config, store: Store, leases: Sequence[Lease], now: int) -> 
     known = present | {host.id: removed(host) for host in store.hosts(present=False)}
     before = {lease.id: copy(lease) for lease in leases}
     scheduler = SiteScheduler(config, None, list(present.values()), leases)
-    site = identified(config.hosts, known, present)
+    site = identified(config.hosts, known, scheduler)
     changed = scheduler.handle(HostsChanged(tuple(sorted(site.values()))), now).changed
     found: dict[Effect | None, list[str]] = defaultdict(list)
     for host_id, host in sorted((present | site).items()):

@@ -65,32 +65,19 @@ def test_a_driver_hears_of_a_lease_only_after_the_commit_and_the_reply(site):
     assert site.driver.calls == [(seconds("09:00"), "start", 1, 1)]
 
 
-def test_an_idle_daemon_sets_no_timer(site):
+def test_an_idle_daemon_only_watches_the_clock(site):
     site.book("now", "1m")
     site.run_until("09:02")
-    assert site.clock.getDelayedCalls() == []
+    assert len(site.clock.getDelayedCalls()) == 1
 
 
-def test_a_step_forward_skips_nothing(site):
+def test_a_machine_that_was_suspended_skips_nothing(site):
     missed, due = site.book("10:00", "10m"), site.book("11:00")
     site.step = seconds("11:30") - site.clock.seconds()
     site.wait(LONGEST_SLEEP)
     assert site.states(due) == ["Active"]
     assert site.lease(missed)["state_name"] == "Fail"
     assert site.lease(missed)["reason"]
-
-
-def test_a_step_back_repeats_nothing(site):
-    running, coming = site.book("09:10", "1h"), site.book("09:30", "1h")
-    site.run_until("09:20")
-    site.step = -3600
-    site.run_until("09:29:59")
-    assert site.states(running) == ["Active"]
-    assert site.driver.times("start", coming) == []
-    site.run_until("11:00")
-    assert site.driver.times("start", running) == [seconds("09:10")]
-    assert site.driver.times("start", coming) == [seconds("09:30") + 3600]
-    assert site.states(running, coming) == ["Done", "Done"]
 
 
 def test_a_failed_commit_changes_nothing_and_reads_go_on(site):

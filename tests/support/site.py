@@ -11,6 +11,7 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import Clock
 
 from haizea_rm.daemon.access import ANYONE
+from haizea_rm.daemon.clock import Clock as DaemonClock
 from haizea_rm.daemon.engine import LONGEST_SLEEP
 from haizea_rm.daemon.operations import Operations
 from haizea_rm.daemon.pool import Pool
@@ -47,12 +48,14 @@ class ThreadedClock(Clock):
 
 
 class Site:
-    """Starts at 09:00 UTC. The timers' clock reads seconds since midnight; the wall clock can be stepped."""
+    """Starts at 09:00 UTC. The timers' clock reads seconds since midnight; the system's can be set wrong."""
 
     def __init__(self, folder, config):
         self.config = {"timezone": "UTC", "hosts": TWO_HOSTS, **config}
         self.state = folder / "haizea.db"
-        self.step = 0  # how far the wall clock has been set forward
+        self.step = 0  # time that has passed unseen by the timers, as while a machine is suspended
+        self.clock_error = 0  # by how much the system clock is ahead
+        self.boot_id = "first"
         self.caller = ANYONE
         self.rpc = xmlrpc.client.ServerProxy("http://fake", transport=self, allow_none=True)
         self._path = folder / "haizea.yaml"
@@ -70,7 +73,8 @@ class Site:
         self.clock.advance(now)
         self.driver = ScriptedDriver(self.clock, SimulatedDriver(self.clock, config.overheads))
         store = Store(self._stack.enter_context(open_state(config.state)))
-        self.pool = Pool(config, store, self.clock, self.wall, self.driver)
+        clock = DaemonClock(lambda: self.wall() + self.clock_error, self._uptime, self.boot_id)
+        self.pool = Pool(config, store, self.clock, clock, self.driver)
         self.engine = self.pool.engine
         self._stack.callback(self._close_advisers)
         self.pool.start()
@@ -86,6 +90,9 @@ class Site:
 
     def wall(self):
         return MIDNIGHT + self.clock.seconds() + self.step
+
+    def _uptime(self):
+        return self.clock.seconds() + self.step
 
     def request(self, host, handler, body, verbose):
         """What makes this a transport for ServerProxy."""

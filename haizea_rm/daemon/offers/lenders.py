@@ -54,7 +54,7 @@ class Lenders:
         """At start-up and after each reload."""
         scheduler, self._settings = self._engine.scheduler, config.offers
         sizes = {host.name: host.capacity for host in config.hosts}
-        lending = [host for host in scheduler.hosts.values() if host.lends]
+        lending = [host for host in scheduler.hosts.values() if host.lends and not host.removed]
         known, self._configured = self._configured, {host.id: sizes[host.name] for host in lending}
         for gone in known.keys() - self._configured.keys():
             self.loans.pop(gone, None)

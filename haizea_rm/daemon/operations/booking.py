@@ -37,6 +37,7 @@ class BookingOperations(BaseOperations):
             fields = parse_struct("request", arguments[0])
         else:
             fields = dict(zip(_POSITIONAL, arguments, strict=True))
+        await self._pool.ids_checked()
         # Before the request is checked: by the time of a retry, its start may have passed.
         if first_id := self._earlier_try(caller, fields):
             return first_id

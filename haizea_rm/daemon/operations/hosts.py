@@ -40,5 +40,5 @@ class HostOperations(BaseOperations):
         [host] = self._hosts([parse_name(name)])
         what = f"set {new_state}: {why}" if why else f"set {new_state}"
         with self._store.recording(Change("host", host.id, self._engine.now(), caller.name, what)):
-            moved, at_risk = self._pool.set_host_state(host.name, new_state, why, caller.name)
-        return {"moved": moved, "at_risk": at_risk}
+            change = self._pool.set_host_state(host.name, new_state, why, caller.name)
+        return change._asdict()

@@ -8,6 +8,7 @@ from tests.support.drivers import ScriptedDriver
 COMMANDS = {"type": "command"} | {
     key: ["true"] for key in ("start", "stop", "suspend", "resume", "migrate", "health")
 }
+LASTING = ("vms", "booked", "kept", "paused", "platforms", "failing", "unplugged", "hanging", "calls")
 
 
 @pytest.fixture
@@ -17,7 +18,7 @@ def lab(make_site, monkeypatch):
 
     def lasting_driver(clock, inner):
         driver = ScriptedDriver(clock, inner)
-        for name in ("vms", "failing", "unplugged", "hanging", "calls") if drivers else ():
+        for name in LASTING if drivers else ():
             setattr(driver, name, getattr(drivers[-1], name))
         drivers.append(driver)
         return driver

@@ -1,6 +1,5 @@
 import pytest
 
-from haizea_rm.daemon.health import GRACE
 from haizea_rm.model.events import HostsChanged
 from haizea_rm.scheduler.core import Scheduler
 from tests.support.disk import full_disk
@@ -33,7 +32,7 @@ def test_only_failures_in_a_row_put_a_host_down_and_it_returns_after_a_restart(l
         "health check failed: no luck",
     )
     site.driver.unplugged = set()
-    site.wait(2)
+    site.wait(15)
     assert (states(site), site.engine.hosts[1].status_reason) == (["up", "up"], "")
 
 
@@ -50,17 +49,17 @@ def test_an_operators_word_stands(lab, state):
         assert (states(site), site.engine.hosts[1].status_reason) == ([state, "up"], "new disk")
 
 
-def test_a_draining_host_that_dies_gives_up_its_work_and_stays_out_of_use(lab):
+def test_a_draining_host_that_falls_silent_keeps_its_work_and_goes_on_draining(lab):
     site = lab()
     lease = site.book("best_effort")
     site.rpc.set_host_state("h1", "draining", "new disk")
     site.driver.unplugged = {"h1"}
     site.wait(100)
-    assert (site.states(lease), site.lease(lease)["vms"][0]["host"]) == (["Active"], "h2")
+    assert (site.states(lease), site.rpc.get_hosts()[0]["answers"]) == (["Active"], False)
     site.driver.unplugged = set()
     site.wait(100)
-    reason = "health check failed: no luck; it was draining: new disk"
-    assert (states(site), site.engine.hosts[1].status_reason) == (["down", "up"], reason)
+    assert (states(site), site.engine.hosts[1].status_reason) == (["draining", "up"], "new disk")
+    assert list(site.driver.vms) == [("h1", lease, 1)]
 
 
 def test_a_host_may_be_dead_before_its_maintenance_and_reboot_during_it(lab):
@@ -78,7 +77,7 @@ def test_a_host_may_be_dead_before_its_maintenance_and_reboot_during_it(lab):
     site.run_until("10:02")
     assert states(site) == ["down", "up"]
     site.driver.unplugged = set()
-    site.wait(10)
+    site.wait(31)
     assert (states(site), site.states(window), site.lease(later)["at_risk"]) == (["up"] * 2, ["Done"], False)
 
 
@@ -87,7 +86,7 @@ def test_an_operator_learns_what_moved_and_what_is_at_risk(lab):
     site.book("now", numnodes=2)
     small, large = site.book("12:00"), site.book("14:00", numnodes=2)
     name = site.lease(small)["vms"][0]["host"]
-    assert site.rpc.set_host_state(name, "draining", "") == {"moved": [small], "at_risk": [large]}
+    assert site.rpc.set_host_state(name, "draining", "") == {"moved": [small], "at_risk": [large], "lost": []}
     with fault(404, "h9"):
         site.rpc.set_host_state("h9", "down", "")
 
@@ -120,17 +119,6 @@ def test_hosts_that_fail_or_return_together_are_one_change(lab, monkeypatch):
     assert (set(states(site)), events.count(HostsChanged)) == ({"up"}, 2)
 
 
-def test_a_host_with_vms_gets_time_to_answer_after_a_restart(lab):
-    site = lab()
-    lease = site.book("now")
-    site.driver.unplugged = {"h1"}
-    site.restart()
-    site.wait(GRACE - 1)
-    assert (states(site), site.states(lease)) == (["up", "up"], ["Active"])
-    site.wait(32)
-    assert (states(site), site.states(lease)) == (["down", "up"], ["Fail"])
-
-
 def test_a_verdict_waits_for_the_store(lab):
     site = lab()
     site.driver.unplugged = {"h1"}
@@ -144,4 +132,4 @@ def test_a_verdict_waits_for_the_store(lab):
 def test_simulated_hosts_cost_no_timer(make_site):
     site = make_site(hosts=[{"name": "h[1-10000]"}])
     site.wait(1)
-    assert (site.driver.host_calls, site.clock.getDelayedCalls()) == ([], [])
+    assert (site.driver.host_calls, len(site.clock.getDelayedCalls())) == ([], 1)  # the clock's

@@ -4,15 +4,10 @@ import pytest
 
 from haizea_rm.drivers.interface import Presence
 from haizea_rm.model.events import Move
-from tests.support.drivers import ScriptedDriver
 
 
 @pytest.fixture
-def site(lab, monkeypatch):
-    def move(driver, guest):
-        return driver._on_vm("move", guest, Presence.RUNNING)
-
-    monkeypatch.setattr(ScriptedDriver, "move", move, raising=False)
+def site(lab):
     site = lab()
     site.book("now")
     site.wait(1)

@@ -14,11 +14,10 @@ def tell_of_end(site, lease, host_id=1, crash=""):
     site.wait(1)
 
 
-def test_a_restart_adopts_what_runs_reports_what_vanished_and_destroys_leftovers(lab):
+def test_a_restart_adopts_what_runs_reports_what_vanished(lab):
     site = lab()
     alive, dead = site.book("now"), site.book("now")
     del site.driver.vms["h2", dead, 1]
-    site.driver.vms["h2", alive, 1] = site.driver.vms["h1", 99, 1] = RUNNING
     site.restart()
     assert site.states(alive, dead) == ["Active", "Fail"]
     assert "vanished on h2" in site.lease(dead)["reason"]
@@ -60,34 +59,20 @@ def test_a_slow_survey_judges_nothing_that_changed_meanwhile(lab):
 
 @pytest.mark.parametrize("stubborn", [False, True])
 def test_a_returning_host_is_cleared_before_the_same_vm_starts_there_again(lab, stubborn):
-    site = lab(1)
+    site = lab(1, health={"give_up_after": "2m"})
     work = site.book("best_effort")
     site.driver.unplugged = {"h1"}
     site.run_until("09:05")
     assert (site.states(work), site.driver.vms) == (["Queued"], {("h1", work, 1): RUNNING})
-    site.driver.failing = {("discard", "h1")} if stubborn else set()
+    site.driver.failing = {("stop", "h1")} if stubborn else set()
     site.driver.unplugged = set()
     site.driver.host_calls.clear()
     site.run_until("09:06")
-    calls = [kind for _, kind, _ in site.driver.host_calls if kind in ("discard", "start")]
+    calls = [kind for _, kind, _ in site.driver.host_calls if kind in ("stop", "start")]
     if stubborn:
         assert ("start" in calls, "leftover" in site.lease(work)["reason"]) == (False, True)
     else:
-        assert (calls, site.states(work)) == (["discard", "start"], ["Active"])
-
-
-def test_a_leftover_keeps_the_disk_that_its_lease_asked_for(lab):
-    site = lab(1)
-    lease = site.book("now", keep_disk=True)
-    site.driver.unplugged = {"h1"}
-    site.run_until("09:05")
-    site.driver.unplugged = set()
-    site.run_until("09:06")
-    assert (site.states(lease), site.driver.vms, site.driver.host_times("discard", "h1")) == (
-        ["Fail"],
-        {},
-        [],
-    )
+        assert (calls, site.states(work)) == (["stop", "start"], ["Active"])
 
 
 @pytest.mark.parametrize(("crash", "state"), [("", "Done"), ("it panicked", "Fail")])

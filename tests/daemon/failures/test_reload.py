@@ -31,18 +31,54 @@ def test_a_changed_host_keeps_its_state_and_its_vms(lab, reload):
     assert site.states(lease) == ["Active"]
 
 
-@pytest.mark.parametrize("when", ["reload", "restart"])
-def test_a_removed_hosts_vms_are_stopped_and_its_work_goes_elsewhere(lab, reload, when):
-    site = lab()
+def hosts(site):
+    return [(host["name"], host["state"], host["answers"]) for host in site.rpc.get_hosts()]
+
+
+@pytest.mark.parametrize("driver", [{}, {"driver": {"type": "simulated"}}])
+def test_a_removed_host_drains_and_goes_when_its_vms_have_ended(lab, reload, driver):
+    site = lab(**driver)
     work, promise = site.book("best_effort"), site.book("12:00")
-    if when == "reload":
-        reload(site, hosts=named("h2"))
-    else:
-        site.restart(hosts=named("h2"))
-    site.wait(1)
-    assert (list(site.driver.vms), site.lease(promise)["vms"][0]["host"]) == ([("h2", work, 1)], "h2")
+    reload(site, hosts=named("h2"))
+    site.restart(hosts=named("h2"))
+    site.run_until("09:59")
+    assert hosts(site) == [("h1", "draining", True), ("h2", "up", True)]
+    assert (list(site.driver.vms) or [("h1", work, 1)], site.states(work)) == ([("h1", work, 1)], ["Active"])
+    assert site.lease(promise)["vms"][0]["host"] == "h2"
+    site.run_until("10:01:30")
+    assert (hosts(site), site.states(work), site.driver.vms) == ([("h2", "up", True)], ["Done"], {})
     reload(site, hosts=named("h1", "h2"))
     assert [(host["id"], host["state"]) for host in site.rpc.get_hosts()] == [(1, "up"), (2, "up")]
+
+
+def test_a_removed_host_stays_while_a_vm_is_saved_on_it(lab, reload):
+    site = lab(1)
+    work = site.book("best_effort", "4h")
+    site.book("09:10")
+    site.run_until("09:20")
+    reload(site, hosts=named("h2"))
+    site.run_until("10:20")
+    assert (hosts(site), list(site.driver.vms)) == ([("h2", "up", True)], [("h2", work, 1)])
+    assert len(site.driver.times("start", work)) == 1
+
+
+@pytest.mark.parametrize("then", ["put back", "marked down"])
+def test_a_host_removed_while_the_daemon_was_stopped_is_silent(lab, reload, then):
+    site = lab()
+    work = site.book("best_effort")
+    site.restart(hosts=named("h2"))
+    site.wait(600)
+    assert hosts(site) == [("h1", "down", False), ("h2", "up", True)]
+    assert (list(site.driver.vms), site.states(work)) == ([("h1", work, 1)], ["Active"])
+    assert "h1 has not answered since" in site.lease(work)["reason"]
+    if then == "put back":
+        reload(site, hosts=named("h1", "h2"))
+        assert hosts(site) == [("h1", "up", True), ("h2", "up", True)]
+        assert (list(site.driver.vms), site.lease(work)["reason"]) == ([("h1", work, 1)], "")
+    else:
+        assert site.rpc.set_host_state("h1", "down", "sold")["lost"] == [work]
+        site.wait(5)
+        assert (hosts(site), list(site.driver.vms)) == ([("h2", "up", True)], [("h2", work, 1)])
 
 
 def test_new_overheads_count_and_nothing_in_flight_is_repeated(lab, reload):
