@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
@@ -270,6 +271,35 @@ def test_only_a_clear_no_from_a_healthy_host_ends_a_vm(scripts, status, health, 
 
 
 @pytest.mark.parametrize(
+    ("last", "asked"), [("start", True), ("resume", True), ("stop", True), (None, True), ("suspend", False)]
+)
+def test_status_is_asked_about_every_expected_vm_that_is_not_saved(scripts, last, asked):
+    bench = scripts(suspend="", resume="", status="")
+    if last:
+        getattr(bench, last)(bench.guest())
+    presence = bench.survey(bench.hosts["a"], [bench.guest()]).vms[VM]
+    assert ("status" in calls(bench), presence) == (asked, Presence.RUNNING if asked else Presence.SAVED)
+
+
+@pytest.mark.parametrize(
+    ("status", "told"),
+    [
+        ("echo interrupted; exit 3", True),
+        (r"printf 'shut off\r\n Interrupted \r\n'; exit 1", True),
+        ("echo not interrupted; exit 3", False),
+        ("echo interrupted", False),
+        ("echo interrupted; exit 255", False),
+    ],
+)
+def test_status_can_say_that_the_host_stopped_the_vm(scripts, status, told):
+    bench, listener = scripts(status=status, health=""), mock.Mock()
+    bench.driver.watch(listener)
+    bench.start(bench.guest())
+    bench.survey(bench.hosts["a"], [bench.guest()])
+    assert listener.mock_calls == [mock.call.vm_interrupted(VM, bench.hosts["a"], "h1 stopped it")] * told
+
+
+@pytest.mark.parametrize(
     "commands",
     [
         {"health": "exit 1"},
@@ -330,6 +360,15 @@ def test_a_stop_that_is_repeated_for_a_leftover_keeps_the_disk_as_it_was_told(sc
     failure(bench.stop, bench.guest()._replace(keep_disk=keep))
     failure(bench.discard, VM, bench.hosts["a"])
     assert calls(bench) == ["stop", str(keep).lower()] * 2
+
+
+def test_each_kept_disk_of_a_vm_gets_a_name_of_its_own(scripts, tmp_path):
+    stop = '[ -z "$HAIZEA_KEEP_AS" ] || mv disk "$HAIZEA_KEEP_AS"'
+    bench = scripts(start="echo $HAIZEA_NAME >disk", stop=stop)
+    for name, keep in ("first", True), ("second", True), ("third", False):
+        bench.start(bench.guest(name=name))
+        bench.stop(bench.guest()._replace(keep_disk=keep))
+    assert sorted(disk.read_text() for disk in tmp_path.glob("lease1-vm1-kept-*")) == ["first\n", "second\n"]
 
 
 def test_the_notes_of_release_0_1_are_read(scripts, tmp_path):

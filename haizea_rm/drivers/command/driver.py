@@ -29,13 +29,18 @@ NOT_RUNNING = (1, 3)  # the exits of `status` that say so: test's and grep's, an
 UNREACHABLE = 255  # ssh's exit
 
 _STOPPED = "it was stopped meanwhile"
+_INTERRUPTED = re.compile(r"^[ \t]*interrupted\s*$", re.I | re.M)
 _ADDRESS = re.compile(r"^[ \t]*address[ \t]*[=:][ \t]*([\w.:%@\[\]-]{1,255})\s*$", re.A | re.I | re.M)
 
 
 class _Status(Enum):
     MAY_RUN = auto()
     NOT_RUNNING = auto()
+    INTERRUPTED = auto()  # it does not run, because its host stopped it
     NO_ANSWER = auto()
+
+
+_ENDED = (_Status.NOT_RUNNING, _Status.INTERRUPTED)
 
 
 class CommandDriver:
@@ -47,6 +52,7 @@ class CommandDriver:
         self._files = Files()
         self._lines = Lines()
         self._programs = Programs(reactor)
+        self._listener: Listener | None = None
         self._turns: WeakValueDictionary[Path, DeferredLock] = WeakValueDictionary()  # by a VM's folder
         self._in_line: dict[Path, Deferred[None]] = {}  # likewise; a stop calls these commands off
         self._addresses: dict[VmKey, tuple[str, str]] = {}  # with the name of its host
@@ -62,6 +68,7 @@ class CommandDriver:
 
     def watch(self, listener: Listener) -> None:
         """Commands only answer. A VM's end is found by a survey, or told with `notify_event`."""
+        self._listener = listener
 
     def address(self, vm: VmKey) -> str:
         return self._addresses.get(vm, ("", ""))[0]
@@ -129,6 +136,8 @@ class CommandDriver:
         ended = await self._not_running(host, asked)
         for key in map(_key, asked):
             vms[key] = presence_when_idle(records.get(key)) if key in ended else Presence.RUNNING
+            if self._listener and ended.get(key) is _Status.INTERRUPTED and vms[key] is Presence.REMAINS:
+                self._listener.vm_interrupted(key, host, f"{host.name} stopped it")
         return Survey(vms, foreign=foreign, highest_id=highest_id)
 
     async def discard(self, vm: VmKey, host: Host) -> None:
@@ -216,20 +225,20 @@ class CommandDriver:
         finally:
             del self._in_line[vm_folder]
 
-    async def _not_running(self, host: Host, guests: list[Guest]) -> set[VmKey]:
+    async def _not_running(self, host: Host, guests: list[Guest]) -> dict[VmKey, _Status]:
         """Raises if the host cannot be seen. A no counts only between two checks that the host passes."""
         await self.probe(host)
         if not (guests and self._settings.status):
-            return set()
+            return {}
         answers = await together(map(self._status, guests))
         if set(answers) == {_Status.NO_ANSWER} and not self._settings.health:
             raise DriverError("the status command gets no answer from the host")
-        ended = [guest for guest, said in zip(guests, answers, strict=True) if said is _Status.NOT_RUNNING]
+        ended = [guest for guest, said in zip(guests, answers, strict=True) if said in _ENDED]
         if ended or _Status.NO_ANSWER in answers:
             await self.probe(host)
         # The host may have been silent for just a moment.
         again = await together(map(self._status, ended))
-        return {_key(guest) for guest, said in zip(ended, again, strict=True) if said is _Status.NOT_RUNNING}
+        return {_key(guest): said for guest, said in zip(ended, again, strict=True) if said in _ENDED}
 
     async def _status(self, guest: Guest) -> _Status:
         vm = _key(guest)
@@ -241,9 +250,9 @@ class CommandDriver:
             self._note_address(vm, guest.host, result, self.address(vm))
         if result["code"] in (None, UNREACHABLE):
             return _Status.NO_ANSWER
-        return (
-            _Status.NOT_RUNNING if result["code"] in NOT_RUNNING and not result["errors"] else _Status.MAY_RUN
-        )
+        if result["code"] not in NOT_RUNNING or result["errors"]:
+            return _Status.MAY_RUN
+        return _Status.INTERRUPTED if _INTERRUPTED.search(result["output"]) else _Status.NOT_RUNNING
 
     def _is_foreign(self, guest: Guest, host: Host) -> bool:
         with using_notes():

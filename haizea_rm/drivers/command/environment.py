@@ -1,5 +1,7 @@
 """What a command is told. The names follow a request's keys."""
 
+from secrets import token_hex
+
 from haizea_rm.drivers.group import vm_name
 from haizea_rm.drivers.interface import Guest
 from haizea_rm.model.hosts import Host
@@ -11,12 +13,12 @@ def about_host(host: Host, **more: object) -> dict[str, str]:
 
 
 def about_guest(guest: Guest) -> dict[str, str]:
-    request, role = guest.request, guest.role
+    request, role, name = guest.request, guest.role, vm_name(guest.lease_id, guest.vm_id)
     return about_host(
         guest.host,
         lease=guest.lease_id,
         vm=guest.vm_id,
-        vm_name=vm_name(guest.lease_id, guest.vm_id),
+        vm_name=name,
         source=guest.source.name if guest.source else "",
         type=request.type,
         name=request.name,
@@ -35,6 +37,8 @@ def about_guest(guest: Guest) -> dict[str, str]:
         user_data_file="",
         members_file="",
         keep_disk=_flag(guest.keep_disk),
+        # A requeue, or a restored state, starts a VM of the same name again.
+        keep_as=f"{name}-kept-{token_hex(4)}" if guest.keep_disk else "",
     )
 
 
