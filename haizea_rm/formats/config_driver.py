@@ -37,7 +37,7 @@ MAX_ARGUMENTS = 256
 MAX_TEMPLATE = MB
 LIBVIRT_CACHE = 20 * 1024
 
-_COMMANDS = ("start", "stop", "suspend", "resume", "migrate", "transfer", "health", "status")
+_COMMANDS = ("start", "stop", "suspend", "resume", "migrate", "transfer", "evict", "health", "status")
 _KEYS = {
     "simulated": (),
     "libvirt": ("pool", "network", "bridge", "template", "uefi", "timeout"),
@@ -76,6 +76,7 @@ class DriverSection(Section):
     resume: Program = ()
     migrate: Program = ()
     transfer: Program = ()
+    evict: Program = ()
     health: Program = ()
     status: Program = ()
 
@@ -139,7 +140,8 @@ def _command_settings(given: DriverSection, folder: Path) -> CommandSettings:
     for key in ("start", "stop"):
         if not getattr(given, key):
             raise FieldError(("driver", key), "is required with the command driver")
-    for key, needed in (("suspend", "resume"), ("resume", "suspend"), ("migrate", "suspend")):
+    needs = {"suspend": "resume", "resume": "suspend", "migrate": "suspend", "evict": "transfer"}
+    for key, needed in needs.items():
         if getattr(given, key) and not getattr(given, needed):
             raise FieldError(("driver", key), f"needs a {needed} command too")
     commands = {key: _located(getattr(given, key), folder) for key in _COMMANDS}

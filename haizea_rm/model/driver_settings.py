@@ -45,6 +45,7 @@ class CommandSettings(NamedTuple):
     resume: Command = ()
     migrate: Command = ()
     transfer: Command = ()
+    evict: Command = ()
     health: Command = ()
     status: Command = ()
     timeout: float = 60  # seconds
