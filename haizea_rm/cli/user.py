@@ -61,15 +61,27 @@ def _lender(config: "Config", name: str) -> str:
 @click.argument("name")
 @click.option("--admin", is_flag=True, help="Make an operator, who may change any lease or host.")
 @click.option("--host", metavar="HOST", help="Make an agent, which may only report for this host.")
+@click.option(
+    "--returning", is_flag=True, help="They were a user of this name before, and get their leases back."
+)
 @_config_option
-def add(name: str, admin: bool, host: str | None, config: Path) -> None:
+def add(name: str, admin: bool, host: str | None, returning: bool, config: Path) -> None:
     """Add a user, and print their token. It is never shown again."""
     if admin and host is not None:
         raise InputError("an agent cannot be an operator: give --admin or --host")
     site = _load(config)
     host = "" if host is None else _lender(site, host)
     with _users(site) as users:
-        click.echo(users.add(name, admin=admin, host=host))
+        click.echo(users.add(name, admin=admin, host=host, returning=returning))
+
+
+@command("renew", "haizea user renew ana --config site.yaml > ana.token")
+@click.argument("name")
+@_config_option
+def renew(name: str, config: Path) -> None:
+    """Print a new token for a user. The old one stops working at once."""
+    with _users(_load(config)) as users:
+        click.echo(users.renew(name))
 
 
 @command("list", "haizea user list --config site.yaml")
@@ -102,7 +114,8 @@ def remove(name: str, config: Path) -> None:
 
 
 @click.group(
-    commands=[add, list_users, remove], epilog=examples("haizea user add ana --admin --config site.yaml")
+    commands=[add, list_users, remove, renew],
+    epilog=examples("haizea user add ana --admin --config site.yaml"),
 )
 def user() -> None:
-    """Add, list and remove those who may sign in."""
+    """Add, list and remove those who may sign in, and renew their tokens."""

@@ -35,22 +35,27 @@ class Users:
     def __contains__(self, name: str) -> bool:
         return name in self._current()
 
-    def add(self, name: str, *, admin: bool, host: str = "") -> str:
-        """Returns the user's token, which cannot be had again."""
+    def add(self, name: str, *, admin: bool, host: str = "", returning: bool = False) -> str:
+        """Returns the user's token, which cannot be had again. Only a `returning` user inherits leases."""
         if not _NAME.fullmatch(name := fold_name(name)):
             raise InputError(
                 f"{name[:70]!r} cannot be a user's name: use up to 64 letters, digits and . - _ "
                 "and do not begin with . or -"
             )
         if name in self:
-            raise ConflictError(f"there is a user {name} already; for a new token, remove and add them again")
-        token = secrets.token_hex(TOKEN_BYTES)
-        with transaction(self._connection, "written") as connection:
-            row = {"name": name, "admin": admin, "host": host or None, "token_hash": hash_secret(token)}
-            connection.execute(schema.users.insert().values(row))
-            connection.execute(_COUNT_CHANGE)
-        self._version = None
-        return token
+            raise ConflictError(f"there is a user {name} already; `haizea user renew` gives them a new token")
+        if not returning and self._owns_leases(name):
+            raise ConflictError(
+                f"a removed user {name} still owns leases, which a new one would inherit: choose another "
+                "name, or give --returning if this is the same person"
+            )
+        return self._put(User(name, admin, host))
+
+    def renew(self, name: str) -> str:
+        """Returns a new token. The old one stops working, with all that was signed in by it."""
+        if fold_name(name) not in self:
+            raise NotFoundError(f"there is no user {name!r}")
+        return self._put(self._known[fold_name(name)][0])
 
     def remove(self, name: str) -> None:
         with transaction(self._connection, "written") as connection:
@@ -67,6 +72,20 @@ class Users:
         given = hash_secret(token)
         user, expected = self._current().get(fold_name(name), (None, "-" * len(given)))
         return user if hmac.compare_digest(given, expected) else None
+
+    def _put(self, user: User) -> str:
+        token = secrets.token_hex(TOKEN_BYTES)
+        row = user._asdict() | {"host": user.host or None, "token_hash": hash_secret(token)}
+        with transaction(self._connection, "written") as connection:
+            connection.execute(schema.users.delete().filter_by(name=user.name))
+            connection.execute(schema.users.insert().values(row))
+            connection.execute(_COUNT_CHANGE)
+        self._version = None
+        return token
+
+    def _owns_leases(self, name: str) -> bool:
+        with transaction(self._connection, "read") as connection:
+            return connection.scalar(select(schema.leases.c.id).filter_by(owner=name).limit(1)) is not None
 
     def _current(self) -> dict[str, tuple[User, str]]:
         try:

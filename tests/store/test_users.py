@@ -1,10 +1,14 @@
 import pytest
 
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.states import State
 from haizea_rm.store import schema
 from haizea_rm.store.opening import open_state
 from haizea_rm.store.passes import Passes, Purpose
+from haizea_rm.store.store import Store
 from haizea_rm.store.users import User, Users
+from tests.support.pool import immediate
 
 
 @pytest.fixture
@@ -53,3 +57,20 @@ def test_a_user_is_added_once_and_removed_once(users):
     with pytest.raises(NotFoundError):
         users.remove("ana")
     assert users.all() == []
+
+
+def test_a_renewed_token_replaces_the_old_one_and_keeps_the_role(users):
+    old = users.add("ana", admin=True)
+    new = users.renew(" Ana")
+    assert [users.authenticate("ana", token) for token in (old, new)] == [None, User("ana", admin=True)]
+    with pytest.raises(NotFoundError):
+        users.renew("ben")
+
+
+def test_a_new_person_does_not_inherit_a_removed_users_leases(users):
+    users.add("ana", admin=False)
+    Store(users._connection).save([Lease(1, immediate(owner="ana"), 0, State.QUEUED)])
+    users.remove("ana")
+    with pytest.raises(ConflictError, match="still owns leases"):
+        users.add("Ana", admin=False)
+    assert users.authenticate("ana", users.add("ana", admin=False, returning=True))
