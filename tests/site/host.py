@@ -1,7 +1,6 @@
 """A host of the site: sshd and a system libvirtd behind the bridge br0, set up as docs/operating.md says."""
 
 import shlex
-import shutil
 import subprocess
 import uuid
 from contextlib import contextmanager
@@ -43,6 +42,7 @@ stdio_handler = "file"
 namespaces = []
 remember_owner = 0
 max_core = 0
+migrate_tls_x509_cert_dir = "/etc/libvirt/pki"
 """
 
 
@@ -56,7 +56,8 @@ class Host:
         (folder / "images").mkdir(parents=True)
         (cache / name).mkdir(exist_ok=True)
         (folder / "cache").symlink_to(cache / name)
-        shutil.copytree("/usr/share/libvirt/nwfilter", self.settings / "nwfilter")
+        (self.settings / "nwfilter").mkdir(parents=True)
+        (self.settings / "pki").mkdir()
         names = {"localhost": "127.0.0.1", "head": GATEWAY, **ADDRESSES}
         for file, text in {
             "passwd": _PASSWD,

@@ -132,6 +132,22 @@ class Site:
         (host,) = (host for host in self.hosts if f"lease{lease_id}-vm{vm_id}" in host.vms())
         return host
 
+    def set_up_tls(self):
+        """What live moves need, as in docs/network.md."""
+        new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650"
+        steps = [f"{new} -subj /CN=hosts -addext keyUsage=keyCertSign -keyout ca-key.pem -out ca-cert.pem"]
+        for host in self.hosts:
+            folder = host.settings / "pki"
+            steps += [
+                f"{new} -subj /CN={host.name} -CA ca-cert.pem -CAkey ca-key.pem"
+                f" -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:{host.name}"
+                f" -keyout {folder}/server-key.pem -out {folder}/server-cert.pem",
+                f"cp ca-cert.pem {folder}",
+                *(f"ln -s server-{part}.pem {folder}/client-{part}.pem" for part in ("key", "cert")),
+                f"chmod a+r {folder}/server-key.pem",
+            ]
+        subprocess.run(" && ".join(steps), shell=True, cwd=self.folder, check=True, capture_output=True)
+
     def dhcp_log(self):
         return (self.folder / "dhcp.log").read_text()
 
