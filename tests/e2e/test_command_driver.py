@@ -116,3 +116,13 @@ def test_a_vm_that_died_while_the_daemon_was_down_is_reported(start_daemon):
     (daemon.folder / "vm").unlink()
     daemon.start()
     assert "no longer runs on h1" in daemon.wait_for(lease, "Fail")["reason"]
+
+
+def test_an_image_that_no_lease_needs_is_deleted_from_its_host(start_daemon):
+    copy = "$HAIZEA_HOST-$HAIZEA_VMIMAGE"
+    daemon = start_daemon(scripted(1, transfer=f"touch {copy}", evict=f"rm {copy}"))
+    lease = book(daemon, "best_effort", vmimage="a.img", vmimagesize=1)
+    daemon.wait_for(lease, "Active")
+    assert (daemon.folder / "h1-a.img").exists()
+    daemon.rpc.cancel_lease(lease)
+    wait_until(lambda: not (daemon.folder / "h1-a.img").exists(), "the image to go")

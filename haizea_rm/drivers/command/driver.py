@@ -116,7 +116,8 @@ class CommandDriver:
                 raise failure
 
     async def evict(self, image: str, host: Host) -> None:
-        """Hosts' caches are the `transfer` command's to tidy."""
+        if self._settings.evict:
+            _require_success(await self._run("evict", about_host(host, vmimage=image)))
 
     async def probe(self, host: Host) -> None:
         if self._settings.health:

@@ -37,7 +37,7 @@ class Lines:
         self._by_action = {
             **dict.fromkeys(("start", "resume", "migrate"), filling),
             **dict.fromkeys(("stop", "suspend"), freeing),
-            **{action: Line() for action in ("transfer", "health", "status")},
+            **{action: Line() for action in ("transfer", "evict", "health", "status")},
         }
 
     def of(self, action: str, *, urgent: bool) -> Line:

@@ -12,6 +12,8 @@ def time_limit(action: str, megabytes: int, timeout: float, overheads: Overheads
     """`megabytes` are the VM's memory, or the image's size."""
     if action in ("health", "status"):
         return min(timeout, LONGEST_QUESTION)
+    if action == "evict":
+        return timeout
     if action in ("start", "stop"):
         return timeout + (overheads.boot if action == "start" else overheads.shutdown)
     rates = {
