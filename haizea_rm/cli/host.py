@@ -1,18 +1,12 @@
 """`haizea host`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from haizea_rm.cli.command import Command, command, connect, examples, json_option, server_option
 from haizea_rm.cli.output import print_fields, print_json
-from haizea_rm.cli.words import answers, history
+from haizea_rm.cli.words import answers, history, set_aside
 from haizea_rm.model.errors import NotFoundError
 from haizea_rm.model.hosts import HostState
-from haizea_rm.model.states import State
-
-if TYPE_CHECKING:
-    from haizea_rm.client.rpc import Client
 
 
 def _state_command(name: str, state: HostState, summary: str) -> Command:
@@ -36,13 +30,14 @@ def _set_state(patterns: tuple[str, ...], state: HostState, reason: str, as_json
         known = {each["name"].lower() for each in client.get_hosts()}
         if unknown := next((name for name in names if name.lower() not in known), None):
             raise NotFoundError(f"there is no host {unknown!r}; nothing has changed")
-    lost = _running_on(client, names) if state is HostState.DOWN else set()
+    lost: set[int] = set()
     moved: set[int] = set()
     at_risk: set[int] = set()
     for name in names:
         effect = client.set_host_state(name, state.value, reason)
-        at_risk = at_risk.difference(effect["moved"]).union(effect["at_risk"])
-        moved = moved.union(effect["moved"]) - at_risk
+        lost.update(effect["lost"])
+        at_risk = at_risk.difference(effect["moved"]).union(effect["at_risk"]) - lost
+        moved = moved.union(effect["moved"]) - at_risk - lost
         if not as_json:
             click.echo(f"Host {name} is {state}.")
     if as_json:
@@ -57,12 +52,6 @@ def _set_state(patterns: tuple[str, ...], state: HostState, reason: str, as_json
         )
 
 
-def _running_on(client: "Client", names: list[str]) -> set[int]:
-    hosts = {name.lower() for name in names}
-    running = client.get_leases(state=State.ACTIVE.value, keys=["vms"])
-    return {lease["id"] for lease in running if any(vm["host"].lower() in hosts for vm in lease["vms"])}
-
-
 def _listed(ids: set[int]) -> str:
     return ", ".join(map(str, sorted(ids))) or "none"
 
@@ -72,7 +61,7 @@ def _listed(ids: set[int]) -> str:
 @server_option
 @json_option
 def show(name: str, as_json: bool) -> None:
-    """Give a host's state, and who changed it."""
+    """Give a host's state, who changed it, and what is set aside on it."""
     found = connect().get_host(name)
     if as_json:
         print_json(found)
@@ -84,9 +73,21 @@ def show(name: str, as_json: bool) -> None:
                 "Marked": "" if found["marked"] == found["state"] else found["marked"],
                 "Answers": answers(found),
                 "Reason": found["reason"],
+                "Set aside": [set_aside(each) for each in found["set_aside"]],
                 "History": history(found["history"]),
             }
         )
+
+
+@command("discard", "haizea host discard node1 7 2")
+@click.argument("name")
+@click.argument("lease_id", metavar="LEASE", type=int)
+@click.argument("vm_id", metavar="VM", type=int)
+@server_option
+def discard(name: str, lease_id: int, vm_id: int) -> None:
+    """Destroy a VM that is set aside on a host, with its disk."""
+    connect().discard_vm(name, lease_id, vm_id)
+    click.echo(f"VM {vm_id} of lease {lease_id} on {name} is discarded.")
 
 
 @click.group(
@@ -95,6 +96,7 @@ def show(name: str, as_json: bool) -> None:
         _state_command("down", HostState.DOWN, "Give hosts up, with the VMs that run there."),
         _state_command("up", HostState.UP, "Put hosts back into use."),
         show,
+        discard,
     ],
     epilog=examples("haizea host drain 'node[1-2]' --reason 'new disks'", "haizea host up node1 node2"),
 )

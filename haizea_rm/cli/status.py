@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from haizea_rm.cli.command import command, connect, json_option, server_option
-from haizea_rm.cli.output import print_json, print_table
+from haizea_rm.cli.output import print_fields, print_json, print_table
+from haizea_rm.cli.words import set_aside
 from haizea_rm.client.structs import AccountStruct, FiguresStruct, NodeStruct
 from haizea_rm.model.resources import to_hundredths
 
@@ -49,6 +50,7 @@ def status(as_json: bool) -> None:
     ]
     active = f"{sum(node['is_active'] for node in nodes)} active"
     print_table(_COLUMNS, rows + _rows("(site)", active, any(row.offers for row in rows), site))
+    print_fields({"Set aside": [set_aside(each) for each in site["set_aside"]]})
 
 
 def _state(node: NodeStruct) -> str:

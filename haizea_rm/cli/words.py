@@ -1,6 +1,6 @@
 """A lease's values, for people."""
 
-from haizea_rm.client.structs import ChangeStruct, HostStruct, LeaseStruct, RoleStruct
+from haizea_rm.client.structs import ChangeStruct, HostStruct, LeaseStruct, RoleStruct, SetAsideStruct
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.resources import CORE, Resources
 
@@ -20,6 +20,10 @@ def state_of(lease: LeaseStruct) -> str:
 
 def answers(host: HostStruct) -> str:
     return "yes" if host["answers"] else f"not since {moment(host['silent_since'])}"
+
+
+def set_aside(stray: SetAsideStruct) -> str:
+    return f"{stray['what']} on {stray['host']}: lease {stray['lease']}, VM {stray['vm']}"
 
 
 def history(changes: list[ChangeStruct]) -> list[str]:

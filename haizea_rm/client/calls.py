@@ -156,6 +156,10 @@ class Calls:
     def set_host_state(self, name: str, state: str, reason: str = "") -> EffectStruct:
         return self._get(EffectStruct, "set_host_state", name, state, reason)
 
+    def discard_vm(self, host: str, lease_id: int, vm_id: int) -> None:
+        """Destroys a VM that is set aside, with its disk."""
+        self._call(int, "discard_vm", host, lease_id, vm_id)
+
     def create_maintenance(
         self, hosts: Collection[str], start: Time, duration: Duration, name: str = ""
     ) -> int:

@@ -107,8 +107,19 @@ class NodeStruct(AccountStruct):
     is_active: bool
 
 
+class SetAsideStruct(TypedDict):
+    """A VM or a kept disk that the site's state does not know. Only operators are told of them."""
+
+    host: str
+    lease: int
+    vm: int
+    what: str
+    discardable: bool
+
+
 class StatusStruct(AccountStruct):
     nodes: list[NodeStruct]
+    set_aside: list[SetAsideStruct]
 
 
 class ChangeStruct(TypedDict):
@@ -125,11 +136,13 @@ class LeaseDetails(LeaseStruct):
 
 class HostDetails(HostStruct):
     history: list[ChangeStruct]
+    set_aside: list[SetAsideStruct]
 
 
 class EffectStruct(TypedDict):
     moved: list[int]
     at_risk: list[int]
+    lost: list[int]
 
 
 class CallerStruct(TypedDict):

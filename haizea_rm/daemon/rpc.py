@@ -39,6 +39,7 @@ SIGNATURES = {
     "get_hosts": ["array"],
     "get_host": ["struct string"],
     "set_host_state": ["struct string string", "struct string string string"],
+    "discard_vm": ["int string int int"],
     "report_host": ["int string struct"],
     "get_status": ["struct"],
     "get_plugins": ["struct"],

@@ -5,6 +5,7 @@ from datetime import datetime, tzinfo
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
+from haizea_rm.daemon.strays import SetAside
 from haizea_rm.daemon.usage import HOUR, Period
 from haizea_rm.drivers.interface import VmKey
 from haizea_rm.model.hosts import Host, host_ids
@@ -121,6 +122,15 @@ class Views:
             "resources": dict(host.capacity.extra),
             "tags": sorted(host.tags),
             "capacity": "offered" if host.lends else "fixed",
+        }
+
+    def set_aside(self, stray: SetAside) -> Struct:
+        return {
+            "host": stray.host.name,
+            "lease": stray.lease_id,
+            "vm": stray.vm_id,
+            "what": stray.what,
+            "discardable": stray.discardable,
         }
 
     def history(self, changes: Iterable[Change]) -> list[Struct]:

@@ -70,6 +70,9 @@ class BaseOperations:
                 raise NotFoundError(f"there is no host {name!r}")
         return [hosts[name.lower()] for name in names]
 
+    def _set_aside(self, caller: User) -> list[Struct]:
+        return [self._views.set_aside(each) for each in self._pool.set_aside()] if caller.admin else []
+
     def _show(self, caller: User, leases: Iterable[Lease]) -> Iterator[Struct]:
         """As they are now, however much later the structs are made."""
         scheduler = self._engine.scheduler

@@ -27,7 +27,9 @@ class OfferOperations(BaseOperations):
         """get_status()
 
         {nodes: [{hostname, agent_id, capacity, state, is_active, num_offers, resources, shortage}],
-        num_offers, resources, shortage}. Each resource has running, offered, free and unavailable, which
-        add up to its total. The site's resources are the sums over active hosts.
+        num_offers, resources, shortage, set_aside}. Each resource has running, offered, free and unavailable,
+        which add up to its total. The site's resources are the sums over active hosts. For operators,
+        set_aside is [{host, lease, vm, what, discardable}]: VMs and disks that the state does not know.
         """
-        return site_status(self._engine.scheduler, self._pool.lenders.settled(), self._engine.now())
+        accounts = site_status(self._engine.scheduler, self._pool.lenders.settled(), self._engine.now())
+        return accounts | {"set_aside": self._set_aside(caller)}

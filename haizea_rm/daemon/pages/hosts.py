@@ -2,6 +2,7 @@
 
 from collections import Counter
 from http import HTTPStatus
+from urllib.parse import quote
 
 from haizea_rm.daemon.pages.visit import Visit, picked, redirect
 from haizea_rm.daemon.web import Reply
@@ -37,6 +38,9 @@ async def change(visit: Visit, name: str) -> Reply:
         if form.get("action") == "maintain":
             window = {"hosts": name} | picked(form, "hosts", "start", "duration", "name")
             return redirect(f"/leases/{await visit.ask(operations.create_maintenance, window)}?done=booked")
+        if form.get("action") == "discard":
+            await visit.ask(operations.discard_vm, name, form.get("lease"), form.get("vm"))
+            return redirect(f"/hosts/{quote(name)}")
         outcome = await visit.ask(operations.set_host_state, name, form.get("state"), form.get("reason"))
     except HaizeaError as error:
         return await show(visit, name, error.code, str(error))
