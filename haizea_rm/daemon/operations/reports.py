@@ -8,6 +8,7 @@ from haizea_rm.daemon.arguments import Report, parse_report, parse_vacancy
 from haizea_rm.daemon.operations.base import BaseOperations
 from haizea_rm.daemon.usage import Calendar, Period, Unit, runs
 from haizea_rm.daemon.views import Struct
+from haizea_rm.store.clock import last_end
 from haizea_rm.store.usage import first_unended, started_leases
 from haizea_rm.store.users import User
 
@@ -31,12 +32,13 @@ class ReportOperations(BaseOperations):
         The node-hours that have run, as [{owner, period, starts_at, ends_at, node_hours, leases}]. by is
         "day", "week", "month" (the default) or "total". Operators see everyone's, others their own.
         """
-        report = parse_report({} if query is None else query, self._engine.now(), self._zone)
+        now = self._engine.now()
+        report = parse_report({} if query is None else query, now, self._zone, last_end(self._store))
         if report.owner not in (None, caller.name):
             require_operator(caller, "see someone else's usage")
-        return self._usage(report if caller.admin else report._replace(owner=caller.name))
+        return self._usage(report if caller.admin else report._replace(owner=caller.name), now)
 
-    def _usage(self, report: Report) -> Iterator[Struct | None]:
+    def _usage(self, report: Report, now: int) -> Iterator[Struct | None]:
         calendar, begin, end = Calendar(report.unit, self._zone), report.begin or 0, report.end
         seconds: Counter[tuple[Period, str]] = Counter()
         leases: Counter[tuple[Period, str]] = Counter()
@@ -45,7 +47,9 @@ class ReportOperations(BaseOperations):
         for first_id in range(first_unended(self._store, begin) if begin else 1, next_id, LEASES_AT_A_TIME):
             ids = range(first_id, first_id + LEASES_AT_A_TIME)
             for lease in started_leases(self._store, ids, report.owner, begin, end):
-                for period, amount in calendar.split(runs(lease), begin, end).items():
+                # After the clock was set back, finished runs may lie ahead of now.
+                until = end if lease.finished else min(end, now)
+                for period, amount in calendar.split(runs(lease), begin, until).items():
                     seconds[period, lease.request.owner] += amount
                     leases[period, lease.request.owner] += 1
                     first_use = min(first_use, lease.started or end)
