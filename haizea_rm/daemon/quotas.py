@@ -1,4 +1,4 @@
-"""Refuses what would take a user past a quota. `max_nodes` is the scheduler's to enforce."""
+"""Refuses what would take a user past a quota. The scheduler keeps `max_nodes`, and judges its own moves."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -20,6 +20,15 @@ from haizea_rm.store.usage import started_leases
 _UNPLANNED = Period(0, 0, "")  # stands for the present week, for work that has no time yet
 
 Charge: TypeAlias = Counter[Period]  # node-seconds by week
+
+
+def with_limits(request: Request, quota: Quota) -> Request:
+    """With those that the scheduler keeps to."""
+    if request.type is LeaseType.BEST_EFFORT:
+        return request._replace(max_nodes=quota.max_nodes)
+    hours = quota.node_hours_per_week
+    weekly = None if hours is None else round(hours * HOUR)
+    return request._replace(max_nodes=quota.max_nodes, max_ahead=quota.max_ahead, max_weekly=weekly)
 
 
 class Warden:

@@ -26,6 +26,8 @@ from haizea_rm.scheduler.waiter import Waiter
 
 GRACE = 2  # seconds that hosts may be late before anything is done about it
 _LEASE_ID = attrgetter("lease.id")
+_WEEK = 7 * 86400
+_A_MONDAY = 4 * 86400
 
 
 class Ledger:
@@ -41,6 +43,8 @@ class Ledger:
         self.policy = policy
         self.timing = Timing(policy, overheads)
         self.show_time = show_time
+        self.week_of: Callable[[int], tuple[int, int]] = _utc_week  # the bounds of a time's week, for quotas
+        self.former_hosts: dict[int, Host] = {}  # by id; a promise at risk may still claim them
         self.leases = {lease.id: lease for lease in sorted(leases, key=lambda lease: lease.id)}
         self.now = max((lease.since for lease in self.leases.values() if lease.slot and lease.vms), default=0)
         self.outcome = Outcome()
@@ -196,6 +200,11 @@ class Ledger:
             case State.SCHEDULED | State.PREPARING:
                 return slot.begin
         return None
+
+
+def _utc_week(time: int) -> tuple[int, int]:
+    start = time - (time - _A_MONDAY) % _WEEK
+    return start, start + _WEEK
 
 
 def _keep_if(index: dict[int, Lease], lease: Lease, belongs: object) -> None:

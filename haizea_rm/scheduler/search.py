@@ -32,6 +32,8 @@ class Search:
     def at(self, lease: Lease, start: int) -> Draft | None:
         if quota.in_the_way(self.base, lease, start, start + lease.request.duration):
             return None
+        if quota.next_allowed(self.ledger, self.base, lease, start) != start:
+            return None
         draft = self.hosts_at(lease, start)
         return draft if draft and self._image_arrives(lease, draft) else None
 
@@ -57,7 +59,11 @@ class Search:
             draft = self._earliest_hosts(lease, max(first - boot, ledger.now), last - boot, preempt)
             if draft is None or not (hold := draft.hold_of(lease.id)):
                 return None
-            if own := quota.in_the_way(self.base, lease, hold.slot.start, hold.slot.stop):
+            if (allowed := quota.next_allowed(ledger, self.base, lease, hold.slot.start)) is None:
+                return None
+            if allowed > hold.slot.start:
+                first = allowed
+            elif own := quota.in_the_way(self.base, lease, hold.slot.start, hold.slot.stop):
                 first = min(other.slot.stop for other in own)
             elif self._image_arrives(lease, draft):
                 return draft

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from haizea_rm.model.durations import format_duration
+from haizea_rm.model.errors import ForbiddenError
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Request
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
@@ -71,6 +72,8 @@ def _book_anew(ledger: Ledger, lease: Lease, request: Request) -> tuple[Lease, D
     try:
         return changed, plan(search, changed)
     except Refusal as refused:
+        if request.deadline:
+            _refuse_if_over_quota(search, changed)
         if request.duration > lease.request.duration:
 
             def fits(duration: int) -> bool:
@@ -81,6 +84,22 @@ def _book_anew(ledger: Ledger, lease: Lease, request: Request) -> tuple[Lease, D
             if longest := _longest(0, request.duration, fits):
                 raise _adding(refused, f"The longest that would fit is {format_duration(longest)}") from None
         raise
+
+
+def _refuse_if_over_quota(search: Search, lease: Lease) -> None:
+    """For a deadline lease that does not fit: it may be only its owner's limits on time that keep it out."""
+    request = lease.request
+    if request.max_ahead is None and request.max_weekly is None:
+        return
+    draft = admit(search, replace(lease, request=request._replace(max_ahead=None, max_weekly=None)))
+    if draft and (hold := draft.hold_of(lease.id)):
+        too_far = quota.next_allowed(search.ledger, search.base, lease, hold.slot.start) is None
+        limit, when = (
+            "max_ahead" if too_far else "node_hours_per_week",
+            search.ledger.show_time(hold.slot.start),
+        )
+        story = f"Over quota: lease {lease.id} would have to move to {when}, past the limit {limit}"
+        raise Refusal([story], kind=ForbiddenError)
 
 
 def _change_end(ledger: Ledger, lease: Lease, slot: Slot, request: Request) -> tuple[Slot, Draft | None]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+from haizea_rm.daemon.usage import Calendar, Unit
 from haizea_rm.formats.config import Config
 from haizea_rm.formats.legacy.datafile import prepare, write_data
 from haizea_rm.formats.legacy.probes import Probes
@@ -48,6 +49,8 @@ class SiteScheduler(Scheduler):
             return format_time(seconds, config.timezone)
 
         super().__init__(hosts, config.policy, config.overheads, show_time, leases, config.imaging)
+        weeks = Calendar(Unit.WEEK, config.timezone)
+        self.ledger.week_of = lambda time: weeks.period(time)[:2]
         self._admit, self._probes = config.admission.admit, probes
         if probes:  # at the time of its last point
             probes.note(Outcome(dict(self.leases)), 0)

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from haizea_rm.daemon.access import require_operator
 from haizea_rm.daemon.arguments import parse_struct
-from haizea_rm.daemon.operations.advising import advised
+from haizea_rm.daemon.operations.advising import advised, followed_up
 from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
+from haizea_rm.daemon.quotas import with_limits
 from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.booking import Booking, only, parse_booking, parse_maintenance
 from haizea_rm.formats.values import parse_text
@@ -110,15 +111,15 @@ class BookingOperations(BaseOperations):
             return self._booking(caller, fields, self._engine.now())
 
         booking, refusal = await advised(self._pool, booking, parse_again)
-        max_nodes = self._quota(caller).max_nodes  # a reload may have changed it
-        requests = tuple([request._replace(max_nodes=max_nodes) for request in booking.requests])
+        quota = self._quota(caller)  # a reload may have changed it
+        requests = tuple([with_limits(request, quota) for request in booking.requests])
         return booking._replace(requests=requests), refusal
 
     def _booking(self, caller: User, fields: dict[str, object], now: int) -> Booking:
         quota = self._quota(caller)
 
         def amend(request: Request) -> Request:
-            return self._pool.driver.amend(request._replace(owner=caller.name, max_nodes=quota.max_nodes))
+            return self._pool.driver.amend(with_limits(request._replace(owner=caller.name), quota))
 
         booking = parse_booking(fields, now, self._zone, amend)
         request = booking.requests[0]

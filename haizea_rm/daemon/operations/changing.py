@@ -2,8 +2,9 @@
 
 from haizea_rm.daemon.access import require_control
 from haizea_rm.daemon.arguments import parse_id, parse_struct
-from haizea_rm.daemon.operations.advising import MAX_ROUNDS, advised_change
+from haizea_rm.daemon.operations.advising import MAX_ROUNDS, advised_change, followed_up
 from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
+from haizea_rm.daemon.quotas import with_limits
 from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.times import format_time
 from haizea_rm.formats.update import parse_update
@@ -31,9 +32,11 @@ class ChangeOperations(BaseOperations):
             if old.type is not LeaseType.MAINTENANCE and _may_use_more(old, new):
                 quota = self._quota(caller)
                 self._warden.check_update(quota, lease, new, now)
-                new = new._replace(max_nodes=quota.max_nodes)
+                new = with_limits(new, quota)
             elif old.type is LeaseType.RESERVATION:  # it stays within its time, so no limit is in question
                 new = new._replace(max_nodes=None)
+            if self._engine.scheduler.wants_healing:
+                self._engine.apply(Heal(), now=now)
             self._apply(caller, lease.id, self._difference(old, new), now, Update(lease.id, new))
         return self._in_full(caller, self._lease(lease.id))
 

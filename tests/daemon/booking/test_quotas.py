@@ -158,3 +158,35 @@ def test_a_site_without_quotas_keeps_no_accounts(site):
     observers = list(site.engine.observers)
     site.rpc.update_lease(site.book("now"), {"extend": "1h"})
     assert site.engine.observers == observers
+
+
+def test_a_deadline_lease_is_not_moved_past_max_ahead(limited):
+    site = limited(max_ahead="3h")
+    lease = site.book("10:00", numnodes=2, deadline="+1d")
+    site.restart()
+    site.caller = OPERATOR
+    with fault(409, f"In the way: lease {lease}"):
+        site.book("10:00", "3h")
+    site.book("10:00", "2h")
+    assert site.span(lease)[0] == at("12:00")
+
+
+def test_a_deadline_lease_is_not_moved_into_a_week_that_its_owner_has_used_up(make_site):
+    site = make_site(timezone="Asia/Tokyo", quotas={"default": {"node_hours_per_week": 2}})
+    site.caller = ANA
+    site.rpc.create_lease({"start": "2027-03-10 09:00", "duration": "2h"})
+    request = {"start": "2027-03-07 22:00", "duration": "1h"}
+    lease = site.rpc.create_lease(request | {"numnodes": 2, "deadline": "2027-03-09 00:00"})
+    site.caller = OPERATOR
+    with fault(409, f"In the way: lease {lease}"):
+        site.rpc.create_lease(request | {"duration": "2h"})
+    site.rpc.create_lease(request)
+    assert site.span(lease)[0] == "2027-03-07T23:00:00+09:00"
+
+
+def test_a_longer_deadline_lease_that_would_move_past_max_ahead_is_over_quota(limited):
+    site = limited(max_ahead="2h")
+    lease = site.book("10:00", numnodes=2, deadline="+1d")
+    site.book("11:00")
+    with fault(403, "would have to move to 2027-03-01 12:00.* max_ahead"):
+        site.rpc.update_lease(lease, {"duration": "2h"})
