@@ -26,6 +26,7 @@ from haizea_rm.model.events import (
     Order,
     Outcome,
     QueuePass,
+    Replan,
     Report,
     Sighting,
     Tick,
@@ -128,7 +129,9 @@ class Engine:
             self._new_scheduler, self._scheduler = new_scheduler, None
         try:
             scheduler = self.scheduler
-            self._set_hosts(identified(hosts, self.hosts, scheduler, self.now() if starting else None))
+            site = identified(hosts, self.hosts, scheduler, self.now() if starting else None)
+            former = tuple([host for host in self.hosts.values() if host.id not in site])
+            self._set_hosts(site, then=[Replan(former)])
         except HaizeaError:
             self._new_scheduler, self._scheduler = earlier, None
             raise
@@ -188,11 +191,11 @@ class Engine:
         """What is in flight stays unconfirmed, and the next run repeats it."""
         self._alarm.close()
 
-    def _set_hosts(self, site: dict[int, Host], by: str = "") -> Outcome:
+    def _set_hosts(self, site: dict[int, Host], by: str = "", then: Sequence[Event] = ()) -> Outcome:
         if site == self.scheduler.hosts:
-            return Outcome()
+            return self._decide(then, self.now()) if then else Outcome()
         hosts = tuple(sorted(site.values()))
-        outcome = self._decide([HostsChanged(hosts)], self.now(), hosts, by)
+        outcome = self._decide([HostsChanged(hosts), *then], self.now(), hosts, by)
         self._note_hosts(hosts, by)
         return outcome
 

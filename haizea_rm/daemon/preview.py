@@ -8,7 +8,7 @@ from enum import StrEnum
 from haizea_rm.daemon.legacy.accounting import SiteScheduler
 from haizea_rm.daemon.roster import identified, removed
 from haizea_rm.formats.config import Config
-from haizea_rm.model.events import HostsChanged
+from haizea_rm.model.events import HostsChanged, Replan
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.store.store import Store
@@ -33,6 +33,7 @@ def preview(config: Config, store: Store, leases: Sequence[Lease], now: int) -> 
     scheduler = SiteScheduler(config, None, list(present.values()), leases)
     site = identified(config.hosts, known, scheduler)
     changed = scheduler.handle(HostsChanged(tuple(sorted(site.values()))), now).changed
+    changed |= scheduler.handle(Replan(), now).changed
     found: dict[Effect | None, list[str]] = defaultdict(list)
     for host_id, host in sorted((present | site).items()):
         found[_on_host(present.get(host_id), site.get(host_id))].append(host.name)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from haizea_rm.model.actions import Action, Eviction, Transfer
+from haizea_rm.model.advice import Filtered
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.notices import Notice
@@ -143,6 +144,23 @@ class HostsChanged:
 
 
 @dataclass(slots=True)
+class Replan:
+    """Fit the stored slots to this scheduler's settings, which may not be those that they were made with."""
+
+    former_hosts: tuple[Host, ...] = ()  # that have left the site, so that a reason can name them
+
+
+@dataclass(slots=True)
+class Refilter:
+    answers: Mapping[int, tuple[Filtered, ...]]  # what the filters say now, by lease id
+
+
+@dataclass(slots=True)
+class Heal:
+    """Offer what has been freed to the promises at risk, before a newcomer can book it."""
+
+
+@dataclass(slots=True)
 class Tick:
     """Deal with all that is due."""
 
@@ -163,8 +181,8 @@ class QueuePass:
 
 Answer: TypeAlias = ActionDone | ActionFailed | HostsCleared | TransferEnded
 Report: TypeAlias = Answer | ImagesFound | Sighting | VmPaused | VmsRanOn
-Order: TypeAlias = Submit | SubmitSeries | Update | Confirm | Cancel | VmEnded | Move
-Event: TypeAlias = Order | Report | HostsChanged | Lent | Tick | ClockStepped | QueuePass
+Order: TypeAlias = Submit | SubmitSeries | Update | Confirm | Cancel | VmEnded | Move | Refilter | Heal
+Event: TypeAlias = Order | Report | HostsChanged | Replan | Lent | Tick | ClockStepped | QueuePass
 
 
 @dataclass(slots=True)

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.placement import Share, hosts_of, only_on
-from haizea_rm.scheduler import quota
+from haizea_rm.model.placement import Share, hosts_of
+from haizea_rm.scheduler import at_risk, quota
 from haizea_rm.scheduler.deadlines import among_deadlines, around_deadlines, in_window
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import GRACE, Ledger
 from haizea_rm.scheduler.preemption import make_room, take_hosts
 from haizea_rm.scheduler.search import Search
-from haizea_rm.scheduler.seating import placed, unseated
+from haizea_rm.scheduler.seating import unseated
 from haizea_rm.scheduler.slot_table import Hold, make_hold
 
 
@@ -52,19 +52,31 @@ def pin(search: Search, hold: Hold, since: int) -> Draft | None:
     return around_deadlines(search, since, hold.end, attempt)
 
 
+def with_overheads(ledger: Ledger, slot: Slot) -> Slot:
+    """A promise's slot, with the present times for boot and shutdown around its run."""
+    overheads = ledger.timing.overheads
+    begin, end = slot.start - overheads.boot, slot.stop + overheads.shutdown
+    return slot if (begin, end) == (slot.begin, slot.end) else slot._replace(begin=begin, end=end)
+
+
 def rehouse(ledger: Ledger, lease: Lease, slot: Slot) -> Draft | None:
-    """Other hosts for a promise that cannot use its own. It may take what others at risk are left with."""
+    """Other hosts for a promise that cannot use its own. It may exchange hosts with others at risk."""
     ledger.budget.renew()
-    search = Search(ledger).without(lease.id)
-    at_risk = [hold for hold in search.base.overlapping(slot.begin, slot.end) if hold.lease.at_risk]
+    search, slot = Search(ledger).without(lease.id), with_overheads(ledger, slot)
+    claims = [
+        hold
+        for hold in search.base.overlapping(slot.begin, slot.end)
+        if at_risk.short_of_hosts(hold.lease)
+        if hold.slot.start >= slot.start or not at_risk.only_delayed(ledger, hold.lease, hold.slot)
+    ]
     draft = None
     if lease.request.deadline and slot.begin < ledger.now:
         draft = in_window(search, lease)  # a later time is better than a shorter one
-    draft = draft or _in_its_time(search, lease, slot, at_risk)
+    draft = draft or _in_its_time(search, lease, slot, claims)
     return draft or (in_window(search, lease) if lease.request.deadline else None)
 
 
-def _in_its_time(search: Search, lease: Lease, slot: Slot, at_risk: list[Hold]) -> Draft | None:
+def _in_its_time(search: Search, lease: Lease, slot: Slot, claims: list[Hold]) -> Draft | None:
     """On time, or once work in the way is saved."""
     ledger = search.ledger
     timing, need = ledger.timing, ledger.site.need_of(lease)
@@ -75,12 +87,9 @@ def _in_its_time(search: Search, lease: Lease, slot: Slot, at_risk: list[Hold]) 
         if start >= slot.stop:
             break
         base = ledger.draft(overdue_by=GRACE, barred_until=begin if slot.begin <= ledger.now else None)
-        draft = Search(ledger, base).without(lease.id, *(hold.lease.id for hold in at_risk)).base
+        draft = Search(ledger, base).without(lease.id, *(hold.lease.id for hold in claims)).base
         promise = unseated(lease, Slot(begin, start, slot.stop, slot.end, ()), movable=True)
         if make_room(draft, timing, replace(promise, hosts=preferred), need):
-            for hold in at_risk:
-                room = draft.room(draft.overlapping(max(hold.begin, ledger.now), hold.end), hold.end)
-                taken = room.lacking(ledger.site.usage(hold.lease.request, hold.slot.placement))
-                draft.put(placed(draft, hold, only_on(hold.slot.placement, ~taken)))
+            at_risk.restore_claims(draft, claims, lease, slot)
             return draft
     return None

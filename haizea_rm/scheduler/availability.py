@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 from itertools import groupby, islice, pairwise, takewhile
 
+from haizea_rm.model.advice import NO_ADVICE, Advice
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Request, Role
@@ -18,9 +19,11 @@ MAX_ENTRIES = 20_000
 MAX_CHANGES = 40_000  # reading so many takes about half a second
 
 
-def availability(ledger: Ledger, role: Role, begin: int, end: int, step: int | None) -> list[Availability]:
+def availability(
+    ledger: Ledger, role: Role, begin: int, end: int, step: int | None, advice: Advice = NO_ADVICE
+) -> list[Availability]:
     view = Search(ledger).cleared(ledger.now)
-    pieces = list(_pieces(ledger, view, role, begin, min(end, END_OF_TIME)))
+    pieces = list(_pieces(ledger, view, role, advice, begin, min(end, END_OF_TIME)))
     if (len(pieces) if step is None else (end - begin) / step) > MAX_ENTRIES:
         raise InputError(
             f"to: that makes more than {MAX_ENTRIES} entries; ask for less time, or a longer step"
@@ -36,15 +39,17 @@ def availability(ledger: Ledger, role: Role, begin: int, end: int, step: int | N
         ]
     with ledger.budget.only_suggesting():
         return [
-            Availability(since, until, _throughout(ledger, view, role, since, until, run))
+            Availability(since, until, _throughout(ledger, view, role, advice, since, until, run))
             for since, until, run in spans
         ]
 
 
-def _pieces(ledger: Ledger, view: Draft, role: Role, begin: int, end: int) -> Iterator[Availability]:
+def _pieces(
+    ledger: Ledger, view: Draft, role: Role, advice: Advice, begin: int, end: int
+) -> Iterator[Availability]:
     """For each stretch, the fewest seats at any instant of a run in it, boot and shutdown included."""
     boot, shutdown = ledger.timing.overheads.boot, ledger.timing.overheads.shutdown
-    shape = ledger.site.shape(role.size, role.tags)
+    shape = ledger.site.shape(role.size, role.tags, False, advice)
     first = max(begin - boot, ledger.now)
     changes = takewhile(lambda change: change[0] < end + shutdown, view.timeline(first))
     seats = [(time, room.seats(shape)) for time, room in islice(changes, MAX_CHANGES)]
@@ -68,13 +73,15 @@ def _pieces(ledger: Ledger, view: Draft, role: Role, begin: int, end: int) -> It
 
 
 def _throughout(
-    ledger: Ledger, view: Draft, role: Role, since: int, until: int, run: list[Availability]
+    ledger: Ledger, view: Draft, role: Role, advice: Advice, since: int, until: int, run: list[Availability]
 ) -> int:
     """Seats at every instant need not be the same seats: promise them only if they can be put together."""
     count = min(piece.numnodes for piece in run)
     if not count:
         return 0
-    request = Request(LeaseType.RESERVATION, until - since, (role._replace(count=count),), since)
+    request = Request(
+        LeaseType.RESERVATION, until - since, (role._replace(count=count),), since, advice=advice
+    )
     slot, need = ledger.timing.promised(request, since), ledger.site.need(request)
     ledger.budget.renew()
     if seat(view.fork(), unseated(Lease(0, request, 0), slot, movable=True), need, ANY_NUMBER):

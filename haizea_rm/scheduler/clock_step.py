@@ -3,15 +3,11 @@
 What was promised a time of day keeps it. All else moves with the clock, and so keeps its length.
 """
 
-from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
-from haizea_rm.model.notices import Notice
-from haizea_rm.model.placement import only_on
 from haizea_rm.model.request import END_OF_TIME, LeaseType
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
-from haizea_rm.scheduler import lifecycle, promises
-from haizea_rm.scheduler.ledger import GRACE, Ledger
-from haizea_rm.scheduler.seating import claim
+from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.replanning import refit
 from haizea_rm.scheduler.slot_table import Hold
 
 
@@ -110,39 +106,13 @@ def _end_before_maintenance(ledger: Ledger, lease: Lease) -> None:
 
 def _settle_promises(ledger: Ledger, moved: list[Lease], cause: str) -> None:
     """Those that a moved slot is in the way of take other hosts, preempt it, or are at risk."""
-    touched: dict[int, Hold] = {}
+    touched: dict[int, Lease] = {}
     for lease in moved:
         hold = ledger.table.holds[lease.id]
         for each in hold, *_neighbours(ledger, hold):
             if each.lease.state in ABOUT_TO_BEGIN and not each.lease.request.hosts:
-                touched[each.lease.id] = each
-    for lease_id in touched:
-        ledger.table.lift(lease_id)
-    newly = {}
-    for hold in sorted(touched.values(), key=lambda hold: (hold.lease.request.start is None, hold.lease.id)):
-        lease, since = hold.lease, max(hold.begin, ledger.now)
-        draft = ledger.draft(overdue_by=GRACE)
-        if claim(draft, hold, since, moves=0):
-            ledger.table.put(hold)
-        elif lease.request.type is LeaseType.BEST_EFFORT:
-            lifecycle.requeue(ledger, lease, cause)
-        else:
-            room = draft.room(draft.overlapping(since, hold.end), hold.end)
-            taken: HostSet = room.lacking(ledger.site.usage(lease.request, hold.slot.placement))
-            if lease.state is State.PREPARING:
-                lease.become(State.SCHEDULED, ledger.now)
-            if not lease.at_risk:
-                newly[lease.id], lease.reason = lease, f"{cause}, and running work still has its hosts"
-            lease.slot, lease.at_risk = (
-                hold.slot._replace(placement=only_on(hold.slot.placement, ~taken)),
-                True,
-            )
-            ledger.record(lease)
-    promises.heal(ledger, newly)
-    for lease in newly.values():
-        if lease.at_risk:
-            ledger.notify(lease, Notice.AT_RISK)
-            ledger.record(lease, f"at risk: {lease.reason}")
+                touched[each.lease.id] = each.lease
+    refit(ledger, sorted(touched.values(), key=lambda lease: (lease.request.start is None, lease.id)), cause)
 
 
 def _neighbours(ledger: Ledger, hold: Hold) -> list[Hold]:

@@ -5,6 +5,7 @@ from functools import reduce
 from operator import or_
 
 from haizea_rm.model.actions import Action, ActionKind
+from haizea_rm.model.advice import NO_ADVICE, Advice
 from haizea_rm.model.errors import ConflictError, NotFoundError
 from haizea_rm.model.events import (
     ActionDone,
@@ -13,6 +14,7 @@ from haizea_rm.model.events import (
     ClockStepped,
     Confirm,
     Event,
+    Heal,
     HostsChanged,
     HostsCleared,
     ImagesFound,
@@ -20,6 +22,8 @@ from haizea_rm.model.events import (
     Move,
     Outcome,
     QueuePass,
+    Refilter,
+    Replan,
     Sighting,
     Submit,
     SubmitSeries,
@@ -43,8 +47,9 @@ from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.forecast import Forecast
 from haizea_rm.scheduler.host_changes import change_hosts
 from haizea_rm.scheduler.ledger import Ledger
-from haizea_rm.scheduler.passes import queue_pass
+from haizea_rm.scheduler.passes import heal_first, queue_pass
 from haizea_rm.scheduler.refusal import Refusal
+from haizea_rm.scheduler.replanning import refilter, replan
 from haizea_rm.scheduler.responsive import new_walk
 from haizea_rm.scheduler.search import Search
 from haizea_rm.scheduler.updating import update
@@ -90,6 +95,11 @@ class Scheduler:
         """Whether to send a QueuePass."""
         ledger = self.ledger
         return bool(ledger.stirred or ledger.newcomers) and bool(ledger.line or ledger.troubled)
+
+    @property
+    def wants_healing(self) -> bool:
+        """Whether to send a Heal before a booking or a change."""
+        return self.ledger.freed and bool(self.ledger.troubled)
 
     def queue(self) -> list[Lease]:
         return [waiter.lease for waiter in new_walk(self.ledger).line if waiter.lease.state in WAITING]
@@ -150,9 +160,9 @@ class Scheduler:
         return hold.slot.start if hold else None
 
     def availability(
-        self, role: Role, begin: int, end: int, step: int | None, now: int
+        self, role: Role, begin: int, end: int, step: int | None, now: int, advice: Advice = NO_ADVICE
     ) -> list[Availability]:
-        return availability(self._at(now), role, begin, end, step)
+        return availability(self._at(now), role, begin, end, step, advice)
 
     def forecast(self, now: int) -> Forecast:
         return Forecast(self._at(now))
@@ -220,6 +230,12 @@ class Scheduler:
                 lending.lend(ledger, event)
             case HostsChanged(hosts):
                 change_hosts(ledger, hosts)
+            case Replan(former_hosts):
+                replan(ledger, former_hosts)
+            case Refilter(answers):
+                refilter(ledger, answers)
+            case Heal():
+                heal_first(ledger)
             case ClockStepped(seconds):
                 follow_step(ledger, seconds)
 

@@ -10,6 +10,7 @@ from haizea_rm.model.placement import hosts_of, vms_of
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
+from haizea_rm.scheduler.at_risk import short_of_hosts
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.scheduler.ledger import Ledger
 
@@ -42,7 +43,7 @@ def _overbookings(ledger: Ledger) -> Iterator[str]:
     planned: dict[int, list[tuple[int, int, Resources]]] = defaultdict(list)
     present: dict[int, Counter[str]] = defaultdict(Counter)
     for lease in ledger.leases.values():
-        if slot := lease.slot:
+        if (slot := lease.slot) and not short_of_hosts(lease):  # whose claim only keeps newcomers out
             for vm in vms_of(slot.placement):
                 size = lease.request.roles[vm.role].size
                 if lease.request.hosts and vm.host in ledger.site.hosts:
@@ -84,7 +85,7 @@ def _lease_faults(ledger: Ledger, lease: Lease) -> Iterator[str]:
     ):
         yield "waits for nothing"
     hosts = hosts_of(lease.slot.placement) if lease.slot else 0
-    if any(hosts & ~allowed for _, allowed, _ in lease.request.advice.filters):
+    if not short_of_hosts(lease) and any(hosts & ~allowed for _, allowed, _ in lease.request.advice.filters):
         yield "is on a host that a filter ruled out"
     if lease.slot is None:
         if lease.state in ABOUT_TO_BEGIN or lease.state in UNDER_WAY or lease.state is State.SUSPENDING:
@@ -103,13 +104,13 @@ def _promise_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
         yield "is planned outside its window"
     if lease.at_risk and not lease.reason:
         yield "is at risk for no reason"
-    if lease.at_risk or request.hosts:
+    if request.hosts:
         return
     if Counter(vm.role for vm in vms) != Counter(
         {index: role.count for index, role in enumerate(request.roles)}
     ):
         yield "is not promised all its VMs"
-    for vm in vms:
+    for vm in () if short_of_hosts(lease) else vms:
         host = ledger.site.hosts.get(vm.host)
         if host is None or host.status is not HostState.UP or not request.roles[vm.role].tags <= host.tags:
             yield f"is promised host {vm.host}, which does not suit it"

@@ -6,12 +6,17 @@ from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.responsive import new_walk
 
 
+def heal_first(ledger: Ledger) -> None:
+    """What has been freed goes to the promises at risk before anyone else."""
+    promises.heal(ledger)
+    ledger.freed, ledger.stirred = False, True
+
+
 def queue_pass(ledger: Ledger) -> None:
     clock.tick(ledger)
     if ledger.freed and ledger.troubled:
-        promises.heal(ledger)
+        heal_first(ledger)
         clock.tick(ledger)
-        ledger.stirred = True
     walk, front = new_walk(ledger), []
     if not ledger.stirred and ledger.front is not None:
         front = ledger.front

@@ -7,49 +7,114 @@ from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.notices import Notice
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
-from haizea_rm.scheduler import lifecycle, wording
+from haizea_rm.scheduler import at_risk, lifecycle, quota, wording
 from haizea_rm.scheduler.admission import rehouse
+from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import GRACE, Ledger
 from haizea_rm.scheduler.room import room_beside
+from haizea_rm.scheduler.slot_table import make_hold
+
+_NO_IMAGE = "its image had not reached its hosts"
 
 
 def begin(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     now, request = ledger.now, lease.request
-    cause = lease.reason or "the daemon was not running"
+    homeless = at_risk.short_of_hosts(lease)
+    if lease.at_risk and not homeless:
+        lease.reason = _NO_IMAGE
+    cause = lease.reason or ledger.delay_cause
     lingering = _lingering(ledger, lease, slot)
     held_up = bool(lingering) and now >= slot.begin + GRACE
     if request.type is LeaseType.BEST_EFFORT and (held_up or now >= slot.stop):
         lifecycle.requeue(ledger, lease, f"it could not begin: {cause}")
     elif _can_move(lease, held_up, now - slot.begin) and (draft := rehouse(ledger, lease, slot)):
-        lifecycle.apply(ledger, draft)
+        _move(ledger, lease, slot, draft)
+    elif homeless and now >= slot.stop and (later := _later_in_window(ledger, lease, slot)):
+        lease.slot = later
+        ledger.record(lease, f"still at risk; moved to {ledger.show_time(later.start)}")
     elif now >= slot.stop:
+        cause = at_risk.cause(ledger, lease, slot, "was") if homeless else cause
         lifecycle.finish(ledger, lease, State.FAIL, f"its time passed before it could start: {cause}")
-    elif lease.at_risk:
+    elif homeless:
         ledger.record(lease)
     elif lingering:
         lease.reason = f"the VMs of {wording.leases(lingering)} had not left its hosts"
         ledger.record(lease, f"late: {lease.reason}" if now > slot.begin else "")
     elif ledger.repository.lacking(request, slot.placement):
-        lease.reason = "its image had not reached its hosts"
+        lease.reason = _NO_IMAGE
         ledger.record(lease, f"late: {lease.reason}")
     else:
-        late = request.fixed_start is not None and now + slot.start - slot.begin > request.fixed_start + GRACE
-        lease.reason = cause if late else ""
+        lease.reason, lease.at_risk = cause if _late(lease, now + slot.start - slot.begin) else "", False
         lifecycle.boot(ledger, lease, slot)
 
 
 def heal(ledger: Ledger, unannounced: Container[int] = ()) -> None:
     """Look for hosts for the promises at risk; the first booked is the first served."""
-    for _, lease in sorted(ledger.troubled.items()):
-        if lease.slot and lease.at_risk and (draft := rehouse(ledger, lease, lease.slot)):
-            lifecycle.apply(ledger, draft)
-            if lease.id not in unannounced:
+    waiting = [lease for _, lease in sorted(ledger.troubled.items()) if lease.at_risk]
+    while waiting:
+        for lease in waiting:
+            _try_to_heal(ledger, lease)
+            if not lease.at_risk and lease.id not in unannounced:
                 ledger.notify(lease, Notice.HEALED)
+        before, waiting = waiting, [lease for lease in waiting if lease.at_risk]
+        if len(waiting) == len(before):  # else one that has moved may have left room for an earlier one
+            break
+    for lease in waiting:
+        if lease.slot and at_risk.short_of_hosts(lease):
+            _renew_claim(ledger, lease, lease.slot)
+
+
+def _try_to_heal(ledger: Ledger, lease: Lease) -> None:
+    slot, repository = lease.slot, ledger.repository
+    if slot and at_risk.short_of_hosts(lease):
+        if draft := rehouse(ledger, lease, slot):
+            _move(ledger, lease, slot, draft)
+    elif slot and ledger.now < slot.begin:
+        in_time = repository.free_at(ledger.now) <= slot.begin and lease.id not in repository.late(ledger.now)
+        if lease.staged or in_time:
+            lease.reason, lease.at_risk = "", False
+            ledger.record(lease, "its image is in time after all")
+
+
+def _move(ledger: Ledger, lease: Lease, slot: Slot, draft: Draft) -> None:
+    hold = draft.hold_of(lease.id)
+    if hold and lease.at_risk and _late(lease, hold.slot.start):
+        if hold.begin > ledger.now and not ledger.repository.serves(lease.request):
+            # The work in its way is told to leave. Until it has, hosts may turn up that are free sooner.
+            draft.put(make_hold(ledger.site, lease, slot._replace(placement=hold.slot.placement)))
+        elif at_risk.short_of_hosts(lease):
+            lease.reason = f"it had no hosts to boot on until {ledger.show_time(hold.begin)}"
+    lifecycle.apply(ledger, draft)
+
+
+def _renew_claim(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+    """So that nothing else is booked where it could go, and its reason is that of the present."""
+    claimed = slot._replace(placement=at_risk.best_claim(ledger, lease, slot))
+    reason = at_risk.cause(ledger, lease, claimed)
+    if (claimed, reason) != (slot, lease.reason):
+        lease.slot, lease.reason = claimed, reason
+        ledger.record(lease)
+
+
+def _later_in_window(ledger: Ledger, lease: Lease, slot: Slot) -> Slot | None:
+    """Where a deadline lease goes on waiting for hosts, once the time that it had has passed."""
+    request, draft = lease.request, ledger.draft(overdue_by=GRACE)
+    start: int | None = ledger.now + ledger.timing.overheads.boot + 1
+    while start is not None and start + request.duration <= (request.deadline or 0):
+        if (allowed := quota.next_allowed(ledger, draft, lease, start)) == start:
+            return ledger.timing.promised(request, start)._replace(placement=slot.placement)
+        start = allowed
+    return None
+
+
+def _late(lease: Lease, start: int) -> bool:
+    return lease.request.fixed_start is not None and start > lease.request.fixed_start + GRACE
 
 
 def _can_move(lease: Lease, held_up: bool, late: int) -> bool:
     request = lease.request
-    return not request.hosts and (held_up or lease.at_risk or (request.deadline is not None and late > GRACE))
+    overdue = request.deadline is not None and late > GRACE
+    return not request.hosts and (held_up or at_risk.short_of_hosts(lease) or overdue)
 
 
 def _lingering(ledger: Ledger, lease: Lease, slot: Slot) -> list[int]:

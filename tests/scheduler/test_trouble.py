@@ -89,7 +89,7 @@ def test_a_promise_that_stays_at_risk_fails_at_its_end():
     pool.set_host(1, "down")
     pool.run_until("14:00")
     assert pool.times(booking, "Fail") == ["13:00:00"]
-    assert "host h1 is down" in pool.reason(booking)
+    assert "host h1 was down" in pool.reason(booking)
 
 
 def test_draining_lets_running_work_finish_and_admits_nothing():
@@ -111,8 +111,8 @@ def test_what_ran_on_a_lost_host_is_requeued_fails_or_carries_on():
     for host_id in (1, 2, 3):
         pool.set_host(host_id, "down")
     assert (pool.state(batch), pool.hosts_of(batch)) == ("Active", [5])
-    assert (pool.state(urgent), pool.reason(urgent)) == ("Fail", "host h2 is down")
-    assert (pool.hosts_of(pair), pool.reason(pair)) == ([4], "lost 1 of its 2 VMs: host h3 is down")
+    assert (pool.state(urgent), pool.reason(urgent)) == ("Fail", "host h2 was down")
+    assert (pool.hosts_of(pair), pool.reason(pair)) == ([4], "lost 1 of its 2 VMs: host h3 was down")
 
 
 def test_saved_vms_wait_for_their_host_to_return():

@@ -12,7 +12,7 @@ from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.booking import Booking, only, parse_booking, parse_maintenance
 from haizea_rm.formats.values import parse_text
 from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError
-from haizea_rm.model.events import Submit, SubmitSeries
+from haizea_rm.model.events import Heal, Submit, SubmitSeries
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.verdict import Verdict
 from haizea_rm.store.users import User
@@ -137,6 +137,8 @@ class BookingOperations(BaseOperations):
         return Booking((request._replace(owner=caller.name),))
 
     def _book(self, caller: User, booking: Booking, now: int) -> int:
+        if self._engine.scheduler.wants_healing:
+            self._engine.apply(Heal(), now=now)
         lease_id, first = self._engine.next_id(), booking.requests[0]
         try:
             if booking.repeats:
