@@ -9,13 +9,26 @@ from twisted.internet.threads import deferToThreadPool
 from twisted.python.threadpool import ThreadPool
 
 from haizea_rm.daemon.engine import Engine
+from haizea_rm.daemon.refiltering import Refilterer
 from haizea_rm.formats.config import Config
+from haizea_rm.model.advice import Filtered
 from haizea_rm.model.errors import UnavailableError
-from haizea_rm.model.plugin_settings import PluginSettings
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.plugin_settings import Kind, PluginSettings
+from haizea_rm.model.request import Request
 from haizea_rm.plugins.catalogue import Catalogue
 from haizea_rm.plugins.consultant import Consultant
 from haizea_rm.plugins.messages import PluginError
-from haizea_rm.plugins.questions import Opinion, Proposal, Question, pose, pose_balance
+from haizea_rm.plugins.questions import (
+    Opinion,
+    Proposal,
+    Question,
+    Refiltered,
+    pose,
+    pose_again,
+    pose_balance,
+    pose_filters,
+)
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +49,11 @@ class Advisers:
         self._idle: list[Consultant] = []  # the warmest last
         self._busy: set[Consultant] = set()
         self._closed = False
+        self.refilterer = Refilterer(engine, self._ask_again, reactor)
+
+    @property
+    def has_filters(self) -> bool:
+        return bool(self.catalogue.settings.of(Kind.FILTER))
 
     @property
     def at_work(self) -> bool:
@@ -46,6 +64,7 @@ class Advisers:
         self.catalogue, self._config = catalogue, config
         self.judge_requests = catalogue.settings.judges_requests
         self._dismiss_idle()
+        self.refilterer.plugins_changed(has_filters=self.has_filters)
         for file, cause in catalogue.failures:
             log.error("the plugin file %s failed to load: %s", file, cause)
         if catalogue.settings.uses:
@@ -60,6 +79,15 @@ class Advisers:
         engine = self._engine
         return await self._ask(lambda consultant: pose(consultant, engine.scheduler, engine.now(), question))
 
+    async def filters(self, request: Request) -> tuple[Filtered, ...]:
+        """What they would say if it were booked. Raises an UnavailableError if one fails."""
+        engine = self._engine
+        return await self._ask(
+            lambda consultant: pose_filters(
+                consultant, engine.scheduler, engine.now(), engine.next_id(), request
+            )
+        )
+
     async def proposal(self) -> Proposal | None:
         engine = self._engine
         return await self._ask(lambda consultant: pose_balance(consultant, engine.scheduler, engine.now()))
@@ -67,6 +95,7 @@ class Advisers:
     async def close(self) -> None:
         """Questions in flight are refused."""
         self._closed = True
+        self.refilterer.close()
         self._dismiss_idle()
         for consultant in self._busy:
             consultant.interrupt()
@@ -74,6 +103,14 @@ class Advisers:
             await self._turns.acquire()
         if self._threads.started:
             self._threads.stop()
+
+    async def _ask_again(self, lease: Lease) -> Refiltered:
+        if not self.has_filters:
+            return Refiltered()
+        engine = self._engine
+        return await self._ask(
+            lambda consultant: pose_again(consultant, engine.scheduler, engine.now(), lease)
+        )
 
     async def _ask(self, put: Callable[[Consultant], Callable[[], T]]) -> T:
         self._require_open()

@@ -1,4 +1,4 @@
-"""What a site's plugins said of a request. It is part of the request, so it holds for the lease's life."""
+"""What a site's plugins said of a request. It is part of the request, and stored with it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ So a place for each of 10,000 hosts takes 14 sets. A set may be negative: it hol
 
 class Filtered(NamedTuple):
     by: str  # the filter's name
-    hosts: HostSet  # that it lets through; never one that joined the site later
+    hosts: HostSet  # that it let through when it was last asked
     most_per_host: int = 0  # VMs, counting those of every lease with such a cap; 0 for no cap
 
 

@@ -70,6 +70,11 @@ class Opinion(NamedTuple):
     refusal: str = ""
 
 
+class Refiltered(NamedTuple):
+    filters: tuple[Filtered, ...] = ()
+    failed: bool = False  # some filter did, and keeps the answer that it gave before
+
+
 class Proposal(NamedTuple):
     lease_id: int
     vm_id: int  # 0 for any that is not on one of the destinations
@@ -87,21 +92,26 @@ class Proposal(NamedTuple):
 
 def pose(consultant: Consultant, schedule: Schedule, now: int, question: Question) -> Callable[[], Opinion]:
     """The call raises an UnavailableError if a filter or an admission rule fails."""
-    request, lease = question.request, schedule.leases.get(question.lease_id)
-    start = request.start
-    if start is None and request.type is not LeaseType.BEST_EFFORT:
-        start = lease.slot.start if lease and lease.slot else now
-    begin, end, queued = now, now + 1, 0
-    if start is None:
-        waiting = [each.lease for each in schedule.ledger.line if each.lease.id < question.lease_id]
-        queued = sum([each.request.numnodes for each in waiting if not each.slot])
-    else:
-        begin, end = max(start, now), request.deadline or start + request.duration
-    holds = schedule.ledger.table.overlapping(begin, end)
-    if lease:  # it is not in its own way
-        holds = [hold for hold in holds if hold.lease.id != lease.id]
-    consultant.look(schedule.hosts, holds, now, consultant.facts(question.lease_id, request, start), queued)
+    _show(consultant, schedule, now, question.lease_id, question.request)
     return partial(_opinion, consultant, question)
+
+
+def pose_filters(
+    consultant: Consultant, schedule: Schedule, now: int, lease_id: int, request: Request
+) -> Callable[[], tuple[Filtered, ...]]:
+    """About a request that nobody is booking. The call raises an UnavailableError if a filter fails."""
+    _show(consultant, schedule, now, lease_id, request)
+    return lambda: tuple(
+        [_filtered(use, _required(consultant, use)) for use in consultant.settings.of(Kind.FILTER)]
+    )
+
+
+def pose_again(
+    consultant: Consultant, schedule: Schedule, now: int, lease: Lease
+) -> Callable[[], Refiltered]:
+    """The filters do not see later bookings, or one that goes by load would turn it off its own hosts."""
+    _show(consultant, schedule, now, lease.id, lease.request, later_leases=False)
+    return partial(_refiltered, consultant, lease.request.advice.filters)
 
 
 def pose_balance(consultant: Consultant, schedule: Schedule, now: int) -> Callable[[], Proposal | None]:
@@ -116,14 +126,46 @@ def pose_balance(consultant: Consultant, schedule: Schedule, now: int) -> Callab
     return proposal
 
 
-def revised(old: Advice, new: Advice) -> Advice:
-    """For a lease that is changed: what a filter has ruled out stays so."""
-    filters = {each.by: each for each in old.filters}
-    for name, hosts, most in new.filters:
-        earlier = filters.get(name, Filtered(name, hosts))
-        caps = filter(None, (most, earlier.most_per_host))
-        filters[name] = Filtered(name, hosts & earlier.hosts, min(caps, default=0))
-    return new._replace(filters=tuple(filters.values()))
+def _show(
+    consultant: Consultant,
+    schedule: Schedule,
+    now: int,
+    lease_id: int,
+    request: Request,
+    *,
+    later_leases: bool = True,
+) -> None:
+    start, lease = request.start, schedule.leases.get(lease_id)
+    if start is None and request.type is not LeaseType.BEST_EFFORT:
+        start = lease.slot.start if lease and lease.slot else now
+    begin, end, queued = now, now + 1, 0
+    if start is None:
+        waiting = [each.lease for each in schedule.ledger.line if each.lease.id < lease_id]
+        queued = sum([each.request.numnodes for each in waiting if not each.slot])
+    else:
+        begin, end = max(start, now), request.deadline or start + request.duration
+    holds = schedule.ledger.table.overlapping(begin, end)
+    if lease:  # it is not in its own way
+        holds = [
+            hold for hold in holds if hold.lease.id < lease_id or (later_leases and hold.lease is not lease)
+        ]
+    consultant.look(schedule.hosts, holds, now, consultant.facts(lease_id, request, start), queued)
+
+
+def _refiltered(consultant: Consultant, earlier: tuple[Filtered, ...]) -> Refiltered:
+    filters, failed = [], False
+    for use in consultant.settings.of(Kind.FILTER):
+        try:
+            filters.append(_filtered(use, consultant.call(use, consultant.everything)))
+        except PluginError as error:
+            consultant.warn(f"the filter {use.name} failed, and its last answer stands for now: {error}")
+            filters += [each for each in earlier if each.by == use.name and each not in filters]
+            failed = True
+    return Refiltered(tuple(filters), failed)
+
+
+def _filtered(use: Use, answer: Answer) -> Filtered:
+    return Filtered(use.name, answer.result, answer.most_per_host)
 
 
 def _opinion(consultant: Consultant, question: Question) -> Opinion:
@@ -137,7 +179,7 @@ def _opinion(consultant: Consultant, question: Question) -> Opinion:
     filters, allowed, spread, rank = [], everything, False, 0
     for use in uses(Kind.FILTER):
         answer = _required(consultant, use)
-        filters.append(Filtered(use.name, answer.result, answer.most_per_host))
+        filters.append(_filtered(use, answer))
         allowed, spread = allowed & answer.result, spread or answer.spread
     scores = []
     for use in uses(Kind.SCORE) if allowed else ():

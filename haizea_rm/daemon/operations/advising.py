@@ -1,18 +1,35 @@
 """Putting bookings and changes to the plugins. Anything may happen while they are awaited."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from math import ceil
+from operator import itemgetter
 
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.formats.booking import Booking
 from haizea_rm.formats.times import format_time
+from haizea_rm.model.advice import Advice
 from haizea_rm.model.errors import ConflictError, ForbiddenError
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.plugin_settings import Use
-from haizea_rm.model.request import LeaseType, Request
+from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.states import ABOUT_TO_BEGIN, State
-from haizea_rm.plugins.questions import Question, revised
+from haizea_rm.model.verdict import Availability
+from haizea_rm.plugins.questions import Question
 
 MAX_ROUNDS = 8  # of asking again, because what was asked about has changed
+MAX_QUESTIONS = 200  # for one answer on availability; past that, an entry stands for the next few too
+
+
+@contextmanager
+def followed_up(pool: Pool) -> Iterator[None]:
+    """If hosts or plugins change meanwhile, the filters are asked again once the lease is stored."""
+    refilterer = pool.advisers.refilterer
+    changes = refilterer.changes
+    yield
+    if refilterer.changes != changes:
+        refilterer.ask_again()
 
 
 async def advised(pool: Pool, booking: Booking, parse: Callable[[], Booking]) -> tuple[Booking, str]:
@@ -49,7 +66,29 @@ async def advised_change(pool: Pool, lease: Lease, new: Request) -> Request:
     opinion = await pool.advisers.opinion(Question(lease.id, new, set(), admission_only=not placed_anew))
     if opinion.refusal:
         raise ForbiddenError(opinion.refusal)
-    return new._replace(advice=revised(old.advice, opinion.advice)) if placed_anew else new
+    return new._replace(advice=opinion.advice) if placed_anew else new
+
+
+async def filtered_availability(
+    pool: Pool, owner: str, role: Role, entries: list[Availability], step: int | None
+) -> list[Availability]:
+    """The entries worked out again, on the hosts that the filters allow a reservation of each one's time."""
+    engine, size = pool.engine, ceil(len(entries) / MAX_QUESTIONS) or 1
+    spans = []
+    for first in range(0, len(entries), size):
+        some = entries[first : first + size]
+        request = Request(
+            LeaseType.RESERVATION, some[0].end - some[0].start, (role,), some[0].start, owner=owner
+        )
+        spans.append((some[0].start, some[-1].end, await pool.advisers.filters(request)))
+    result: list[Availability] = []
+    for filters, group in groupby(spans, key=itemgetter(2)):
+        alike = list(group)
+        now = engine.now()
+        begin, end = max(alike[0][0], now), alike[-1][1]  # time has passed while the filters were asked
+        if begin < end:
+            result += engine.scheduler.availability(role, begin, end, step, now, Advice(filters))
+    return result
 
 
 async def _at_the_earliest(pool: Pool, request: Request) -> tuple[Booking, str]:

@@ -45,7 +45,8 @@ class BookingOperations(BaseOperations):
         now, refusal = self._engine.now(), ""
         booking = self._booking(caller, fields, now)
         if self._pool.advisers.judge_requests:
-            booking, refusal = await self._advised(caller, fields, booking)
+            with followed_up(self._pool):
+                booking, refusal = await self._advised(caller, fields, booking)
             if first_id := self._earlier_try(caller, fields):
                 return first_id
             now = self._engine.now()

@@ -26,7 +26,8 @@ class ChangeOperations(BaseOperations):
         set by one of duration, end (a time) and extend (a duration to add). Fault 409 names the leases in
         the way, and the most that would fit. For its owner and operators.
         """
-        lease, new, now = await self._admitted_change(caller, lease_id, changes)
+        with followed_up(self._pool):
+            lease, new, now = await self._admitted_change(caller, lease_id, changes)
         old = lease.request
         if new != old:
             if old.type is not LeaseType.MAINTENANCE and _may_use_more(old, new):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from haizea_rm.daemon.access import require_operator
 from haizea_rm.daemon.arguments import Report, parse_report, parse_vacancy
+from haizea_rm.daemon.operations.advising import filtered_availability
 from haizea_rm.daemon.operations.base import BaseOperations
 from haizea_rm.daemon.usage import Calendar, Period, Unit, runs
 from haizea_rm.daemon.views import Struct
@@ -16,15 +17,19 @@ LEASES_AT_A_TIME = 500  # read from the store between other work
 
 
 class ReportOperations(BaseOperations):
-    def get_availability(self, caller: User, query: object = None) -> Iterator[Struct]:
+    async def get_availability(self, caller: User, query: object = None) -> Iterator[Struct]:
         """get_availability({from, to, cpu, mem, resources, tags, step})
 
         How many such VMs can be promised, as [{starts_at, ends_at, numnodes}]: an entry wherever that
         changes or, with step, the least in each step. By default from now, for a week, of 1 core and 1024 MB.
+        The site's filters are asked about each entry, as a reservation of the caller's.
         """
         now = self._engine.now()
         role, begin, end, step = parse_vacancy({} if query is None else query, now, self._zone)
-        return map(self._views.availability, self._engine.scheduler.availability(role, begin, end, step, now))
+        entries = self._engine.scheduler.availability(role, begin, end, step, now)
+        if self._pool.advisers.has_filters:
+            entries = await filtered_availability(self._pool, caller.name, role, entries, step)
+        return map(self._views.availability, entries)
 
     def get_usage(self, caller: User, query: object = None) -> Iterator[Struct | None]:
         """get_usage({from, to, by, owner})

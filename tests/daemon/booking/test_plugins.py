@@ -114,11 +114,11 @@ def test_a_plugin_reads_the_hosts_at_the_requests_time_and_the_request(own):
     )
 
 
-def test_an_answer_holds_through_a_change_a_restart_and_healing(own):
+def test_the_answer_to_a_change_holds_through_a_restart_and_healing(own):
     site = own(plugin("by_name", "filter", "return vm.name.split()"), filters="by_name")
     booked = site.book("12:00", name="h2 h3 h4")
-    site.rpc.update_lease(booked, {"name": "h1 h2 h4", "start": at("13:00")})
-    site.restart(plugins=None)
+    site.rpc.update_lease(booked, {"name": "h2 h4", "start": at("13:00")})
+    site.restart()
     site.rpc.set_host_state("h2", "down", "")
     assert hosts_of(site, booked) == ["h4"]
 
