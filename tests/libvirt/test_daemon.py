@@ -81,7 +81,7 @@ def test_a_guest_is_suspended_for_a_reservation_and_counts_on_on_the_other_host(
     daemon.wait_for(work, "Active")
     lab.wait_for_counting(work)
     assert (hosts_of(daemon, work), domains(lab.b)) == (["b"], ["lease1-vm1"])
-    assert lab.a.vm_files() == ["lease3-vm1.iso", "lease3-vm1.qcow2"]
+    wait_until(lambda: lab.a.vm_files() == ["lease3-vm1.iso", "lease3-vm1.qcow2"], "the source to go")
 
 
 def test_a_daemon_killed_in_the_middle_of_a_start_leaves_one_of_each_vm(lab, serve):
@@ -118,8 +118,10 @@ def test_a_daemon_killed_in_the_middle_of_a_save_leaves_one_of_each_vm(lab, serv
     assert (domains(lab.a), domains(lab.b)) == (["lease1-vm1"], ["lease1-vm2"])
 
 
-def test_a_frozen_hosts_work_moves_and_its_leftovers_are_destroyed_when_it_returns(lab, serve):
-    daemon = serve({"timeout": 5}, health={"every": 1, "failures": 1})
+def test_a_frozen_hosts_work_moves_once_it_is_given_up_and_its_leftovers_are_destroyed_when_it_returns(
+    lab, serve
+):
+    daemon = serve({"timeout": 5}, health={"every": 1, "failures": 1, "give_up_after": 1})
     work = book(daemon, duration="10m")
     daemon.wait_for(work, "Active")
     reservation = book(daemon, "+1h")
@@ -136,14 +138,14 @@ def test_a_frozen_hosts_work_moves_and_its_leftovers_are_destroyed_when_it_retur
     assert (daemon.rpc.get_host("a")["state"], domains(lab.b)) == ("up", ["lease1-vm1"])
 
 
-def test_a_power_off_ends_a_lease_and_a_crash_fails_it_also_while_the_daemon_is_away(lab, serve):
+def test_a_power_off_ends_a_lease_a_crash_fails_it_and_an_end_that_nobody_saw_requeues_it(lab, serve):
     daemon = serve(hosts=lab.config()["hosts"])
     orderly, crashed, unseen = leases = [book(daemon) for _ in range(3)]
     for lease_id in leases:
         daemon.wait_for(lease_id, "Active")
     lab.wait_for_counting(orderly)
     first, second, third = lab.a.domains()
-    lab.a.virsh("shutdown", first)
+    lab.a.power_off(first)
     os.kill(lab.a.qemu_pid(second), signal.SIGKILL)
     assert daemon.wait_for(orderly, "Done")["reason"] == "its VMs ended early"
     assert daemon.wait_for(crashed, "Fail")["reason"] == "VM 1 crashed: its QEMU process died"
@@ -152,8 +154,8 @@ def test_a_power_off_ends_a_lease_and_a_crash_fails_it_also_while_the_daemon_is_
     lab.wait_for_counting(unseen)
     lab.a.virsh("destroy", third)
     daemon.start()
-    assert daemon.wait_for(unseen, "Fail")["reason"] == "VM 1 crashed: it no longer runs on a"
-    wait_until_empty(lab.a)
+    wait_until(lambda: "was interrupted" in daemon.log, "the survey")
+    wait_until(lambda: domains(lab.a) + domains(lab.b) == ["lease3-vm1"], "it to start afresh")
 
 
 def test_a_guest_that_powers_off_while_its_group_is_being_saved_costs_the_other_nothing(lab, serve):
@@ -166,7 +168,7 @@ def test_a_guest_that_powers_off_while_its_group_is_being_saved_costs_the_other_
     with stopped(lab.a.qemu_pid(first)):  # so the second has to wait for its turn
         reservation = reserve_soon(daemon, numnodes=2)
         wait_until(lambda: lab.a.is_busy_with(work, "async='save'"), "the save to begin")
-        lab.a.virsh("shutdown", second)
+        lab.a.power_off(second)
         wait_until(lambda: "VM 2 ended" in daemon.log, "its end")
     daemon.wait_for(reservation, "Active")
     daemon.rpc.cancel_lease(reservation)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -47,6 +48,14 @@ def breaks_off(call, guest, last):
     return dead.is_set()
 
 
+@contextmanager
+def fails(pattern):
+    """As an operator reads it."""
+    with pytest.raises(DriverError) as error:
+        yield
+    assert re.search(pattern, f"{error.value}: {error.value.detail}")
+
+
 def after(step):
     return lambda name, number: step in (name, number)
 
@@ -81,7 +90,7 @@ def test_a_start_that_breaks_off_at_any_step_is_finished_by_the_next(lab, site):
         assert lab.a.vm_files() == [f"lease{step}-vm1.iso", f"lease{step}-vm1.qcow2"]
         site.discard((step, 1), guest.host)
     assert step > 10
-    assert site.ended == []
+    assert site.ended + site.interrupted == []
 
 
 def test_a_saved_vm_survives_a_move_and_a_restore_that_break_off_at_any_step(lab, site):
@@ -92,9 +101,10 @@ def test_a_saved_vm_survives_a_move_and_a_restore_that_break_off_at_any_step(lab
         guest = site.moved(guest, "b" if guest.host.name == "a" else "a")
         if not breaks_off(site.migrate, guest, after(step)):
             break
-        assert Presence.SAVED in (site.vms("a").get(VM), site.vms("b").get(VM))
+        assert site.vms(guest.source.name) == {VM: Presence.SAVED}
         site.migrate(guest)
-        assert (site.vms(guest.source.name), site.vms(guest.host.name)) == ({}, {VM: Presence.SAVED})
+        assert site.vms(guest.host.name) == {VM: Presence.SAVED}
+        site.discard(VM, guest.source)
     assert step > 10
     for step in ("restoreFlags", "delete", "resume"):
         assert breaks_off(site.resume, guest, after(step))
@@ -141,7 +151,7 @@ def test_a_save_that_outlives_its_caller_is_waited_for(lab, site):
     suspension.result(PATIENCE)
     site.resume(guest)
     lab.wait_for_counting(1)
-    assert site.ended == []
+    assert site.ended + site.interrupted == []
 
 
 def test_a_half_written_save_does_not_count(lab, site):
@@ -179,7 +189,26 @@ def test_stop_cuts_a_call_short(lab, site, call, owner, method):
             overtaken.result(PATIENCE)
     stop.result(PATIENCE)
     assert [host.domains() + host.vm_files() for host in lab.hosts] == [[], []]
-    assert site.ended == []
+    assert site.ended + site.interrupted == []
+
+
+def test_an_urgent_start_passes_those_that_wait(lab, site):
+    create, released, launched = libvirt.virConnect.createXML, threading.Event(), []
+
+    def slow_unless_urgent(connection, xml, flags):
+        launched.append(xml)
+        if "lease9-vm1" not in xml:
+            released.wait(PATIENCE)
+        return create(connection, xml, flags)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(libvirt.virConnect, "createXML", slow_unless_urgent)
+        queued = [site.begin("start", site.guest(vm_id=vm_id)) for vm_id in range(1, 6)]
+        wait_until(lambda: len(launched) == 2, "the first launches")
+        site.start(site.guest(lease_id=9)._replace(urgent=True))
+        assert (len(launched), len(lab.a.domains())) == (3, 1)
+        released.set()
+        assert [start.result(PATIENCE) for start in queued] == [None] * 5
 
 
 def test_a_start_that_timed_out_cannot_outlive_a_stop(lab, open_site):
@@ -210,7 +239,7 @@ def test_a_frozen_host_delays_no_other_and_is_found_again(lab, open_site):
             site.probe(site.hosts["a"])
     wait_until(lambda: site.reconnections == ["a"], "the reconnection")
     assert site.vms("a") == {VM: Presence.RUNNING}
-    lab.a.virsh("shutdown", *lab.a.domains())
+    lab.a.power_off(*lab.a.domains())
     assert wait_until(lambda: site.ended) == [(VM, "a", "")]
 
 
@@ -232,7 +261,7 @@ def test_after_libvirtd_restarts_vms_and_events_carry_on(lab, site):
     wait_until(lambda: site.reconnections, "the reconnection")
     assert site.vms("a") == {VM: Presence.RUNNING}
     lab.wait_for_counting(1)
-    lab.a.virsh("shutdown", *lab.a.domains())
+    lab.a.power_off(*lab.a.domains())
     assert wait_until(lambda: site.ended) == [(VM, "a", "")]
 
 
@@ -254,7 +283,7 @@ def test_a_reload_adds_mends_and_removes_hosts(lab, open_site):
     config = lab.config()
     config["hosts"] = [{"name": "a", "uri": lab.a.uri + "-absent"}]
     site = open_site(config)
-    with pytest.raises(DriverError, match=r"cannot connect to a: .*No such file"):
+    with fails(r"cannot connect to a: .*No such file"):
         site.probe(site.hosts["a"])
     site.reconfigure(lab.config())
     site.probe(site.hosts["a"])
@@ -272,7 +301,7 @@ def test_an_inspection_names_what_a_vm_would_lack(lab, open_site):
     with pytest.raises(DriverError, match=r"no bridge nobr0.*no PCI device 0000:fe:1f\.7"):
         site.inspect(site.hosts["a"])
     site = open_site(lab.config(host={"uri": f"qemu+unix:///session?socket={lab.folder}/no-{{name}}"}))
-    with pytest.raises(DriverError, match=r"cannot connect to a.*virsh --connect '\S+/no-a' version"):
+    with fails(r"cannot connect to a.*virsh --connect '\S+/no-a' version"):
         site.inspect(site.hosts["a"])
 
 
@@ -282,15 +311,15 @@ def test_an_error_text_that_is_not_utf8_still_tells_its_cause(lab, open_site):
     emulator.chmod(0o755)
     template.write_text(f"<domain><devices><emulator>{emulator}</emulator></devices></domain>")
     site = open_site(lab.config(template=str(template)))
-    with pytest.raises(DriverError, match="d\ufffdsol\ufffd, no luck"):
+    with fails("d\ufffdsol\ufffd, no luck"):
         site.start(site.guest())
 
 
 def test_the_health_check_names_what_is_wrong(lab, open_site):
     site = open_site(lab.config(network="absent"))
-    with pytest.raises(DriverError, match=r"[Nn]etwork"):
+    with fails("[Nn]etwork"):
         site.probe(site.hosts["a"])
     site = open_site(lab.config(pool=str(lab.a.pool)))
     site.probe(site.hosts["a"])
-    with pytest.raises(DriverError, match="on b is also a's: give each host a folder of its own"):
+    with fails("on b is also a's: give each host a folder of its own"):
         site.probe(site.hosts["b"])

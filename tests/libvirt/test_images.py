@@ -61,6 +61,7 @@ def test_a_replaced_image_leaves_old_vms_on_the_old_one(lab, site):
     assert len(bases(lab.a)) == 2
     guest = site.moved(guest, "b")
     site.migrate(guest)
+    site.discard((1, 1), guest.source)
     assert [base.read_bytes() == old for base in bases(lab.b)] == [True]
     site.resume(guest)
     lab.wait_for_counting(1)

@@ -42,9 +42,9 @@ def test_the_default_template_boots(lab, open_site):
 
     def powers_off():
         lab.a.virsh("shutdown", "--mode", "acpi", domain, check=False)
-        return site.ended
+        return site.interrupted
 
-    assert wait_until(powers_off) == [(VM, "a", "")]
+    assert wait_until(powers_off) == [(VM, "a", "its host shut it down")]
 
 
 def test_it_counts_on_after_a_save_a_move_and_a_restore(lab, site):
@@ -55,12 +55,26 @@ def test_it_counts_on_after_a_save_a_move_and_a_restore(lab, site):
     assert (lab.a.domains(), site.vms("a")) == ([], {VM: Presence.SAVED})
     guest = site.moved(guest, "b")
     twice(site.migrate, guest)
-    assert (site.vms("a"), site.vms("b")) == ({}, {VM: Presence.SAVED})
+    assert (site.vms("a"), site.vms("b")) == ({VM: Presence.SAVED}, {VM: Presence.SAVED})
+    site.discard(VM, guest.source)
     site.evict(COUNTER, site.hosts["a"])  # on one machine, a path into the old host would go unnoticed
     twice(site.resume, guest)
     lab.wait_for_counting(1)
     assert lab.b.vm_files() == ["lease1-vm1.iso", "lease1-vm1.qcow2"]
-    assert site.ended == []
+    assert site.ended + site.interrupted == []
+
+
+def test_it_resumes_where_it_was_saved_if_the_target_cannot_restore_it(lab, site):
+    guest = site.guest()
+    site.start(guest)
+    lab.wait_for_counting(1)
+    lab.b.virsh("create", lab.stranger(*lab.a.domains()))
+    site.suspend(guest)
+    site.migrate(site.moved(guest, "b"))
+    with pytest.raises(DriverError, match=r"^libvirt reported an error$"):
+        site.resume(site.guest("b"))
+    site.resume(guest)
+    lab.wait_for_counting(1)
 
 
 def test_it_counts_on_through_live_migrations(lab, site):
@@ -68,8 +82,7 @@ def test_it_counts_on_through_live_migrations(lab, site):
     site.start(guest)
     lab.wait_for_counting(1)
     (domain,) = lab.a.domains()
-    write = 'qemu-io -d /machine/peripheral/virtio-disk0/virtio-backend "write -P 7 512k 4k"'
-    lab.a.virsh("qemu-monitor-command", "--hmp", domain, write)
+    lab.a.write_to_disk(7)
     for source, target in (lab.hosts, reversed(lab.hosts)):
         guest = site.moved(guest, target.name)
         twice(site.move, guest)
@@ -86,27 +99,32 @@ def test_a_failed_live_migration_leaves_it_running(lab, site):
     site.start(guest)
     (domain,) = lab.a.domains()
     lab.b.virsh("create", lab.stranger(domain))
-    with pytest.raises(DriverError, match="already"):
+    with pytest.raises(DriverError, match=r"^libvirt reported an error$") as error:
         site.move(site.moved(guest, "b"))
+    assert "already" in error.value.detail
     lab.wait_for_counting(1)
     assert (lab.b.domains(), lab.b.vm_files(), site.vms("b"), site.ended) == ([domain], [], {}, [])
 
 
-def test_a_power_off_is_told_from_a_crash(lab, site):
-    for lease_id in range(1, 5):
+def test_a_power_off_is_told_from_a_crash_and_from_what_the_host_does(lab, site):
+    for lease_id in range(1, 7):
         site.start(site.guest(lease_id=lease_id))
-    lab.wait_for_counting(1)
-    first, second, third, fourth = lab.a.domains()
-    lab.a.virsh("shutdown", first)
+    for lease_id in (1, 5):
+        lab.wait_for_counting(lease_id)
+    first, second, third, fourth, fifth, sixth = lab.a.domains()
+    lab.a.power_off(first)
     os.kill(lab.a.qemu_pid(second), signal.SIGKILL)
     os.kill(lab.a.qemu_pid(third), signal.SIGTERM)
     lab.a.virsh("destroy", fourth)
-    wait_until(lambda: len(site.ended) == 4)
-    assert sorted(site.ended) == [
-        ((1, 1), "a", ""),
-        ((2, 1), "a", "its QEMU process died"),
+    lab.a.virsh("shutdown", fifth)
+    lab.a.virsh("save", sixth, lab.a.folder / "saved")
+    wait_until(lambda: len(site.ended + site.interrupted) == 6)
+    assert sorted(site.ended) == [((1, 1), "a", ""), ((2, 1), "a", "its QEMU process died")]
+    assert sorted(site.interrupted) == [
         ((3, 1), "a", "it was ended on its host"),
         ((4, 1), "a", "it was ended on its host"),
+        ((5, 1), "a", "its host shut it down"),
+        ((6, 1), "a", "it was saved by its host"),
     ]
     assert set(site.vms("a").values()) == {Presence.REMAINS}
     for call in (site.suspend, site.resume):
@@ -115,6 +133,16 @@ def test_a_power_off_is_told_from_a_crash(lab, site):
     for vm in site.vms("a"):
         site.discard(vm, site.hosts["a"])
     assert lab.a.vm_files() == []
+
+
+def test_a_guest_that_is_paused_by_hand_is_reported_and_left_so(lab, site):
+    guest = site.guest()
+    site.start(guest)
+    lab.a.virsh("suspend", *lab.a.domains())
+    assert wait_until(lambda: site.changes) == ["a"]
+    assert site.survey(guest.host, []).paused == {VM: "it was paused on its host"}
+    lab.a.virsh("resume", *lab.a.domains())
+    assert site.survey(guest.host, []).paused == {}
 
 
 def test_a_guest_that_ignores_the_power_button_is_destroyed(lab, site):
@@ -163,15 +191,17 @@ def test_a_uefi_vm_moves_with_its_nvram_and_leaves_nothing_and_strangers_alone(l
     site.migrate(guest)
     assert "lease1-vm1.nvram" in lab.b.vm_files()
     site.resume(guest)
+    site.discard(VM, guest.source)
     site.suspend(guest)
     assert lab.a.vm_files() == []
-    site.stop(guest._replace(source=None, keep_disk=True))
+    site.stop(guest._replace(source=None))
     site.end()
 
     restarted = open_site(site_id=site.site_id)
     assert (restarted.vms("a"), restarted.vms("b")) == ({}, {})
     restarted.discard((2, 1), restarted.hosts["b"])
-    assert (lab.b.domains(), lab.b.files()) == before
+    highest = f"haizea-{site.site_id}-highest-1"
+    assert (lab.b.domains(), [file for file in lab.b.files() if file != highest]) == before
     assert not [path for host in lab.hosts for path in host.folder.rglob("*VARS*")]
     lab.wait_for_counting(2)
 

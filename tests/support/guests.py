@@ -8,6 +8,7 @@ from pathlib import Path
 KERNEL = Path(sys.prefix, "share/test-kernel")  # see tests/libvirt/install
 
 # A boot sector that writes 1, 2, 3... to its serial port, nine lines a second, and obeys the power button.
+# Any key makes it power off.
 _COUNTER = r"""
         .code16
         .set SERIAL, 0x3f8
@@ -44,10 +45,14 @@ print:  pop %ax
         jne print
         hlt                             # two ticks of the clock
         hlt
+        mov $1, %ah
+        int $0x16                       # has a key been pressed?
+        jnz off
         mov $PM_STATUS, %dx
         in %dx, %ax
         test $BUTTON, %ax
         jz count
+off:
         mov $SERIAL, %dx
         mov $46, %al                    # a full stop: it was asked, not destroyed
         out %al, %dx

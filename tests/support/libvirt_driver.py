@@ -23,7 +23,9 @@ class DrivenSite:
     def __init__(self, folder, config, site_id=None):
         self.site_id = site_id or uuid.uuid4().hex
         self.ended = []  # (VM, host's name, crash)
+        self.interrupted = []  # (VM, host's name, cause)
         self.reconnections = []
+        self.changes = []
         self._path = folder / f"{self.site_id}.yaml"
         self._reactor = PollReactor()
         self.driver = LibvirtDriver(self._reactor, self._load(config), self.site_id)
@@ -69,6 +71,12 @@ class DrivenSite:
 
     def vm_ended(self, vm, host, crash):
         self.ended.append((vm, host.name, crash))
+
+    def vm_interrupted(self, vm, host, cause):
+        self.interrupted.append((vm, host.name, cause))
+
+    def changed(self, host):
+        self.changes.append(host.name)
 
     def reconnected(self, host):
         self.reconnections.append(host.name)

@@ -114,6 +114,15 @@ class RealHost:
         """As 'lease1-vm1.qcow2'."""
         return [name[name.index("-lease") + 1 :] for name in self.files() if "-lease" in name]
 
+    def power_off(self, domain):
+        """The counting guest does so by itself, unasked by its host."""
+        self.virsh("send-key", domain, "KEY_Q")
+
+    def write_to_disk(self, pattern):
+        """Fills the 4K from 512K on of its only domain's disk with that byte."""
+        write = f'qemu-io -d /machine/peripheral/virtio-disk0/virtio-backend "write -P {pattern} 512k 4k"'
+        self.virsh("qemu-monitor-command", "--hmp", *self.domains(), write)
+
     def qemu_pid(self, domain):
         return int((self._run / f"qemu/run/{domain}.pid").read_text())
 
@@ -133,7 +142,7 @@ class RealHost:
         for domain in self.domains():
             self.virsh("destroy", domain, check=False)
             self.virsh("undefine", "--nvram", domain, check=False)
-        for path in self.pool.glob("*"):
+        for path in self.folder.glob("*pool/*"):
             path.unlink()
 
     def close(self):

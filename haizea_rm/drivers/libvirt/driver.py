@@ -8,12 +8,13 @@ from typing import Any, TypeVar, cast
 from twisted.internet.defer import Deferred, DeferredList
 
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, Survey, VmKey
-from haizea_rm.drivers.libvirt import booking, inspection, moving
+from haizea_rm.drivers.libvirt import booking, end_check, ends, inspection, moving
 from haizea_rm.drivers.libvirt import host as on_host
 from haizea_rm.drivers.libvirt.catalogue import Catalogue
 from haizea_rm.drivers.libvirt.job import Job
 from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.names import Names
+from haizea_rm.drivers.libvirt.survey import survey
 from haizea_rm.drivers.libvirt.vm import Vm
 from haizea_rm.model.driver_settings import LibvirtSettings
 from haizea_rm.model.hosts import Host
@@ -25,12 +26,13 @@ MOST_STUCK = 32  # threads of one host that may outlive their jobs
 FIRST_LOOKUP = 1  # seconds before asking for addresses; the wait grows while some are unknown
 LOOKUP_BACKOFF = 1.25
 LONGEST_LOOKUP = 60
+RENEWAL = 20  # seconds in which a resumed guest gets its new address
 
 T = TypeVar("T")
 
 
 class LibvirtDriver:
-    keeps_source = False
+    keeps_source = True
 
     def __init__(self, reactor: Any, settings: LibvirtSettings, site_id: str) -> None:
         self._reactor = reactor
@@ -40,6 +42,7 @@ class LibvirtDriver:
         self._listener: Listener | None = None
         self._links: dict[str, Link] = {}  # by host name
         self._lookups: dict[Link, Any] = {}  # the timer of each one's next search for addresses
+        self._unreported: dict[Deferred[None], Link] = {}  # ends that are being looked into
 
     def reconfigure(self, settings: LibvirtSettings) -> None:
         """A host that is no longer listed keeps its link, so that its VMs can still be stopped."""
@@ -65,24 +68,24 @@ class LibvirtDriver:
         return next((found for link in self._links.values() if (found := link.addresses.get(vm))), "")
 
     async def start(self, guest: Guest) -> None:
-        await self._on_vm(_key(guest), [guest.host], lambda vm: vm.start(guest))
+        await self._on_vm(guest, [guest.host], lambda vm: vm.start(guest))
         self._seek_addresses(self._link(guest.host))
 
     async def suspend(self, guest: Guest) -> None:
-        await self._on_vm(_key(guest), [guest.host], lambda vm: vm.save(guest))
+        await self._on_vm(guest, [guest.host], lambda vm: vm.save(guest))
 
     async def migrate(self, guest: Guest) -> None:
-        if len(hosts := _hosts(guest)) == 2:
-            await self._on_vm(_key(guest), hosts, moving.move_saved)
+        await self._between_hosts(guest, moving.copy_saved)
 
     async def resume(self, guest: Guest) -> None:
-        await self._on_vm(_key(guest), [guest.host], lambda vm: vm.restore(guest))
-        self._seek_addresses(self._link(guest.host))
+        await self._on_vm(guest, [guest.host], lambda vm: vm.restore(guest))
+        link = self._link(guest.host)
+        link.renewing_until = self._reactor.seconds() + RENEWAL
+        self._seek_addresses(link)
 
     async def move(self, guest: Guest) -> None:
-        if len(hosts := _hosts(guest)) == 2:
-            await self._on_vm(_key(guest), hosts, partial(moving.move_running, guest=guest))
-            self._seek_addresses(self._link(guest.host))
+        await self._between_hosts(guest, partial(moving.move_running, guest=guest))
+        self._seek_addresses(self._link(guest.host))
 
     async def stop(self, guest: Guest) -> None:
         key, hosts = _key(guest), _hosts(guest)
@@ -95,7 +98,7 @@ class LibvirtDriver:
         failure = None
         for host in reversed(hosts):  # if both have a whole disk, the target's is the newer
             try:
-                kept = await self._remove(key, host, grace, keep_disk)
+                kept = await self._remove(key, host, grace, keep_disk, guest.booked, guest.urgent)
                 keep_disk = keep_disk and not kept
             except DriverError as error:
                 failure = error
@@ -107,7 +110,7 @@ class LibvirtDriver:
             try:
                 await self._on_host(host, partial(on_host.transfer, name=image))
             except DriverError as error:
-                raise DriverError(f"{host.name}: {error}") from None
+                raise DriverError(f"{host.name}: {error}", error.detail) from None
 
         sendings = [Deferred.fromCoroutine(send(host)) for host in hosts]
         for succeeded, failure in await DeferredList(sendings, consumeErrors=True):
@@ -118,18 +121,22 @@ class LibvirtDriver:
         await self._on_host(host, partial(on_host.evict, name=image))
 
     async def probe(self, host: Host) -> None:
-        await self._on_host(host, on_host.probe, min(self._settings.timeout, LONGEST_PROBE))
+        await self._on_host(host, on_host.probe, min(self._settings.timeout, LONGEST_PROBE), urgent=True)
 
     async def inspect(self, host: Host) -> str:
         return await self._on_host(host, inspection.inspect, min(self._settings.timeout, LONGEST_PROBE))
 
     async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey:
-        survey = await self._on_host(host, on_host.survey)
-        self._seek_addresses(self._link(host), afresh=True)
-        return survey
+        # A promise may be waiting for it.
+        found = await self._on_host(host, partial(survey, expected=expected), urgent=True)
+        link = self._link(host)
+        # An end is told before a survey that lacks the VM, which would not say why.
+        await DeferredList([report for report, where in self._unreported.items() if where is link])
+        self._seek_addresses(link, afresh=True)
+        return found
 
     async def discard(self, vm: VmKey, host: Host) -> None:
-        await self._remove(vm, host, grace=0, keep_disk=False)
+        await self._remove(vm, host)
 
     async def close(self) -> None:
         self._settings = self._settings._replace(hosts={})
@@ -140,7 +147,9 @@ class LibvirtDriver:
         if host.name not in self._links:
             if host.name not in self._settings.hosts:
                 raise DriverError(f"{host.name} is not in the configuration")
-            link = Link(self._reactor, host, self._settings, self._names, lambda: self._listener)
+            link = Link(
+                self._reactor, host, self._settings, self._names, lambda: self._listener, self._on_end
+            )
             self._links[host.name] = link
         self._links[host.name].host = host
         return self._links[host.name]
@@ -150,19 +159,67 @@ class LibvirtDriver:
         self._cancel_lookup(link)
         link.close()
 
-    def _on_host(self, host: Host, work: Callable[[Link, Job], T], limit: float = 0) -> Deferred[T]:
+    def _on_end(self, link: Link, key: VmKey, end: ends.End) -> None:
+        self._unreported = {report: where for report, where in self._unreported.items() if not report.called}
+        self._unreported[Deferred.fromCoroutine(self._report_end(link, key, end))] = link
+
+    async def _report_end(self, link: Link, key: VmKey, heard: ends.End) -> None:
+        def explain(job: Job) -> ends.End | None:
+            return end_check.explain(Vm(link, job, key), heard)
+
+        end: ends.End | None = heard
+        if heard in (ends.POWERED_OFF, ends.SAVED):
+            limit = min(self._settings.timeout, LONGEST_PROBE)
+            try:
+                end = await self._run([link], explain, limit, urgent=True)
+            except DriverError:
+                # A host that goes silent just as a guest ends is most likely shutting down.
+                end = ends.SHUT_DOWN if heard == ends.POWERED_OFF else None
+        if end and self._listener and self._links.get(link.host.name) is link:
+            tell = self._listener.vm_interrupted if end.interrupted else self._listener.vm_ended
+            tell(key, link.host, end.cause)
+
+    def _on_host(
+        self, host: Host, work: Callable[[Link, Job], T], limit: float = 0, urgent: bool = False
+    ) -> Deferred[T]:
         link = self._link(host)
-        return self._run([link], lambda job: work(link, job), limit or self._settings.timeout)
+        return self._run([link], lambda job: work(link, job), limit or self._settings.timeout, urgent=urgent)
 
-    def _on_vm(self, key: VmKey, hosts: list[Host], work: Callable[..., None]) -> Deferred[None]:
-        links = [self._link(host) for host in hosts]
-        return self._run(
-            links, lambda job: work(*(Vm(link, job, key) for link in links)), self._settings.timeout, key
-        )
+    def _on_vm(self, guest: Guest, hosts: list[Host], work: Callable[..., None]) -> Deferred[None]:
+        key, links = _key(guest), [self._link(host) for host in hosts]
 
-    def _remove(self, key: VmKey, host: Host, grace: float, keep_disk: bool) -> Deferred[bool]:
-        link, limit = self._link(host), self._settings.timeout + grace
-        return self._run([link], lambda job: Vm(link, job, key).remove(grace, keep_disk), limit, key, True)
+        def checked(job: Job) -> None:
+            vms = [Vm(link, job, key) for link in links]
+            for vm in vms:
+                if vm.is_foreign(guest.booked):
+                    raise DriverError(f"{vm.link.host.name} has a VM of that name which is another lease's")
+            work(*vms)
+
+        return self._run(links, checked, self._settings.timeout, key, urgent=guest.urgent)
+
+    async def _between_hosts(self, guest: Guest, move: Callable[[Vm, Vm], None]) -> None:
+        def work(source: Vm, target: Vm) -> None:
+            move(source, target)
+            target.stamp(guest.booked)
+
+        if len(hosts := _hosts(guest)) == 2:
+            await self._on_vm(guest, hosts, work)
+
+    def _remove(
+        self,
+        key: VmKey,
+        host: Host,
+        grace: float = 0,
+        keep_disk: bool = False,
+        booked: int = 0,
+        urgent: bool = False,
+    ) -> Deferred[bool]:
+        def work(job: Job) -> bool:
+            vm = Vm(link, job, key)
+            return not vm.is_foreign(booked) and vm.remove(grace, keep_disk)
+
+        link = self._link(host)
+        return self._run([link], work, self._settings.timeout + grace, key, removes=True, urgent=urgent)
 
     def _run(
         self,
@@ -171,6 +228,7 @@ class LibvirtDriver:
         limit: float,
         vm: VmKey | None = None,
         removes: bool = False,
+        urgent: bool = False,
     ) -> Deferred[T]:
         """A VM's jobs on a host take turns, timed out or not: so nothing older can undo a stop."""
         for link in links:
@@ -179,7 +237,7 @@ class LibvirtDriver:
                 raise DriverError(f"{link.host.name} has left {MOST_STUCK} calls unanswered")
         earlier = [job for link in links for job in link.jobs if vm and job.vm == vm]
         where = " or ".join(link.host.name for link in links)
-        job = Job(self._reactor, where, limit, self._settings.slowest_rate, vm, removes)
+        job = Job(self._reactor, where, limit, self._settings.slowest_rate, vm, removes, urgent)
         for link in links:
             link.jobs.append(job)
 
@@ -192,7 +250,8 @@ class LibvirtDriver:
 
     def _seek_addresses(self, link: Link, delay: float = FIRST_LOOKUP, afresh: bool = False) -> None:
         async def look_up() -> None:
-            unknown = [vm for vm in list(link.watched) if afresh or vm not in link.addresses]
+            everyone = afresh or self._reactor.seconds() < link.renewing_until
+            unknown = [vm for vm in list(link.watched) if everyone or vm not in link.addresses]
             if unknown:
                 with suppress(DriverError):  # health checks report a host's troubles
                     await self._on_host(link.host, partial(on_host.look_up_addresses, vms=unknown))

@@ -20,7 +20,8 @@ def inspect(link: Link, job: Job) -> str:
         connection = link.connection(job)
     except DriverError as error:
         command = shlex.join(["virsh", "--connect", link.place.uri, "version"])
-        raise DriverError(f"{error}. `{command}` must work for this user, and ask nothing") from None
+        advice = f"`{command}` must work for this user, and ask nothing"
+        raise DriverError(str(error), f"{error.detail}. {advice}" if error.detail else advice) from None
     probe(link, job)
     if flaws := list(_flaws(link, connection)):
         raise DriverError("; ".join(flaws))

@@ -2,19 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import libvirt
 from twisted.internet.defer import Deferred
 
 from haizea_rm.drivers.interface import DriverError, VmKey
+from haizea_rm.drivers.libvirt.line import POLL, Line
 
 log = logging.getLogger(__name__)
 
-POLL = 0.05  # seconds between looks at something that is awaited
 PATIENCE = 4  # data may move this many times slower than planned
+DISK_FULL = "its host's disk is full"
 
 
 def in_background(work: Callable[..., object], *arguments: object) -> None:
@@ -22,7 +23,7 @@ def in_background(work: Callable[..., object], *arguments: object) -> None:
     threading.Thread(target=work, args=arguments, daemon=True).start()
 
 
-def cause_of(error: Exception) -> str:
+def words_of(error: Exception) -> str:
     text = str(error)
     garbled = error.__cause__ or error
     if isinstance(garbled, UnicodeDecodeError):  # libvirt-python fails on an error text that is not UTF-8
@@ -32,14 +33,34 @@ def cause_of(error: Exception) -> str:
     return " ".join(text.split()) or type(error).__name__
 
 
+def failure_of(error: Exception) -> DriverError:
+    """Only the text: a traceback holds connections, and freeing one can block."""
+    if isinstance(error, DriverError):
+        return DriverError(words_of(error), error.detail)
+    detail = words_of(error)
+    if "No space left on device" in detail:
+        return DriverError(DISK_FULL, detail)
+    if isinstance(error, OSError):
+        return DriverError("its image could not be read", detail)
+    return DriverError("libvirt reported an error", detail)
+
+
 class Job:
     """A thread cannot be killed: once its job is over, it gives up at its next check."""
 
     def __init__(
-        self, reactor: Any, where: str, limit: float, rate: float, vm: VmKey | None, removes: bool
+        self,
+        reactor: Any,
+        where: str,
+        limit: float,
+        rate: float,
+        vm: VmKey | None,
+        removes: bool,
+        urgent: bool,
     ) -> None:
         self.vm = vm
         self.removes = removes
+        self.urgent = urgent
         self.expired = False
         self.over = threading.Event()  # the caller has its answer
         self.finished = threading.Event()  # the thread has ended
@@ -63,24 +84,21 @@ class Job:
         self.sleep(0)
 
     def sleep(self, seconds: float = POLL) -> None:
-        if self.over.wait(seconds):
+        if self.over.wait(max(seconds, 0)):
             raise DriverError("it was cut short")
 
     def wait_for(self, event: threading.Event) -> None:
         while not event.wait(POLL):
             self.check()
 
-    @contextmanager
-    def holding(self, lock: "threading.Lock | threading.Semaphore") -> Iterator[None]:
-        while not lock.acquire(timeout=POLL):
-            self.check()
-        try:
-            yield
-        finally:
-            lock.release()
+    def holding(self, line: Line) -> AbstractContextManager[None]:
+        return line.turn(self)
+
+    def allow(self, seconds: float) -> None:
+        self._reactor.callFromThread(self._extend, seconds)
 
     def allow_for(self, megabytes: float) -> None:
-        self._reactor.callFromThread(self._extend, PATIENCE * megabytes / self._rate)
+        self.allow(PATIENCE * megabytes / self._rate)
 
     def _run(self, work: Callable[["Job"], Any], earlier: list[threading.Event]) -> None:
         try:
@@ -89,8 +107,7 @@ class Job:
             self.check()
             outcome = work(self)
         except Exception as error:
-            # Only the text: a traceback holds connections, and freeing one can block.
-            outcome = DriverError(cause_of(error))
+            outcome = failure_of(error)
         self.finished.set()
         self._reactor.callFromThread(self._conclude, outcome)
 

@@ -8,15 +8,18 @@ import functools
 import logging
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import libvirt
+import libvirt_qemu
 
 from haizea_rm.drivers.interface import DriverError, Listener, VmKey
-from haizea_rm.drivers.libvirt.job import Job, cause_of, in_background
+from haizea_rm.drivers.libvirt.ends import SAVED, End, Signs
+from haizea_rm.drivers.libvirt.job import Job, in_background, words_of
+from haizea_rm.drivers.libvirt.line import Line
 from haizea_rm.drivers.libvirt.names import Names
 from haizea_rm.model.driver_settings import LibvirtHost, LibvirtSettings
 from haizea_rm.model.hosts import Host
@@ -27,18 +30,11 @@ LONGEST_ATTEMPT = 300  # seconds before another try to connect joins one that ha
 FIRST_RETRY = 0.5  # seconds before connecting again; the wait doubles after each failure
 LONGEST_RETRY = 15
 # At five calls in progress libvirtd stops reading from a client (max_client_requests).
+# Each of these lines reserves a place for urgent jobs, so the others never take all five.
 LONG_CALLS = 3
+LAUNCHES = 3
 
-_WARNINGS = {
-    (libvirt.VIR_DOMAIN_EVENT_SHUTDOWN, libvirt.VIR_DOMAIN_EVENT_SHUTDOWN_HOST): "it was ended on its host",
-    (libvirt.VIR_DOMAIN_EVENT_CRASHED, libvirt.VIR_DOMAIN_EVENT_CRASHED_PANICKED): "its kernel panicked",
-}
-_CRASHES = {
-    libvirt.VIR_DOMAIN_EVENT_STOPPED_SHUTDOWN: "",
-    libvirt.VIR_DOMAIN_EVENT_STOPPED_DESTROYED: "it was ended on its host",
-    libvirt.VIR_DOMAIN_EVENT_STOPPED_CRASHED: "it crashed",
-    libvirt.VIR_DOMAIN_EVENT_STOPPED_FAILED: "its QEMU process died",
-}
+_PAUSES = (libvirt.VIR_DOMAIN_EVENT_SUSPENDED_IOERROR, libvirt.VIR_DOMAIN_EVENT_SUSPENDED_PAUSED)
 
 
 @functools.cache
@@ -62,6 +58,7 @@ class _Attempt:
         self.done = threading.Event()
         self.connection: libvirt.virConnect | None = None
         self.subscription: int | None = None
+        self.monitor_subscription: int | None = None
         self.failure = ""
 
     def release(self) -> None:
@@ -72,6 +69,9 @@ class _Attempt:
         if self.subscription is not None:
             with suppress(libvirt.libvirtError):
                 connection.domainEventDeregisterAny(self.subscription)
+        if self.monitor_subscription is not None:
+            with suppress(libvirt.libvirtError):
+                libvirt_qemu.qemuMonitorEventDeregister(connection, self.monitor_subscription)
         with suppress(libvirt.libvirtError):
             connection.unregisterCloseCallback()
         # It closes once the last job that uses it lets go.
@@ -85,6 +85,7 @@ class Link:
         settings: LibvirtSettings,
         names: Names,
         listener: Callable[[], Listener | None],
+        on_end: Callable[["Link", VmKey, End], None],
     ) -> None:
         _start_event_loop()
         self.host = host
@@ -92,13 +93,18 @@ class Link:
         self.place: LibvirtHost = settings.hosts[host.name]
         self.names = names
         self.jobs: list[Job] = []
-        self.watched: dict[VmKey, str] = {}  # VMs whose end would be news, with any sign of a crash so far
+        self.watched: dict[VmKey, Signs] = {}  # VMs whose end would be news
         self.addresses: dict[VmKey, str] = {}
-        self.long_calls = threading.Semaphore(LONG_CALLS)
-        self.pci_lock = threading.Lock()
-        self.pool_lock = threading.Lock()  # libvirt refuses to refresh a pool while it creates a volume
-        self.base_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-        self.bases_in_use: Counter[str] = Counter()  # by jobs; under `pool_lock`
+        self.renewing_until = 0.0  # by the reactor's clock: a resumed guest may change its address
+        self.folders: set[str] | None = None  # that are or were its pool; None until the host is asked
+        self.long_calls = Line(LONG_CALLS, reserved=1)
+        self.launches = Line(LAUNCHES, reserved=1)
+        self.end_checks = Line()
+        self.pci_lock = Line()
+        self.pool_lock = Line()  # libvirt refuses to refresh a pool while it creates a volume
+        self.base_locks: defaultdict[str, Line] = defaultdict(Line)
+        self.bases_in_use: list[str] = []  # once for each job; added to under `pool_lock`
+        self._on_end = on_end
         self._reactor = reactor
         self._listener = listener
         self._lock = threading.Lock()
@@ -112,17 +118,19 @@ class Link:
         job.wait_for(attempt.done)
         connection = attempt.connection
         if attempt.failure or connection is None:
-            raise DriverError(f"cannot connect to {self.host.name}: {attempt.failure or 'it hung up'}")
+            raise DriverError(f"cannot connect to {self.host.name}", attempt.failure or "it hung up")
         return connection
 
-    def vms(
-        self, connection: libvirt.virConnect, state: int = libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE
-    ) -> set[VmKey]:
-        return set(filter(None, map(self._vm_of, connection.listAllDomains(state))))
+    def domains(self, connection: libvirt.virConnect) -> dict[VmKey, libvirt.virDomain]:
+        domains = connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE)
+        return {vm: domain for domain in domains if (vm := self._vm_of(domain))}
 
-    def forget(self, vm: VmKey) -> str | None:
+    def is_busy_with(self, vm: VmKey) -> bool:
+        return any(job.vm == vm and not job.finished.is_set() for job in self.jobs)
+
+    def forget(self, vm: VmKey) -> None:
         self.addresses.pop(vm, None)
-        return self.watched.pop(vm, None)
+        self.watched.pop(vm, None)
 
     def give_up_connection(self) -> None:
         attempt = self._attempt
@@ -159,9 +167,13 @@ class Link:
             attempt.subscription = connection.domainEventRegisterAny(
                 None, libvirt.VIR_DOMAIN_EVENT_ID_LIFECYCLE, self._on_event, None
             )
+            attempt.monitor_subscription = libvirt_qemu.qemuMonitorEventRegister(
+                *(connection, None, "^(POWERDOWN|RESET)$", self._on_monitor_event, None),
+                libvirt_qemu.VIR_CONNECT_DOMAIN_QEMU_MONITOR_EVENT_REGISTER_REGEX,
+            )
             self._catch_up(connection)
         except Exception as error:
-            self._fail(attempt, cause_of(error))
+            self._fail(attempt, words_of(error))
         else:
             self._delay = FIRST_RETRY
             if again and not attempt.failure:
@@ -172,12 +184,17 @@ class Link:
     def _catch_up(self, connection: libvirt.virConnect) -> None:
         """Watches the VMs that are there. Not one that is being stopped, or that may yet fail to start."""
         earlier = set(self.watched)
-        present = self.vms(connection)
+        present = self.domains(connection)
         busy = {job.vm for job in self.jobs if job.removes and not job.finished.is_set()}
-        for vm in earlier - present:
+        for vm in earlier - present.keys():
             self.forget(vm)
-        for vm in self.vms(connection, libvirt.VIR_CONNECT_LIST_DOMAINS_RUNNING) - busy:
-            self.watched.setdefault(vm, "")
+        for vm in present.keys() - busy:
+            with suppress(libvirt.libvirtError):  # it has just ended, or the connection has
+                state, reason = present[vm].state()
+                if state == libvirt.VIR_DOMAIN_RUNNING or (
+                    state == libvirt.VIR_DOMAIN_PAUSED and reason == libvirt.VIR_DOMAIN_PAUSED_IOERROR
+                ):
+                    self.watched.setdefault(vm, Signs())
 
     def _fail(self, attempt: _Attempt, why: str) -> None:
         if not attempt.failure:
@@ -194,13 +211,18 @@ class Link:
 
     def _on_event(self, _: object, domain: libvirt.virDomain, event: int, detail: int, __: object) -> None:
         vm = self._vm_of(domain)
-        if vm is None or vm not in self.watched:
+        if vm is None or not (signs := self.watched.get(vm)):
             return
-        if (event, detail) in _WARNINGS:
-            self.watched[vm] = self.watched.get(vm) or _WARNINGS[event, detail]
-        elif event == libvirt.VIR_DOMAIN_EVENT_STOPPED and detail in _CRASHES:
-            crash = self.forget(vm) or _CRASHES[detail]
-            self._tell(lambda listener: listener.vm_ended(vm, self.host, crash))
+        if end := signs.on_lifecycle_event(event, detail):
+            if end != SAVED or not self.is_busy_with(vm):
+                self._tell(lambda _: self._on_end(self, vm, end))
+            self.forget(vm)
+        elif event == libvirt.VIR_DOMAIN_EVENT_SUSPENDED and detail in _PAUSES and not self.is_busy_with(vm):
+            self._tell(lambda listener: listener.changed(self.host))
+
+    def _on_monitor_event(self, _: object, domain: libvirt.virDomain, name: str, *__: object) -> None:
+        if (vm := self._vm_of(domain)) and (signs := self.watched.get(vm)):
+            signs.on_monitor_event(name)
 
     def _vm_of(self, domain: libvirt.virDomain) -> VmKey | None:
         return self.names.vm_of_domain(domain.name(), domain.UUIDString())

@@ -28,11 +28,6 @@ def copy_saved(source: Vm, target: Vm) -> None:
         raise DriverError(f"it is not saved on {source.link.host.name}")
 
 
-def move_saved(source: Vm, target: Vm) -> None:
-    copy_saved(source, target)
-    source.remove()
-
-
 def move_running(source: Vm, target: Vm, guest: Guest) -> None:
     source.job.allow_for(guest.role.size.mem)
     if source.settled() and not (target.settled() and target.is_running()):
@@ -53,15 +48,15 @@ def _migrate(source: Vm, target: Vm) -> None:
     disk = source.file(Part.DISK)
     source.job.allow_for(source.pool.size(disk))
     with _base(source, target):
-        target.pool.create(disk + PARTIAL)
-        target.pool.create(disk, *source.pool.overlay(disk))
+        target.pool.create(target.file(Part.DISK) + PARTIAL)
+        target.pool.create(target.file(Part.DISK), *source.pool.overlay(disk))
     _copy(source, target, Part.SEED, Part.NVRAM)
     domain = source.settled()
     if domain is None:
         raise DriverError(f"it is no longer on {source.link.host.name}")
     xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_MIGRATABLE | libvirt.VIR_DOMAIN_XML_SECURE)
     parameters = {
-        "destination_xml": rehomed(xml, target.link.names, target.pool.folder),
+        "destination_xml": rehomed(xml, target.names, target.pool.folder),
         "migrate_disks": [DISK_TARGET],
     }
     if not any(urlsplit(vm.link.place.uri).hostname for vm in (source, target)):
@@ -91,4 +86,4 @@ def _copy(source: Vm, target: Vm, *parts: Part) -> None:
     for file in map(source.file, parts):
         if file in present:
             source.job.allow_for(source.pool.size(file))
-            target.pool.write(file, source.pool.read(file))
+            target.pool.write(target.names.local(file), source.pool.read(file))

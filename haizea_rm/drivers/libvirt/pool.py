@@ -27,17 +27,90 @@ def ignoring(*codes: int) -> Iterator[None]:
             raise
 
 
+def content(volume: libvirt.virStorageVol) -> Iterator[bytes]:
+    for offset in range(0, volume.infoFlags(libvirt.VIR_STORAGE_VOL_GET_PHYSICAL)[2], PIECE):
+        with _stream(volume.connect()) as stream:
+            volume.download(stream, offset, PIECE)
+            while chunk := stream.recv(CHUNK):
+                yield chunk
+
+
+def written_at(volume: libvirt.virStorageVol) -> float:
+    """By its host's clock."""
+    return float(fromstring(volume.XMLDesc()).findtext("target/timestamps/mtime", "0"))
+
+
+def open_pools(link: Link, job: Job) -> list["Pool"]:
+    """The configured one, and then any that the host had before, where its VMs stay until they end."""
+    pool = Pool(link, job)
+    if link.folders is None:
+        folders = set()
+        flags = libvirt.VIR_CONNECT_LIST_STORAGE_POOLS_ACTIVE | libvirt.VIR_CONNECT_LIST_STORAGE_POOLS_DIR
+        for each in pool.connection.listAllStoragePools(flags):
+            with suppress(libvirt.libvirtError):  # it is someone else's
+                path = each.storageVolLookupByName(claim(link.host.name, link.place.uri)).path()
+                folders.add(posixpath.dirname(path))
+        link.folders = folders
+    link.folders = link.folders | {pool.folder}
+    others = sorted(folder for folder in link.folders if not _same(folder, pool.folder))
+    return [pool, *filter(Pool.is_claimed, (Pool(link, job, folder) for folder in others))]
+
+
+def _same(folder: str, other: str) -> bool:
+    return posixpath.normpath(folder) == posixpath.normpath(other)
+
+
+@contextmanager
+def _stream(connection: libvirt.virConnect) -> Iterator[libvirt.virStream]:
+    stream = connection.newStream()
+    try:
+        yield stream
+    except BaseException:
+        with suppress(libvirt.libvirtError):
+            stream.abort()
+        raise
+    stream.finish()
+
+
 class Pool:
-    def __init__(self, link: Link, job: Job) -> None:
+    def __init__(self, link: Link, job: Job, former_folder: str = "") -> None:
         self.connection = link.connection(job)
-        self.folder = link.place.pool
+        self.folder = former_folder or link.place.pool
         self._link = link
         self._names = link.names
         self._job = job
         with job.holding(link.pool_lock):
             self._pool = self._open()
             self._pool.refresh()
-            self._claim()
+            if not former_folder:
+                self._claim()
+
+    def is_claimed(self) -> bool:
+        return claim(self._link.host.name, self._link.place.uri) in self._pool.listVolumes()
+
+    def volume(self, file: str) -> libvirt.virStorageVol:
+        return self._pool.storageVolLookupByName(file)
+
+    def room(self) -> tuple[int, int]:
+        """The free and the total bytes of its file system, as of the last refresh."""
+        _, capacity, _, free = self._pool.info()
+        return free, capacity
+
+    def allocation(self, file: str) -> int:
+        """The bytes that it takes there."""
+        with ignoring(libvirt.VIR_ERR_NO_STORAGE_VOL, libvirt.VIR_ERR_OPERATION_INVALID):
+            return int(self.volume(file).info()[2])
+        return 0
+
+    def note_id(self, lease_id: int) -> int:
+        """The highest lease id that was ever noted here."""
+        noted = self._names.highest_ids(self.files())
+        highest = max([lease_id, *noted])
+        if highest and highest not in noted:
+            self.create(self._names.highest(highest))
+        for lower in noted - {highest}:
+            self._delete(self._names.highest(lower))
+        return highest
 
     def path(self, file: str) -> str:
         return posixpath.join(self.folder, file)
@@ -54,14 +127,16 @@ class Pool:
     def has_whole(self, file: str) -> bool:
         return self.files() & {file, file + PARTIAL} == {file}
 
+    def length(self, file: str) -> int:
+        return int(self.volume(file).infoFlags(libvirt.VIR_STORAGE_VOL_GET_PHYSICAL)[2])
+
     def size(self, file: str) -> int:
         """MB in the file."""
-        volume = self._pool.storageVolLookupByName(file)
-        return int(volume.infoFlags(libvirt.VIR_STORAGE_VOL_GET_PHYSICAL)[2]) // MB
+        return self.length(file) // MB
 
     def overlay(self, file: str) -> tuple[int, str]:
         """Its virtual size in bytes, and its base."""
-        volume = fromstring(self._pool.storageVolLookupByName(file).XMLDesc())
+        volume = fromstring(self.volume(file).XMLDesc())
         base = posixpath.basename(volume.findtext("backingStore/path", ""))
         return int(volume.findtext("capacity", "0")), base
 
@@ -82,8 +157,8 @@ class Pool:
         self.create(file + PARTIAL)
         self.create(file)
         try:
-            with self._stream() as stream:
-                self._pool.storageVolLookupByName(file).upload(stream, 0, 0)
+            with _stream(self.connection) as stream:
+                self.volume(file).upload(stream, 0, 0)
                 for chunk in chunks:
                     self._job.check()
                     for start in range(0, len(chunk), CHUNK):
@@ -95,19 +170,14 @@ class Pool:
         self.mark_whole(file)
 
     def read(self, file: str) -> Iterator[bytes]:
-        volume = self._pool.storageVolLookupByName(file)
-        for offset in range(0, volume.infoFlags(libvirt.VIR_STORAGE_VOL_GET_PHYSICAL)[2], PIECE):
-            with self._stream() as stream:
-                volume.download(stream, offset, PIECE)
-                while chunk := stream.recv(CHUNK):
-                    yield chunk
+        yield from content(self.volume(file))
 
     @contextmanager
     def base(self, file: str, size: int, chunks: Iterable[bytes]) -> Iterator[None]:
         """Has the base image of so many MB here, and safe from eviction, while the block runs."""
         link = self._link
         with self._job.holding(link.pool_lock):
-            link.bases_in_use[file] += 1
+            link.bases_in_use.append(file)
             lock = link.base_locks[file]
         try:
             if not self.has_whole(file):
@@ -117,8 +187,7 @@ class Pool:
                         self.write(file, chunks)
             yield
         finally:
-            with link.pool_lock:
-                link.bases_in_use[file] -= 1
+            link.bases_in_use.remove(file)
 
     def evict(self, unwanted: Callable[[str], bool]) -> None:
         """Deletes the unwanted bases, and halves of any, unless a disk rests on them or a job needs them."""
@@ -126,7 +195,7 @@ class Pool:
             files = self.files()
             bases = filter(self._names.image_of_base, {file.removesuffix(PARTIAL) for file in files})
             doomed = {base for base in bases if base + PARTIAL in files or unwanted(base)}
-            doomed -= set(+self._link.bases_in_use)
+            doomed -= set(self._link.bases_in_use)
             for file in filter(self._names.vm_of_file, files if doomed else ()):
                 with ignoring(libvirt.VIR_ERR_NO_STORAGE_VOL):
                     doomed.discard(self.overlay(file)[1])
@@ -154,9 +223,9 @@ class Pool:
                 and file == claim(other, hosts[other].uri)
             ):
                 raise DriverError(
-                    f"the pool {self.folder} on {name} is also {other}'s: "
+                    f"the pool on {name} is also {other}'s",
                     "give each host a folder of its own, "
-                    f"or, if they have that now, delete {file} there"
+                    f"or, if they have that now, delete {self.path(file)}",
                 )
         if own not in files:
             with ignoring(libvirt.VIR_ERR_STORAGE_VOL_EXIST):
@@ -164,15 +233,4 @@ class Pool:
 
     def _delete(self, file: str) -> None:
         with ignoring(libvirt.VIR_ERR_NO_STORAGE_VOL):
-            self._pool.storageVolLookupByName(file).delete()
-
-    @contextmanager
-    def _stream(self) -> Iterator[libvirt.virStream]:
-        stream = self.connection.newStream()
-        try:
-            yield stream
-        except BaseException:
-            with suppress(libvirt.libvirtError):
-                stream.abort()
-            raise
-        stream.finish()
+            self.volume(file).delete()

@@ -6,39 +6,65 @@ after its job is over, cannot make a guest run, and no guest runs while its save
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 
 import libvirt
 
 from haizea_rm.drivers.interface import DriverError, Guest, VmKey
 from haizea_rm.drivers.libvirt.documents import domain_xml, has_kvm, pci_devices, rehomed
-from haizea_rm.drivers.libvirt.job import POLL, Job, in_background
+from haizea_rm.drivers.libvirt.ends import Signs
+from haizea_rm.drivers.libvirt.job import Job, in_background
+from haizea_rm.drivers.libvirt.line import POLL
 from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.names import PARTIAL, Part
-from haizea_rm.drivers.libvirt.pool import Pool, ignoring
+from haizea_rm.drivers.libvirt.pool import Pool, ignoring, open_pools
 from haizea_rm.drivers.libvirt.repository import MB, find_image
 from haizea_rm.drivers.libvirt.seed import seed_disk
+from haizea_rm.drivers.libvirt.waking import waking
 from haizea_rm.model.driver_settings import DISK
 
 BUTTON_INTERVAL = 3  # seconds between presses of the power button, which a booting guest may miss
+UNUSED_DISK = 4 * 65536  # bytes: a new overlay is four clusters at most, and its first write adds two
 GONE = (libvirt.VIR_ERR_NO_DOMAIN, libvirt.VIR_ERR_OPERATION_INVALID)  # the second: "domain is not running"
 
 
 class Vm:
-    def __init__(self, link: Link, job: Job, key: VmKey, pool: Pool | None = None) -> None:
+    def __init__(
+        self, link: Link, job: Job, key: VmKey, pool: Pool | None = None, files: Collection[str] = ()
+    ) -> None:
+        """With `pool` go the VM's `files` there."""
         self.link = link
         self.job = job
         self.key = key
-        self.pool = pool or Pool(link, job)
-        self.connection = self.pool.connection
+        if pool is None:
+            homes = [(each, self._files_in(each)) for each in open_pools(link, job)]
+            pool, files = next((home for home in homes if home[1] - link.names.kept(home[1])), homes[0])
+        self.pool: Pool = pool
+        self.connection = pool.connection
+        self.names = link.names.beside(files)
+        self._stamps = link.names.stamps(files)
 
     def file(self, part: Part) -> str:
-        return self.link.names.file(self.key, part)
+        return self.names.file(self.key, part)
+
+    def is_foreign(self, booked: int) -> bool:
+        """Whether it is of a lease with the same id in another copy of the state. Not if it has no stamp."""
+        return bool(booked and self._stamps - {self.names.stamp(self.key, booked)})
+
+    def stamp(self, booked: int) -> None:
+        self.pool.note_id(self.key[0])
+        if booked:
+            self.pool.create(self.names.stamp(self.key, booked))
 
     def start(self, guest: Guest) -> None:
         if not self.settled():
+            disk = self.file(Part.DISK)
+            # The guest may have run, and ended, since a start of which the daemon never heard the result.
+            if guest.request.keep_disk and self.pool.has_whole(disk) and self.pool.length(disk) > UNUSED_DISK:
+                self.pool.create(self.file(Part.KEPT))
             self.delete_files()
+            self.stamp(guest.booked)
             self._make_disks(guest)
             self._create(guest)
         self.let_run()
@@ -55,39 +81,39 @@ class Vm:
     def restore(self, guest: Guest) -> None:
         self.job.allow_for(guest.role.size.mem)
         if not self.settled():
-            xml = rehomed(self.require_saved(), self.link.names, self.pool.folder)
+            xml = rehomed(self.require_saved(), self.names, self.pool.folder)
             with self.job.holding(self.link.long_calls):
                 self.job.check()
                 path = self.pool.path(self.file(Part.MEMORY))
                 self.connection.restoreFlags(path, xml, libvirt.VIR_DOMAIN_SAVE_PAUSED)
         self.pool.delete(self.file(Part.MEMORY))
-        self.let_run()
+        with ignoring(*GONE), waking(self._existing(), self.job):  # it may power off at once
+            self.let_run()
 
     def remove(self, grace: float = 0, keep_disk: bool = False) -> bool:
-        """Gives the guest so many seconds to shut down. Says whether its disk stays."""
+        """Gives the guest so many seconds to shut down. Says whether this kept a disk."""
         self.link.forget(self.key)
         if self.is_running():
             self.pool.mark_whole(self.file(Part.DISK))  # it may just have moved here
             self._shut_down(grace)
-        if keep_disk and self.pool.has_whole(self.file(Part.DISK)):
+        keeps = keep_disk and self.pool.has_whole(self.file(Part.DISK))
+        if keeps:
             self.pool.create(self.file(Part.KEPT))
         # A creation that is on its way either shows up by the second round, or fails for want of files.
         for _ in range(2):
             self._destroy()
             self.pool.refresh()
             self.delete_files()
-        return self.is_kept()
+        return keeps
 
     def delete_files(self) -> None:
-        """But for a disk that is kept."""
-        spared = (Part.DISK, Part.KEPT) if self.is_kept() else ()
-        present = {file.removesuffix(PARTIAL) for file in self.pool.files()}
-        for part in Part:
-            if part not in spared and self.file(part) in present:
-                self.pool.delete(self.file(part))
-
-    def is_kept(self) -> bool:
-        return {self.file(Part.DISK), self.file(Part.KEPT)} <= self.pool.files()
+        """But for the disks that are kept, whose names it then does not use."""
+        files = self._files_in(self.pool)
+        kept, stamps = self.names.kept(files), self.names.stamps(files)
+        doomed = {file.removesuffix(PARTIAL) for file in files} - kept
+        for file in sorted(doomed, key=lambda file: (not file.endswith(Part.MEMORY), file in stamps, file)):
+            self.pool.delete(file)
+        self.names = self.names.beside(kept)
 
     def domain(self) -> libvirt.virDomain | None:
         with ignoring(libvirt.VIR_ERR_NO_DOMAIN):
@@ -114,10 +140,8 @@ class Vm:
         return None
 
     def let_run(self) -> None:
-        domain = self.domain()
-        if domain is None:
-            raise DriverError(f"it is no longer on {self.link.host.name}")
-        self.link.watched[self.key] = ""
+        domain = self._existing()
+        self.link.watched[self.key] = Signs()
         if domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
             self.job.check()
             domain.resume()
@@ -156,12 +180,20 @@ class Vm:
             finally:
                 returned.set()
 
+    def _files_in(self, pool: Pool) -> set[str]:
+        return {file for file in pool.files() if self.link.names.vm_of_file(file) == self.key}
+
+    def _existing(self) -> libvirt.virDomain:
+        domain = self.domain()
+        if domain is None:
+            raise DriverError(f"it is no longer on {self.link.host.name}")
+        return domain
+
     def _make_disks(self, guest: Guest) -> None:
         names = self.link.names
         image = find_image(self.link.settings.repository, guest.role.image)
         base = names.base(guest.role.image, image.version, image.disk_format)
         size = max(image.virtual_size, dict(guest.role.size.extra).get(DISK, 0))
-        self.pool.delete(self.file(Part.DISK))
         with self.pool.base(base, image.size, image.chunks()):
             self.pool.create(self.file(Part.DISK), size * MB, base)
         self.pool.write(self.file(Part.SEED), [seed_disk(guest, names.domain(self.key))])
@@ -172,10 +204,11 @@ class Vm:
         wanted = {name: count for name, count in guest.role.size.extra if name in link.place.pci}
         with self.job.holding(link.pci_lock) if wanted else nullcontext():
             pci = free_devices(self.connection, link.place.pci, wanted) if wanted else []
-            xml = domain_xml(guest, link.settings, link.names, self.pool.folder, kvm, pci)
-            self.job.check()
-            link.forget(self.key)
-            self.connection.createXML(xml, libvirt.VIR_DOMAIN_START_PAUSED)
+            xml = domain_xml(guest, link.settings, self.names, self.pool.folder, kvm, pci)
+            with self.job.holding(link.launches):
+                self.job.check()
+                link.forget(self.key)
+                self.connection.createXML(xml, libvirt.VIR_DOMAIN_START_PAUSED)
 
     def _shut_down(self, grace: float) -> None:
         deadline, next_press = time.monotonic() + grace, 0.0
