@@ -28,6 +28,7 @@ from haizea_rm.model.events import (
     QueuePass,
     Replan,
     Report,
+    RoomFound,
     Sighting,
     Tick,
     VmEnded,
@@ -89,6 +90,7 @@ class Engine:
         self._scheduler_problem = ""
         self._delay_cause = "the daemon was not running"  # until it has caught up with its timers
         self._unseen: dict[int, int] = {}  # as in the scheduler, which does not store it
+        self._rooms: dict[int, RoomFound] = {}  # likewise
         self._hosts_may_go = True
 
     @property
@@ -184,6 +186,10 @@ class Engine:
         """What the driver says is kept until it is on disk."""
         if isinstance(news, Sighting):
             news.apply_to(self._unseen)
+        elif isinstance(news, RoomFound):
+            if news == self._rooms.get(news.host_id, RoomFound(news.host_id)):
+                return
+            self._rooms[news.host_id] = news
         self._results.append(news)
         self._alarm.wake_in(0)
 
@@ -224,6 +230,8 @@ class Engine:
                 self.on_loaded(leases)
                 try:
                     scheduler = self._new_scheduler(hosts, leases)
+                    for room in self._rooms.values():
+                        scheduler.ledger.note_room(room)
                     unconfirmed = scheduler.unconfirmed_actions()
                 except Exception as error:
                     raise self._scheduler_failed("the stored leases", error) from error

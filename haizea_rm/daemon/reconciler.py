@@ -16,6 +16,7 @@ from twisted.internet.defer import Deferred, gatherResults
 
 from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.engine import Engine
+from haizea_rm.daemon.host_room import room_found
 from haizea_rm.daemon.strays import Strays
 from haizea_rm.daemon.visibility import Visibility
 from haizea_rm.drivers.calls import Failure, failure_of, together
@@ -25,7 +26,7 @@ from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.events import ImagesFound, VmEnded, VmPaused, VmsRanOn
 from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.placement import Vm
+from haizea_rm.model.placement import Vm, hosts_of
 from haizea_rm.model.states import UNDER_WAY, State
 
 log = logging.getLogger(__name__)
@@ -278,6 +279,7 @@ class Reconciler:
             tenants = (before | now).items()
             ours = {key for key, tenant in tenants if not (returned and self._is_new_arrival(tenant, host))}
             leftovers = await self._sort_strays(host, account, survey, ours)
+            self._report_room(self._engine.hosts[host.id], survey, now)
         else:
             leftovers = []
         fresh = lapses == lapse_counts[host.id]
@@ -318,6 +320,17 @@ class Reconciler:
                 running[key[0]].add(key[1])
         for lease_id, vm_ids in running.items():
             self._engine.report(VmsRanOn(lease_id, frozenset(vm_ids)))
+
+    def _report_room(self, host: Host, survey: Survey, tenants: dict[VmKey, _Tenant]) -> None:
+        memory = {key: each.lease.request.roles[each.vm.role].size.mem for key, each in tenants.items()}
+        leases = self._engine.scheduler.leases
+        # In a restored state a promise may have yet to take over its own VM, which must not keep it out.
+        set_aside = [
+            key
+            for key in self.strays.vms[host.id]
+            if key in survey.foreign or not _holds_host(leases.get(key[0]), host)
+        ]
+        self._engine.report(room_found(host, survey, memory, set_aside))
 
     def _note_platform(self, host_id: int, platform: str) -> None:
         if (host := self._engine.hosts[host_id]).platform != platform:
@@ -374,6 +387,10 @@ class Reconciler:
             lease.id,
             lease.serial,
         ) not in self._inherited
+
+
+def _holds_host(lease: Lease | None, host: Host) -> bool:
+    return bool(lease and lease.slot and hosts_of(lease.slot.placement) >> host.id & 1)
 
 
 def _guest(tenant: _Tenant, host: Host) -> Guest:

@@ -10,7 +10,7 @@ from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.notices import Notice
 from haizea_rm.model.request import Request
-from haizea_rm.model.resources import Resources
+from haizea_rm.model.resources import NOTHING, Resources
 
 
 @dataclass(slots=True)
@@ -139,6 +139,17 @@ class ImagesFound:
 
 
 @dataclass(slots=True)
+class RoomFound:
+    """What takes room on a host besides the leases' VMs. It is not stored. Disk is in MB."""
+
+    host_id: int
+    strays: Resources = NOTHING  # the cores and memory of running VMs that are set aside
+    disk: int | None = None  # that the leases' VMs can really have; below 0 if it is full, None if plenty
+    kept: int = 0  # of the disk that it declares, taken by kept disks and what is set aside
+    images: int = 0  # likewise, by cached images
+
+
+@dataclass(slots=True)
 class HostsChanged:
     hosts: tuple[Host, ...]  # all of them, as they are now
 
@@ -180,7 +191,7 @@ class QueuePass:
 
 
 Answer: TypeAlias = ActionDone | ActionFailed | HostsCleared | TransferEnded
-Report: TypeAlias = Answer | ImagesFound | Sighting | VmPaused | VmsRanOn
+Report: TypeAlias = Answer | ImagesFound | RoomFound | Sighting | VmPaused | VmsRanOn
 Order: TypeAlias = Submit | SubmitSeries | Update | Confirm | Cancel | VmEnded | Move | Refilter | Heal
 Event: TypeAlias = Order | Report | HostsChanged | Replan | Lent | Tick | ClockStepped | QueuePass
 

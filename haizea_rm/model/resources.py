@@ -24,6 +24,9 @@ class Resources(NamedTuple):
         return ", ".join([cores, f"{self.mem} MB", *(amount_of(name, amount) for name, amount in self.extra)])
 
 
+NOTHING = Resources(0, 0)
+
+
 def to_hundredths(amount: float) -> str:
     """As cores are written: 2, 0.5 or 0.25."""
     return f"{amount:.2f}".rstrip("0").rstrip(".")

@@ -17,7 +17,8 @@ from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.packing import pack
 from haizea_rm.scheduler.preemption import can_give_way
-from haizea_rm.scheduler.room import idle_room, room_beside
+from haizea_rm.scheduler.room import Room, room_beside
+from haizea_rm.scheduler.saved import is_saved
 from haizea_rm.scheduler.seating import placed
 from haizea_rm.scheduler.slot_table import Hold
 
@@ -41,9 +42,10 @@ def only_delayed(ledger: Ledger, lease: Lease, slot: Slot) -> bool:
     """Whether no run is in its way, only boots, shutdowns and saves: it can run, if a little late."""
     if unsuitable(ledger, lease, slot):
         return False
-    runs = [
+    holds = _firm_holds(ledger, lease, slot)
+    runs = [hold for hold in holds if is_saved(hold)] + [
         replace(hold, begin=hold.slot.start, end=hold.slot.stop)
-        for hold in _firm_holds(ledger, lease, slot)
+        for hold in holds
         if hold.slot.start < slot.stop and hold.slot.stop > slot.start and not hold.lease.at_risk
     ]
     return not room_beside(ledger.site, runs).lacking(ledger.site.usage(lease.request, slot.placement))
@@ -90,7 +92,8 @@ def restore_claims(draft: Draft, claims: list[Hold], lease: Lease, before: Slot)
 def cause(ledger: Ledger, lease: Lease, slot: Slot, verb: str = "is") -> str:
     """From the hosts as they are now. `verb` is "was" for a reason that will outlast them."""
     site, request = ledger.site, lease.request
-    troubled = unsuitable(ledger, lease, slot) | idle_room(site).lacking(site.usage(request, slot.placement))
+    room = _room_beside_saved(ledger, lease, slot)
+    troubled = unsuitable(ledger, lease, slot) | room.lacking(site.usage(request, slot.placement))
     stories = [
         _trouble(ledger, lease, slot, host_id, verb)
         for host_id in host_ids(first_hosts(troubled, _MOST_NAMED))
@@ -120,13 +123,22 @@ def _trouble(ledger: Ledger, lease: Lease, slot: Slot, host_id: int, verb: str) 
                 return f"host {host.name} {verb} {objection}"
     if lease.avoid >> host_id & 1:
         return f"it failed to start on host {host.name}"
+    left = _room_beside_saved(ledger, lease, slot).less(site.usage(request, slot.placement)).free
+    if any(site.disk_in(amounts) < 0 for amounts, hosts in left.items() if hosts >> host_id & 1):
+        return f"host {host.name} {verb} {wording.SHORT_OF_DISK}"
+    if host_id in site.rooms and site.rooms[host_id].strays.mem:
+        return f"host {host.name} {verb} {wording.CROWDED}"
     return f"host {host.name} {verb} too small for its VMs there"
 
 
 def _firm_holds(ledger: Ledger, lease: Lease, slot: Slot) -> list[Hold]:
     """The others in its time that it could not preempt."""
-    holds = ledger.table.overlapping(max(slot.begin, ledger.now), slot.end)
+    holds = ledger.draft(overdue_by=0).overlapping(max(slot.begin, ledger.now), slot.end)
     return [hold for hold in holds if hold.lease.id != lease.id and not can_give_way(hold.lease)]
+
+
+def _room_beside_saved(ledger: Ledger, lease: Lease, slot: Slot) -> Room:
+    return room_beside(ledger.site, filter(is_saved, _firm_holds(ledger, lease, slot)))
 
 
 def _seats(placement: Placement) -> Counter[Vm]:

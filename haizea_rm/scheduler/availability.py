@@ -22,7 +22,34 @@ MAX_CHANGES = 40_000  # reading so many takes about half a second
 def availability(
     ledger: Ledger, role: Role, begin: int, end: int, step: int | None, advice: Advice = NO_ADVICE
 ) -> list[Availability]:
-    view = Search(ledger).cleared(ledger.now)
+    search = Search(ledger)
+    entries = _in_view(ledger, search.cleared(ledger.now), role, begin, end, step, advice)
+    if not (ledger.site.with_disk and ledger.preemptible):
+        return entries
+    # Work that is left to finish gives up its disk, which it would keep if it were suspended.
+    return _the_better(entries, _in_view(ledger, search.base, role, begin, end, step, advice), step)
+
+
+def _the_better(one: list[Availability], other: list[Availability], step: int | None) -> list[Availability]:
+    better: list[Availability] = []
+    starts = [[entry.start for entry in entries] for entries in (one, other)]
+    for since, until in pairwise(sorted({time for entry in one + other for time in entry[:2]})):
+        first, second = (bisect_right(each, since) - 1 for each in starts)
+        best = max(one[first], other[second], key=lambda entry: entry.numnodes)
+        # Only the parts of one entry are joined: two need not be on the same hosts.
+        joins = (
+            step is None
+            and better
+            and better[-1].numnodes == best.numnodes
+            and best.start <= better[-1].start
+        )
+        better.append(Availability(better.pop().start if joins else since, until, best.numnodes))
+    return better
+
+
+def _in_view(
+    ledger: Ledger, view: Draft, role: Role, begin: int, end: int, step: int | None, advice: Advice
+) -> list[Availability]:
     pieces = list(_pieces(ledger, view, role, advice, begin, min(end, END_OF_TIME)))
     if (len(pieces) if step is None else (end - begin) / step) > MAX_ENTRIES:
         raise InputError(

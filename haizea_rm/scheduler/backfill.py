@@ -5,18 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Slot
 from haizea_rm.model.request import END_OF_TIME
-from haizea_rm.scheduler import quota
+from haizea_rm.scheduler import disk, quota
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.repository import Delivery
 from haizea_rm.scheduler.room import Room, Seats
 from haizea_rm.scheduler.seating import claim, seat, unseated
+from haizea_rm.scheduler.site import Need, avoiding
 from haizea_rm.scheduler.slot_table import Hold, make_hold
 from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES, stretch
 from haizea_rm.scheduler.timing import Lengths
 from haizea_rm.scheduler.waiter import Waiter
 
 MAX_PLANS = 500  # conservative backfilling looks no further down the queue than this
+_MAX_TRIES = 4  # on other hosts, where those chosen would have no room to save a lease
 _MAX_GAINS = 64  # in one walk, so that calls and timers get their turn before the next
 
 
@@ -211,14 +213,28 @@ class QueueWalk:
         lease = waiter.lease
         preferences = [hosts for hosts in (waiter.home_hosts, prefer) if hosts]
 
-        def anywhere_until(end: int) -> Hold | None:
+        def seated_until(draft: Draft, need: Need, end: int) -> Hold | None:
             wanted = unseated(lease, Slot(begin, begin, end, end, ()), movable=planned, planned=planned)
-            seated = seat(draft, wanted, waiter.need, BEST_EFFORT_MOVES, preferences)
+            seated = seat(draft, wanted, need, BEST_EFFORT_MOVES, preferences)
             if seated is None:
                 return None
             slot = self._timing.stay(lease, waiter.saved_at, seated.slot.placement, begin, end)
             draft.put(hold := seated.during(slot))
             return hold
+
+        def anywhere_until(end: int) -> Hold | None:
+            need = waiter.whole_need
+            if not draft.site.with_disk:
+                return seated_until(draft, need, end)
+            for _ in range(_MAX_TRIES):
+                trial = draft.apart_from(lease.id)
+                if not (hold := seated_until(trial, need, end)):
+                    break
+                if not (short := disk.make_room_to_save(trial, hold)):
+                    draft.adopt(trial)
+                    return hold
+                need = avoiding(need, short)
+            return None
 
         return self._take_gap(draft, waiter, begin, waiter.anywhere, anywhere_until)
 

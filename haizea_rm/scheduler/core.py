@@ -24,6 +24,7 @@ from haizea_rm.model.events import (
     QueuePass,
     Refilter,
     Replan,
+    RoomFound,
     Sighting,
     Submit,
     SubmitSeries,
@@ -94,6 +95,8 @@ class Scheduler:
     def wants_pass(self) -> bool:
         """Whether to send a QueuePass."""
         ledger = self.ledger
+        if ledger.short_of_disk or ledger.crowded:
+            return True
         return bool(ledger.stirred or ledger.newcomers) and bool(ledger.line or ledger.troubled)
 
     @property
@@ -224,6 +227,8 @@ class Scheduler:
                 staging.transfer_ended(ledger, event)
             case ImagesFound(host_id, images):
                 ledger.repository.found(host_id, images)
+            case RoomFound():
+                ledger.note_room(event)
             case Move(lease_id, vm_id, destinations):
                 moving.move(ledger, self._lease(lease_id), vm_id, destinations)
             case Lent():

@@ -8,6 +8,7 @@ from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.scheduler.budget import Budget
 from haizea_rm.scheduler.room import Room, room_beside, shifted
+from haizea_rm.scheduler.saved import saved_after
 from haizea_rm.scheduler.site import Need, Shape, Site
 from haizea_rm.scheduler.slot_table import Hold, SlotTable
 
@@ -36,6 +37,7 @@ class Draft:
         self._barred_until = barred_until
         self._instants: dict[int, Room] = {}
         self._outlooks: dict[tuple[Shape, int], _Outlook] = {}
+        self._saved: list[Hold] | None = None
 
     def fork(self) -> "Draft":
         fork = Draft(self.site, self._table, self.now, self.budget, self._barred, self._barred_until)
@@ -62,7 +64,28 @@ class Draft:
         if changes := self.changes:
             holds = [hold for hold in holds if hold.lease.id not in changes]
             holds += [hold for hold in changes.values() if hold and hold.begin < end and hold.end > begin]
+        if self.site.with_disk:
+            holds += [hold for hold in self.saved() if hold.begin < end]
         return holds
+
+    def saved(self) -> list[Hold]:
+        """The holds of the VMs that are suspended, or are to be. A plan to resume frees no disk."""
+        if self._saved is None:
+            by_lease = self._table.saved | {
+                lease_id: saved_after(self.site, hold.lease, hold.slot) if hold else []
+                for lease_id, hold in self.changes.items()
+                if not (hold and hold.planned and hold.lease.vms)
+            }
+            self._saved = [hold for holds in by_lease.values() for hold in holds]
+        return self._saved
+
+    def apart_from(self, lease_id: int) -> "Draft":
+        """A fork in which that lease's saved VMs are out of its way; itself where no disk is counted."""
+        if not self.site.with_disk:
+            return self
+        view = self.fork()
+        view.lift(lease_id)
+        return view
 
     def room(self, holds: list[Hold], begin: int) -> Room:
         """What these holds leave to one that begins then."""
@@ -152,6 +175,7 @@ class Draft:
     def _forget(self) -> None:
         self._instants.clear()
         self._outlooks.clear()
+        self._saved = None
 
 
 def _changes(room: Room, holds: list[Hold], since: int, until: int) -> Iterator[tuple[int, bool, Room]]:

@@ -6,18 +6,20 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.events import Lent, Outcome
+from haizea_rm.model.driver_settings import DISK
+from haizea_rm.model.events import Lent, Outcome, RoomFound
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.notices import Notice
 from haizea_rm.model.placement import only_on, vms_of
-from haizea_rm.model.resources import Resources, total_of
+from haizea_rm.model.resources import MAX_AMOUNT, Resources, total_of
 from haizea_rm.model.settings import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
 from haizea_rm.scheduler.budget import Budget
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.preemption import can_give_way
 from haizea_rm.scheduler.repository import Repository
+from haizea_rm.scheduler.saved import saved_holds
 from haizea_rm.scheduler.site import Site
 from haizea_rm.scheduler.slot_table import Hold, SlotTable, make_hold
 from haizea_rm.scheduler.timers import Timers
@@ -49,7 +51,7 @@ class Ledger:
         self.now = max((lease.since for lease in self.leases.values() if lease.slot and lease.vms), default=0)
         self.outcome = Outcome()
         self.repository = Repository(imaging, overheads.network_rate)
-        self.site = Site(hosts, {})
+        self.site = Site(hosts, {}, {}, self.timing.suspendable)
         for loan in self._loans_in_use():
             self.site.lend(loan)
         self.table = SlotTable()
@@ -67,6 +69,8 @@ class Ledger:
         self.delay_cause = "the daemon was not running"  # why it may be behind its timers
         self.stuck: dict[int, str] = {}  # why their VMs could not be removed at the last try
         self.troubled: dict[int, Lease] = {}  # they are short of hosts, or cannot begin on them yet
+        self.short_of_disk: HostSet = 0  # they may have too little for what is promised there
+        self.crowded: HostSet = 0  # likewise, because of VMs that are set aside
         self.stirred = True  # something happened that may let waiting work start
         # Until then whoever could not start still cannot, so a pass looks only at the front and newcomers.
         self.front: list[int] | None = None  # the leases that hold up others, if the order is steady
@@ -78,11 +82,11 @@ class Ledger:
         self.retry_troubled()
 
     def use_hosts(self, hosts: Iterable[Host]) -> None:
-        before, self.site = self.site, Site(hosts, self.site.loans)
+        before, self.site = self.site, Site(hosts, self.site.loans, self.site.rooms, self.site.suspendable)
         self.stirred = self.freed = True
         self._waiters.clear()
         stale = [waiter.lease for waiter in self.line]
-        if (before.fixed, before.countable) != (self.site.fixed, self.site.countable):
+        if _layout(before) != _layout(self.site):
             self.table = SlotTable()
             stale = list(self.leases.values())
         for lease in stale:
@@ -91,6 +95,22 @@ class Ledger:
     def lend(self, loan: Lent) -> None:
         self.site.lend(loan)
         self.stirred = True
+        self._waiters.clear()
+        self.line = [self.waiter(waiter.lease) for waiter in self.line]
+
+    def note_room(self, found: RoomFound) -> None:
+        site, host_id = self.site, found.host_id
+        if host_id not in site.hosts or found == (before := site.rooms.get(host_id, RoomFound(host_id))):
+            return
+        had = site.usable_disk(host_id) if site.with_disk else MAX_AMOUNT
+        site.note_room(found)
+        if found.disk is not None and DISK not in site.countable:
+            self.use_hosts(site.hosts.values())
+        self.stirred = self.freed = True
+        if self.site.with_disk and self.site.usable_disk(host_id) < had:
+            self.short_of_disk |= 1 << host_id
+        if found.strays.cpu > before.strays.cpu or found.strays.mem > before.strays.mem:
+            self.crowded |= 1 << host_id
         self._waiters.clear()
         self.line = [self.waiter(waiter.lease) for waiter in self.line]
 
@@ -168,6 +188,8 @@ class Ledger:
             hold = self.table.holds.get(lease_id)
             if hold is None or hold.slot is not slot or hold.movable != promised:
                 self.table.put(make_hold(self.site, lease, slot, movable=promised))
+        if self.site.with_disk and lease.request.preemptible:
+            self._index_saved(lease)
 
         self._waiters.pop(lease_id, None)
         position = bisect_left(self.line, lease_id, key=_LEASE_ID)
@@ -186,6 +208,16 @@ class Ledger:
         self.timers.set(lease_id, self._wake_time(lease, slot) if slot else None)
         self.lapses.set(lease_id, lease.lapses)
 
+    def _index_saved(self, lease: Lease) -> None:
+        before = self.table.saved.pop(lease.id, [])
+        if holds := saved_holds(self.site, lease):
+            self.table.saved[lease.id] = holds
+            # Not every suspension is planned: a host may fail, or a start be late.
+            if not before or holds[0].hosts & ~before[0].hosts or 0 < holds[0].begin < before[0].begin:
+                self.short_of_disk |= holds[0].hosts
+        elif before:
+            self.stirred = self.freed = True
+
     def _wake_time(self, lease: Lease, slot: Slot) -> int | None:
         if lease.action and (slot.cut or lease.action is not ActionKind.MOVE):
             return None  # a lease may end while a VM moves, but cannot be saved until it has arrived
@@ -200,6 +232,11 @@ class Ledger:
             case State.SCHEDULED | State.PREPARING:
                 return slot.begin
         return None
+
+
+def _layout(site: Site) -> object:
+    """All that a hold is worked out from."""
+    return site.fixed, site.countable, site.with_disk
 
 
 def _utc_week(time: int) -> tuple[int, int]:

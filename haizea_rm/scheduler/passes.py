@@ -3,6 +3,7 @@
 from haizea_rm.model.settings import QueueOrder
 from haizea_rm.scheduler import clock, lifecycle, promises
 from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.replanning import relieve_hosts
 from haizea_rm.scheduler.responsive import new_walk
 
 
@@ -13,6 +14,8 @@ def heal_first(ledger: Ledger) -> None:
 
 
 def queue_pass(ledger: Ledger) -> None:
+    if ledger.short_of_disk or ledger.crowded:
+        relieve_hosts(ledger)
     clock.tick(ledger)
     if ledger.freed and ledger.troubled:
         heal_first(ledger)

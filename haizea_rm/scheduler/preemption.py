@@ -1,7 +1,7 @@
 """Making room for a promise by cutting short as little best-effort work as will do, as late as can be."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
+from haizea_rm.scheduler.disk import make_room_to_save
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.reshuffling import seat_promise
 from haizea_rm.scheduler.seating import ANY_NUMBER, claim
@@ -69,7 +70,12 @@ def make_room(draft: Draft, timing: Timing, promise: Hold, need: Need) -> bool:
     """Seat the promise, preempting only if it must. The draft changes only on success."""
     if seat_promise(draft, promise, need):
         return True
-    victims = possible_victims(timing, draft.overlapping(promise.begin, promise.end), draft.now)
+    return _preempt_for(draft, timing, promise, need, frozenset())
+
+
+def _preempt_for(draft: Draft, timing: Timing, promise: Hold, need: Need, spared: Set[int]) -> bool:
+    holds = [hold for hold in draft.overlapping(promise.begin, promise.end) if hold.lease.id not in spared]
+    victims = possible_victims(timing, holds, draft.now)
     if not victims:
         return False
     last_resort = cut_short(draft, timing, victims, promise.begin)
@@ -83,6 +89,8 @@ def make_room(draft: Draft, timing: Timing, promise: Hold, need: Need) -> bool:
     else:
         chosen, trial = victims, last_resort
     _give_back(trial, timing, chosen)
+    if unsaved := _without_room_to_save(trial, chosen):
+        return _preempt_for(draft, timing, promise, need, spared | {hold.lease.id for hold in unsaved})
     draft.adopt(trial)
     return True
 
@@ -114,8 +122,19 @@ def take_hosts(draft: Draft, timing: Timing, hold: Hold, since: int) -> list[Hol
     ]
     if not stranded:
         _give_back(trial, timing, victims)
+        stranded = _without_room_to_save(trial, victims)
+    if not stranded:
         draft.adopt(trial)
     return stranded
+
+
+def _without_room_to_save(draft: Draft, victims: list[Victim]) -> list[Hold]:
+    """The first that its hosts' disks could not take, if any: without it, the others may fit."""
+    for before, _, _ in reversed(victims) if draft.site.with_disk else ():
+        cut = draft.hold_of(before.lease.id)
+        if cut is not before and make_room_to_save(draft, cut):
+            return [before]
+    return []
 
 
 def _cost(timing: Timing, hold: Hold) -> int:

@@ -13,6 +13,7 @@ from haizea_rm.scheduler import quota, wording
 from haizea_rm.scheduler.admission import admit, asked_slot
 from haizea_rm.scheduler.ledger import GRACE
 from haizea_rm.scheduler.preemption import take_hosts
+from haizea_rm.scheduler.saved import is_saved
 from haizea_rm.scheduler.search import Search
 from haizea_rm.scheduler.slot_table import Hold, make_hold
 
@@ -100,8 +101,14 @@ def pinned_refusal(search: Search, hold: Hold, since: int, heading: str) -> Refu
         return Refusal([f"{heading}: its start is in the past"])
     if over := over_quota(search, hold.lease, since, hold.slot.stop):
         return over
-    in_the_way = [other.lease for other in take_hosts(search.base.fork(), ledger.timing, hold, since)]
-    blockers, sentences = _who([lease for lease in in_the_way if lease.id != hold.lease.id], search, since)
+    in_the_way = [
+        other
+        for other in take_hosts(search.base.fork(), ledger.timing, hold, since)
+        if other.lease.id != hold.lease.id
+    ]
+    blockers, sentences = _who([other.lease for other in in_the_way if not is_saved(other)], search, since)
+    if any(other.hosts & ledger.site.with_disk and other.lease.request.preemptible for other in in_the_way):
+        sentences.append("Work that is suspended needs disk on its hosts, for its disks and its saved memory")
     clear = [victim.clear for victim in search.victims(since) if victim.hold.hosts & hold.hosts]
     if not blockers and max(clear, default=since) > since:
         sentences.append(f"That work can be off the hosts at {ledger.show_time(max(clear))}")
@@ -137,7 +144,12 @@ def _obstacles(search: Search, lease: Lease, slot: Slot) -> tuple[list[int], lis
     # Where no single instant is too full, it is the hosts' bookings over the whole time that clash.
     room = draft.room_at(min(tight, key=spare.__getitem__)) if tight else draft.room(neighbours, slot.begin)
     short = "; ".join(wording.shortages(site, request, need, room, "booked or busy"))
-    blockers, sentences = _who([hold.lease for hold in neighbours if is_in_the_way(hold)], search, slot.begin)
+    in_the_way = [hold for hold in neighbours if is_in_the_way(hold)]
+    blockers, sentences = _who([hold.lease for hold in in_the_way if not is_saved(hold)], search, slot.begin)
+    saved = sorted({hold.lease.id for hold in in_the_way if is_saved(hold)})
+    if saved and (not short or wording.SHORT_OF_DISK in short):
+        short = short or "its hosts would be short of disk"
+        sentences.append(f"Suspended work keeps its disks and its saved memory: {wording.leases(saved)}")
     return blockers, [f"{heading}: {short or 'its roles each fit alone, but not together'}", *sentences]
 
 

@@ -9,7 +9,7 @@ from haizea_rm.model.notices import Notice
 from haizea_rm.model.placement import hosts_of
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
-from haizea_rm.scheduler import at_risk, lifecycle, promises
+from haizea_rm.scheduler import at_risk, disk, lifecycle, promises
 from haizea_rm.scheduler.admission import with_overheads
 from haizea_rm.scheduler.deadlines import in_window
 from haizea_rm.scheduler.ledger import GRACE, Ledger
@@ -41,6 +41,17 @@ def refit(ledger: Ledger, leases: Sequence[Lease], cause: str) -> None:
         if lease.at_risk:
             _announce(ledger, lease)
     ledger.retry_troubled()
+
+
+def relieve_hosts(ledger: Ledger) -> None:
+    """Plan again what has not begun on the hosts that have turned out to have less room."""
+    short, crowded, ledger.short_of_disk, ledger.crowded = ledger.short_of_disk, ledger.crowded, 0, 0
+    holds = disk.overdraft(ledger.draft(overdue_by=GRACE), short, ledger.now, ledger.site.usable_disk).holds
+    if crowded:
+        holds += [hold for hold in ledger.table.holds.values() if hold.hosts & crowded]
+    leases = {hold.lease.id: hold.lease for hold in holds if hold.lease.state in ABOUT_TO_BEGIN}
+    if unbegun := [lease for _, lease in sorted(leases.items()) if not lease.request.hosts]:
+        refit(ledger, unbegun, "its hosts had too little room")
 
 
 def replan(ledger: Ledger, former_hosts: Iterable[Host]) -> None:

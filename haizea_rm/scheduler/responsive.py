@@ -8,6 +8,7 @@ from operator import or_
 from haizea_rm.model.settings import QueueOrder
 from haizea_rm.model.states import WAITING
 from haizea_rm.scheduler.backfill import QueueWalk
+from haizea_rm.scheduler.disk import make_room_to_save
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.site import Shape
@@ -80,7 +81,8 @@ class ResponsiveWalk(QueueWalk):
         now, victims = self.draft.now, self._victims(waiter, self._soon)
         if victims is None:
             return False
-        trial = self._suspending(victims, now)
+        if (trial := self._suspending(victims, now)) is None:
+            return False
         openings = trial.openings(waiter.need, now + 1, waiter.lengths.shortest, self._soon)
         vacated = reduce(or_, [hold.hosts for hold in victims], 0)
         for begin in list(islice(openings, _MAX_OPENINGS)):
@@ -97,7 +99,8 @@ class ResponsiveWalk(QueueWalk):
             begins.append(max(self._soon, now + self._repository.worst_case(waiter.lease, now).seconds))
         for begin in begins:
             victims = self._victims(waiter, begin)
-            if victims and self._take_with_image(self._suspending(victims, begin), waiter, begin) == begin:
+            trial = self._suspending(victims, begin) if victims else None
+            if victims and trial and self._take_with_image(trial, waiter, begin) == begin:
                 self._note(victims)
                 return True
         return False
@@ -121,13 +124,16 @@ class ResponsiveWalk(QueueWalk):
                 victims.remove(hold)
         return victims
 
-    def _suspending(self, victims: list[Hold], by: int) -> Draft:
+    def _suspending(self, victims: list[Hold], by: int) -> Draft | None:
+        """None if their hosts have no room to save them."""
         fork, now = self.draft.fork(), self.draft.now
         for hold in victims:
             lease = hold.lease
             end = max(by, now + self._ledger.waiter(lease).tail)
             slot = self._timing.ending_by(lease, hold.slot, end)._replace(granted=0)
-            fork.put(make_hold(fork.site, lease, slot))
+            fork.put(cut := make_hold(fork.site, lease, slot))
+            if make_room_to_save(fork, cut):
+                return None
         return fork
 
     def _note(self, victims: list[Hold]) -> None:

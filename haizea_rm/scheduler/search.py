@@ -100,8 +100,17 @@ class Search:
         return cut_short(self.base, self.ledger.timing, self.victims(time), time)
 
     def _earliest_hosts(self, lease: Lease, first: int, last: int, preempt: bool) -> Draft | None:
+        found = self._earliest_in(self.cleared(first) if preempt else self.base, lease, first, last, preempt)
+        if preempt and self.ledger.site.with_disk and self.ledger.preemptible:
+            # Work that is left to finish gives up its disk, which it would keep if it were suspended.
+            hold = found and found.hold_of(lease.id)
+            return (
+                self._earliest_in(self.base, lease, first, hold.begin - 1 if hold else last, preempt) or found
+            )
+        return found
+
+    def _earliest_in(self, view: Draft, lease: Lease, first: int, last: int, preempt: bool) -> Draft | None:
         ledger, overheads = self.ledger, self.ledger.timing.overheads
-        view = self.cleared(first) if preempt else self.base
         length = overheads.boot + lease.request.duration + overheads.shutdown
         found = None
         for begin in view.openings(ledger.site.need_of(lease), first, length, last):

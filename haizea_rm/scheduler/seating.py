@@ -2,7 +2,7 @@
 
 A hold takes hosts that are free when it begins, and pushes later holds off them; those do the same
 in the order of their beginnings. Where each VM fills one of identical hosts this ripple seats whatever
-fits by counting. Every function here leaves the draft as it was if it fails.
+fits by counting. A function that fails leaves the draft as it was, unless it says otherwise.
 """
 
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ def seat(draft: Draft, hold: Hold, need: Need, moves: int, prefer: Sequence[Host
         return None
     trial = draft.fork()
     pushed = _push_in(trial, hold, need, neighbours, room, prefer)
-    if pushed is None or not _ripple(trial, pushed, moves):
+    if pushed is None or not ripple(trial, pushed, moves):
         return None
     draft.adopt(trial)
     return draft.hold_of(hold.lease.id)
@@ -64,9 +64,7 @@ def claim(draft: Draft, hold: Hold, since: int, moves: int) -> bool:
         return False
     trial = draft.fork()
     trial.put(hold)
-    if not _ripple(
-        trial, [other for other in neighbours if other.movable and other.hosts & contested], moves
-    ):
+    if not ripple(trial, [other for other in neighbours if other.movable and other.hosts & contested], moves):
         return False
     draft.adopt(trial)
     return True
@@ -97,7 +95,8 @@ def _push_in(
     return [other for other in later if other.hosts & contested]
 
 
-def _ripple(draft: Draft, pushed: list[Hold], moves: int) -> bool:
+def ripple(draft: Draft, pushed: list[Hold], moves: int) -> bool:
+    """Seat these holds anew. It spoils the draft if it fails."""
     homeless: list[tuple[int, int, Hold]] = []
     while True:
         for hold in pushed:

@@ -1,18 +1,19 @@
 """The hosts as the scheduler sees them: sets of like hosts, and which of them suit a VM."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from haizea_rm.model.advice import NO_ADVICE, Advice
-from haizea_rm.model.events import Lent
+from haizea_rm.model.driver_settings import DISK
+from haizea_rm.model.events import Lent, RoomFound
 from haizea_rm.model.hosts import Host, HostSet, HostState, host_set
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Placement
 from haizea_rm.model.request import Request
-from haizea_rm.model.resources import Resources
+from haizea_rm.model.resources import MAX_AMOUNT, NOTHING, Resources
 from haizea_rm.model.states import State
 
 Key = TypeVar("Key")
@@ -56,22 +57,37 @@ class _Kind(NamedTuple):
 
 
 class Site:
-    def __init__(self, hosts: Iterable[Host], loans: Mapping[int, Lent] | None = None) -> None:
+    def __init__(
+        self,
+        hosts: Iterable[Host],
+        loans: Mapping[int, Lent] | None = None,
+        rooms: Mapping[int, RoomFound] | None = None,
+        suspendable: Callable[[Request], bool] = lambda _: False,
+    ) -> None:
         """Without `loans`, the hosts that lend are taken to lend all they have."""
         self.hosts = {host.id: host for host in hosts}
+        self.suspendable = suspendable
+        found = [room for room in (rooms or {}).values() if room.host_id in self.hosts]
         kinds: dict[_Kind, HostSet] = defaultdict(int)
         self._platforms: dict[str, HostSet] = defaultdict(int)
         for host in self.hosts.values():
             self._platforms[host.platform] |= 1 << host.id
             kinds[_Kind(host.capacity, host.tags, host.status, host.lends)] |= 1 << host.id
         self._kinds = kinds
-        self.countable = sorted({name for kind in kinds for name, _ in kind.capacity.extra})
+        declaring = sum(members for kind, members in kinds.items() if DISK in dict(kind.capacity.extra))
+        # Where no host declares a disk, it is counted once one of them is found to be running out.
+        self._disk_undeclared = not declaring and any(room.disk is not None for room in found)
+        names = {name for kind in kinds for name, _ in kind.capacity.extra}
+        self.countable = sorted(names | {DISK} if self._disk_undeclared else names)
+        self._disk = 2 + self.countable.index(DISK) if DISK in self.countable else 0  # its place in Amounts
         self.everything: HostSet = sum(kinds.values())
         self.silent = host_set(host.id for host in self.hosts.values() if host.silence)
         self.down = self.silent | sum(
             members for kind, members in kinds.items() if kind.state is HostState.DOWN
         )
         self.lending: HostSet = sum(members for kind, members in kinds.items() if kind.lends)
+        # Those on whose disk saved VMs are counted. A host that lends has allowed for them in its offer.
+        self.with_disk: HostSet = (self.everything if self._disk_undeclared else declaring) & ~self.lending
 
         fixed: dict[Amounts, HostSet] = defaultdict(int)
         self._totals: dict[Amounts, HostSet] = defaultdict(int)
@@ -90,19 +106,26 @@ class Site:
         self.loans: dict[int, Lent] = {}
         self.capacities, self.plainest_first = dict(self._totals), self._by_features
         self._by_doubt = {0: self.lending}
+        self.rooms: dict[int, RoomFound] = {}
+        self._lends_all = loans is None
         if loans is not None and self.lending:
             self.capacities = self.fixed | {self._capacity(Resources(0, 0)): self.lending}
             for loan in loans.values():
                 self.lend(loan)
+        for room in found:
+            self.note_room(room)
+
+    def note_room(self, found: RoomFound) -> None:
+        self.rooms[found.host_id] = found
+        self._recount(found.host_id)
+        self.__dict__.pop("at_best", None)
 
     def lend(self, loan: Lent) -> None:
         """A host that lends has nothing but its loan, and is taken after the others."""
         if not (host := self.lending & 1 << loan.host_id):
             return
         self.loans[loan.host_id] = loan
-        total = self._capacity(self.hosts[loan.host_id].capacity)
-        amounts = tuple(map(min, self._capacity(loan.amount), total))
-        self.capacities = _regrouped(self.capacities, host, amounts)
+        self._recount(loan.host_id)
         self._by_doubt = _regrouped(self._by_doubt, host, loan.doubt)
         surest_first = [~self.lending, *[hosts for _, hosts in sorted(self._by_doubt.items())]]
         self.plainest_first = [
@@ -112,18 +135,14 @@ class Site:
     @cached_property
     def at_best(self) -> "Site":
         """If every host that lends lent all it has."""
-        return Site(self.hosts.values()) if self.lending else self
+        return Site(self.hosts.values(), None, self.rooms) if self.lending else self
 
     def need(self, request: Request, avoid: HostSet = 0) -> Need:
         preemptible, advice = request.preemptible, request.advice
         need = tuple(
             [(self.shape(role.size, role.tags, preemptible, advice), role.count) for role in request.roles]
         )
-        return (
-            tuple([(replace(shape, hosts=shape.hosts & ~avoid), count) for shape, count in need])
-            if avoid
-            else need
-        )
+        return avoiding(need, avoid) if avoid else need
 
     def need_of(self, lease: Lease) -> Need:
         """Like `need`, less the VMs that have ended."""
@@ -137,13 +156,38 @@ class Site:
         roles = [vm.role for vm in lease.vms]
         return tuple([(shape, roles.count(role)) for role, (shape, _) in enumerate(need)])
 
+    def without_disk(self, need: Need) -> Need:
+        """For counting the seats of VMs that have their disks already."""
+        if not self.with_disk:
+            return need
+        return tuple(
+            [(replace(shape, size=self.with_disk_of(shape.size, 0)), count) for shape, count in need]
+        )
+
+    def disk_in(self, amounts: Amounts) -> int:
+        return amounts[self._disk] if self._disk else 0
+
+    def with_disk_of(self, amounts: Amounts, megabytes: int) -> Amounts:
+        place = self._disk
+        return (*amounts[:place], megabytes, *amounts[place + 1 :]) if place else amounts
+
+    def bookable_disk(self, host_id: int) -> int:
+        return self._disk_left(host_id, with_images=True)
+
+    def usable_disk(self, host_id: int) -> int:
+        """For what is booked already. Images take none of it: one may have come for that very lease."""
+        return self._disk_left(host_id, with_images=False)
+
     def alike(self, hosts: HostSet) -> HostSet:
         """Those to which a VM could move from any of these; none if they differ among themselves."""
         return next((alike for alike in self._platforms.values() if not hosts & ~alike), 0)
 
     def usage(self, request: Request, placement: Placement) -> list[Usage]:
-        if request.hosts:
-            return [(hosts & request.hosts, capacity) for capacity, hosts in self.capacities.items()]
+        if request.hosts:  # maintenance takes all but the disk, and does not mind a full one
+            return [
+                (hosts & request.hosts, self.with_disk_of(capacity, -MAX_AMOUNT))
+                for capacity, hosts in self.capacities.items()
+            ]
         cap, roles = request.advice.most_per_host, request.roles
         return [(hosts, self.portion(roles[role].size, vms, cap)[0]) for role, vms, hosts in placement]
 
@@ -160,8 +204,27 @@ class Site:
                 unsuitable[f"ruled out by the filter {name}"] |= ruled_out
         return unsuitable
 
+    def _recount(self, host_id: int) -> None:
+        host = self.hosts[host_id]
+        amounts = self._capacity(host.capacity)
+        if found := self.rooms.get(host_id):
+            cpu, mem, *rest = self.with_disk_of(amounts, self.bookable_disk(host_id))
+            amounts = (max(cpu - found.strays.cpu, 0), max(mem - found.strays.mem, 0), *rest)
+        if host.lends and not self._lends_all:
+            loan = self.loans.get(host_id)
+            amounts = tuple(map(min, self._capacity(loan.amount if loan else NOTHING), amounts))
+        self.capacities = _regrouped(self.capacities, 1 << host_id, amounts)
+
+    def _disk_left(self, host_id: int, *, with_images: bool) -> int:
+        left = self.disk_in(self._capacity(self.hosts[host_id].capacity))
+        if found := self.rooms.get(host_id):
+            left -= found.kept + (found.images if with_images else 0)
+            left = left if found.disk is None else min(left, found.disk)
+        return max(left, -1)
+
     def _capacity(self, resources: Resources) -> Amounts:
-        return self._amounts(resources, most_per_host=1)
+        amounts = self._amounts(resources, most_per_host=1)
+        return self.with_disk_of(amounts, MAX_AMOUNT) if self._disk_undeclared else amounts
 
     def _amounts(self, resources: Resources, most_per_host: int) -> Amounts:
         extra = dict(resources.extra)
@@ -181,6 +244,10 @@ class Site:
         taken = tuple([amount * vms for amount in self._amounts(size, most_per_host)])
         filled = [hosts for (cpu, mem, *_), hosts in self.fixed.items() if cpu <= taken[0] or mem <= taken[1]]
         return taken, sum(filled)
+
+
+def avoiding(need: Need, hosts: HostSet) -> Need:
+    return tuple([(replace(shape, hosts=shape.hosts & ~hosts), count) for shape, count in need])
 
 
 def _regrouped(groups: dict[Key, HostSet], host: HostSet, key: Key) -> dict[Key, HostSet]:

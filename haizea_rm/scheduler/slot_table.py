@@ -82,6 +82,7 @@ class SlotTable:
         self._holds: dict[int, Hold] = {}
         self.holds: Mapping[int, Hold] = self._holds
         self._shelves: dict[int, tuple[list[int], list[Hold]]] = {}
+        self.saved: dict[int, list[Hold]] = {}  # by lease id; only a draft's queries include them
 
     def put(self, hold: Hold) -> None:
         self.lift(hold.lease.id)

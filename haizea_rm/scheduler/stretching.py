@@ -13,7 +13,8 @@ def stretch(draft: Draft, timing: Timing, hold: Hold, need: Need, limit: int) ->
     """Keep the hold's hosts for as long as its work and the other holds allow, up to `limit`."""
     lease = hold.lease
     limit = min(limit, timing.ending_by(lease, hold.slot, limit).end)
-    if limit <= hold.end or not draft.room_at(hold.end).may_seat(need):
+    view = draft.apart_from(lease.id)
+    if limit <= hold.end or not view.room_at(hold.end).may_seat(need):
         return False
 
     def keep_until(end: int) -> bool:
@@ -22,9 +23,9 @@ def stretch(draft: Draft, timing: Timing, hold: Hold, need: Need, limit: int) ->
         gains = end > hold.end and longer.slot.stop >= hold.slot.stop
         return gains and claim(draft, longer, hold.end, BEST_EFFORT_MOVES)
 
-    reach = draft.reach(need, hold.end, limit)
+    reach = view.reach(need, hold.end, limit)
     if keep_until(reach):
         return True
     usage = draft.site.usage(lease.request, hold.slot.placement)
-    needed_at = next(time for time, room in draft.timeline(hold.end) if time >= reach or room.lacking(usage))
+    needed_at = next(time for time, room in view.timeline(hold.end) if time >= reach or room.lacking(usage))
     return needed_at < reach and keep_until(needed_at)

@@ -12,6 +12,7 @@ from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
 from haizea_rm.scheduler import lifecycle, quota
 from haizea_rm.scheduler.admission import admit, pin
 from haizea_rm.scheduler.booking import plan
+from haizea_rm.scheduler.disk import make_room_to_save
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.refusal import Refusal, pinned_refusal
@@ -142,7 +143,10 @@ def _change_end(ledger: Ledger, lease: Lease, slot: Slot, request: Request) -> t
         return lasting(request.duration), draft
     suspended = timing.ending_by(changed, slot, slot.end)
     if timing.suspendable(request) and suspended.stop >= max(ledger.now, slot.start):
-        return suspended, None
+        trial = search.base.fork()
+        trial.put(cut := make_hold(ledger.site, lease, suspended))
+        if not make_room_to_save(trial, cut, moves=0):
+            return suspended, None
     wanted = make_hold(ledger.site, changed, lasting(request.duration))
     refused = pinned_refusal(search, wanted, since, f"Lease {lease.id} cannot go on")
     longest = _longest(old, request.duration, lambda duration: keep_for(duration) is not None)

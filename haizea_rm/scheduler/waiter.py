@@ -16,7 +16,8 @@ class Waiter:
 
     def __init__(self, lease: Lease, site: Site, timing: Timing, may_move: bool) -> None:
         self.lease = lease
-        self.need = site.need_of(lease)
+        self.whole_need = site.need_of(lease)
+        self.need = site.without_disk(self.whole_need) if lease.vms else self.whole_need  # for counting
         self.shape, self.count = self.need[0]
         self.under_way = lease.state in UNDER_WAY
         self.saved_at: Placement = placement_of(lease.vms) if lease.state is State.SUSPENDED_QUEUED else ()

@@ -1,13 +1,18 @@
 """Phrases that refusals, reasons and the log share."""
 
+from collections import Counter
 from collections.abc import Sequence
 
+from haizea_rm.model.hosts import HostSet, host_set
 from haizea_rm.model.request import Request, Role
+from haizea_rm.model.resources import MAX_AMOUNT
 from haizea_rm.scheduler.packing import fits_idle_site
 from haizea_rm.scheduler.room import Room, idle_room
-from haizea_rm.scheduler.site import Need, Site
+from haizea_rm.scheduler.site import Need, Shape, Site, how_many
 
 _MOST_NAMED = 10
+SHORT_OF_DISK = "short of disk"
+CROWDED = "taken by VMs that are set aside"
 
 
 def counted(number: int, noun: str) -> str:
@@ -39,9 +44,21 @@ def _shortage(site: Site, request: Request, role: Role, count: int, room: Room, 
     """How many of the role's VMs the room takes, and what each other host has against it."""
     wanted = role.size, role.tags, request.preemptible, request.advice
     shape = site.shape(*wanted)
-    verdicts = {objection: hosts.bit_count() for objection, hosts in site.objections(*wanted).items()}
-    with_room = room.hosts_with_a_seat(shape).bit_count()
-    verdicts |= {taken: shape.hosts.bit_count() - with_room, "with room": with_room}
+    verdicts = Counter(
+        {objection: hosts.bit_count() for objection, hosts in site.objections(*wanted).items()}
+    )
+    with_room = room.hosts_with_a_seat(shape)
+    no_disk = _with_all_but_disk(site, shape, room) & ~with_room
+    strays = host_set(host_id for host_id, found in site.rooms.items() if found.strays.mem)
+    crowded = strays and strays & shape.hosts & ~_with_all_but_disk(site, shape, idle_room(site))
+    others = shape.hosts & ~(with_room | no_disk | crowded)
+    for verdict, members in (
+        (SHORT_OF_DISK, no_disk),
+        (CROWDED, crowded),
+        (taken, others),
+        ("with room", with_room),
+    ):
+        verdicts[verdict] += members.bit_count()
     tally = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items() if number)
     caps = [
         f"; the filter {name} allows {counted(most, 'VM')} on a host"
@@ -50,6 +67,15 @@ def _shortage(site: Site, request: Request, role: Role, count: int, room: Room, 
     ]
     hosts = f"{counted(len(site.hosts), 'host')}: {tally}{''.join(caps)}"
     return f"it needs {vms(role, count)} and there is room for {room.seats(shape)} ({hosts})"
+
+
+def _with_all_but_disk(site: Site, shape: Shape, room: Room) -> HostSet:
+    roomy = [
+        hosts
+        for free, hosts in room.free.items()
+        if how_many(site.with_disk_of(free, MAX_AMOUNT), shape.size)
+    ]
+    return sum(roomy) & shape.hosts & room.open
 
 
 def why_impossible(site: Site, request: Request) -> str:
