@@ -102,9 +102,15 @@ def cause(ledger: Ledger, lease: Lease, slot: Slot, verb: str = "is") -> str:
         stories[-1] += f" and {wording.counted(more, 'other host')} too"
     if not stories and only_delayed(ledger, lease, slot):
         stories = [f"there {verb} too little time to clear its hosts and boot its VMs"]
-    story = ", ".join(stories) or f"there {verb} too little room for it on its hosts"
+    story = ", ".join(stories) or f"there {verb} too little room on its hosts{_beside(ledger, lease, slot)}"
     impossible = wording.why_impossible(site, request) if verb == "is" else ""
     return f"{story}, and {impossible or 'no other hosts were free'}"
+
+
+def _beside(ledger: Ledger, lease: Lease, slot: Slot) -> str:
+    own = hosts_of(slot.placement)
+    others = sorted({hold.lease.id for hold in _firm_holds(ledger, lease, slot) if hold.hosts & own})
+    return f" beside {wording.leases(others)}" if others else ""
 
 
 def _trouble(ledger: Ledger, lease: Lease, slot: Slot, host_id: int, verb: str) -> str:

@@ -125,7 +125,7 @@ def test_work_that_cannot_give_way_runs_on_and_the_promise_is_at_risk():
     work, booking = pool.submit(immediate()), pool.submit(reservation("10:00"))
     pool.step_clock(1800)
     assert pool[booking].at_risk
-    assert "the clock was set forward" in pool.reason(booking)
+    assert "too little room on its hosts beside lease 1" in pool.reason(booking)
     pool.run_until("23:00")
     assert (billed(pool[work]), pool.times(booking, "Active")) == (HOUR, ["10:30:00"])
 
