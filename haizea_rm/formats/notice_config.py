@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import InstanceOf
@@ -24,9 +24,6 @@ from haizea_rm.formats.values import parse_count, parse_label, parse_text, parse
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.notices import Notice
 
-if TYPE_CHECKING:
-    from ssl import SSLContext
-
 MAX_DESTINATIONS = 32  # of each kind
 MAX_RECIPIENTS = 64
 SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
@@ -36,8 +33,14 @@ _EVENTS = {notice.replace("_", "-"): notice for notice in Notice}
 _HOST = re.compile(r"[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|(?:[0-9a-f]*:){2,}[0-9a-f.]*", re.ASCII | re.IGNORECASE)
 _DOMAIN = re.compile(r"[a-z0-9-]+(?:\.[a-z0-9-]+)*", re.ASCII | re.IGNORECASE)
 _MAILBOX = re.compile(rf"[\w%+'=-]+(?:\.[\w%+'=-]+)*@{_DOMAIN.pattern}", _DOMAIN.flags)
+_CERTIFICATE = re.compile("-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Trust:
+    authorities: tuple[str, ...] = ()  # certificates in PEM format; without any, the system's
 
 
 class Mailbox(NamedTuple):
@@ -50,7 +53,7 @@ class Destination:
     name: str  # with its kind, such as `webhook chat`; waiting notices are kept under it
     events: frozenset[Notice]
     timeout: int
-    trust: "SSLContext | None"  # None without TLS
+    trust: Trust | None  # None without TLS
 
     def recipients(self, owner: str) -> list[str]:
         """Each gets a copy of its own."""
@@ -179,16 +182,22 @@ class _Destination(Section):
     timeout: Interval = 20
     ca_file: FilePath = ""
 
-    def trust(self, folder: Path) -> "SSLContext":
+    def trust(self, folder: Path) -> Trust:
+        if not self.ca_file:
+            return Trust()
         import ssl  # slow, and few configurations need it
 
+        path = folder / self.ca_file
         try:
-            return ssl.create_default_context(cafile=folder / self.ca_file if self.ca_file else None)
+            authorities = _CERTIFICATE.findall(path.read_text("latin-1"))
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata="\n".join(authorities))
+        except (ssl.SSLError, ValueError, TypeError):
+            cause: str | None = "it holds no certificate in PEM format"
         except OSError as error:
-            cause = (
-                "it holds no certificate in PEM format" if isinstance(error, ssl.SSLError) else error.strerror
-            )
-            raise FieldError(("ca_file",), f"{folder / self.ca_file} cannot be read: {cause}") from None
+            cause = error.strerror
+        else:
+            return Trust(tuple(authorities))
+        raise FieldError(("ca_file",), f"{path} cannot be read: {cause}")
 
     def hidden(self, key: str, parse: Callable[[object], T], folder: Path) -> T:
         """The value of `key`, or of the file that `key`_file names."""

@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from threading import Thread
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
+
+from twisted.internet.defer import Deferred
 
 from haizea_rm.daemon.alarm import Alarm
-from haizea_rm.daemon.notices import mail, webhook
 from haizea_rm.daemon.notices.attempts import Setback
 from haizea_rm.formats.notice_config import Destination, Email, Webhook
 from haizea_rm.store.letters import Letter, Letters
@@ -26,6 +26,22 @@ class _Pause(NamedTuple):
     until: float
 
 
+class _Sender(Protocol):
+    async def send(self, letter: Letter, now: int) -> Setback | None: ...
+
+
+def sender_for(destination: Destination, reactor: Any) -> _Sender:
+    """A daemon without destinations does not spend its start on importing the clients."""
+    if isinstance(destination, Webhook):
+        from haizea_rm.daemon.notices.webhook import WebhookSender
+
+        return WebhookSender(destination, reactor)
+    from haizea_rm.daemon.notices.mail import MailSender
+
+    assert isinstance(destination, Email)
+    return MailSender(destination, reactor)
+
+
 class Line:
     def __init__(
         self,
@@ -39,7 +55,7 @@ class Line:
         self._reactor = reactor
         self._now = now
         self._alarm = Alarm(reactor, self._work)
-        self._sending = False
+        self._sending = self._closed = False
         self._finished: tuple[int, Letter] | None = None  # and still in the store
         self._untrimmed = TRIM_EVERY
         self.configure(destination, give_up_after)
@@ -47,6 +63,7 @@ class Line:
     def configure(self, destination: Destination, give_up_after: int) -> None:
         """Tries again at once, as the change may have mended it."""
         self.destination, self._give_up_after = destination, give_up_after
+        self._sender = sender_for(destination, self._reactor)
         self._pauses: dict[str, _Pause] = {}  # by recipient, or for EVERYONE
         self._alarm.wake_in(0)
 
@@ -57,6 +74,7 @@ class Line:
 
     def close(self) -> None:
         """A letter that is on its way stays in the store, and the next run repeats it."""
+        self._closed = True
         self._alarm.close()
 
     def _work(self) -> None:
@@ -83,25 +101,19 @@ class Line:
         clock = self._reactor.seconds()
         paused = {whom: pause.until for whom, pause in self._pauses.items() if pause.until > clock}
         if EVERYONE not in paused and (first := self._letters.first(self.destination.name, paused)):
-            # Not the reactor's pool: a stop would wait for its threads, and one server could take them all.
-            arguments = self.destination, *first, self._now()
-            Thread(target=self._attempt, args=arguments, name="notice", daemon=True).start()
             self._sending = True
+            Deferred.fromCoroutine(self._attempt(*first))
         elif paused:
             self._alarm.wake_in(min(paused.values()) - clock)
 
-    def _attempt(self, destination: Destination, place: int, letter: Letter, now: int) -> None:
-        """The only method that runs outside the reactor's thread."""
+    async def _attempt(self, place: int, letter: Letter) -> None:
         try:
-            if isinstance(destination, Webhook):
-                setback = webhook.post(destination, letter, now)
-            else:
-                assert isinstance(destination, Email)
-                setback = mail.send(destination, letter)
+            setback = await self._sender.send(letter, self._now())
         except Exception as error:
-            log.exception("%s: sending failed unexpectedly", destination.name)
+            log.exception("%s: sending failed unexpectedly", letter.destination)
             setback = Setback(type(error).__name__)
-        self._reactor.callFromThread(self._attempted, place, letter, setback)
+        if not self._closed:
+            self._attempted(place, letter, setback)
 
     def _attempted(self, place: int, letter: Letter, setback: Setback | None) -> None:
         self._sending = False

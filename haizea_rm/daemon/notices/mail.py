@@ -1,57 +1,48 @@
 """Writes a notice as an e-mail, and hands it to the site's mail server."""
+# mypy: allow-untyped-calls
 
 import json
-import smtplib
-from contextlib import suppress
 from datetime import datetime
 from email.headerregistry import Address
 from email.message import EmailMessage
-from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from haizea_rm.daemon.notices.attempts import Setback, within
+from twisted.internet.endpoints import connectProtocol, wrapClientTLS
+
+from haizea_rm.daemon.notices.attempts import Server, Setback, in_thread
 from haizea_rm.formats.notice_config import Email
 from haizea_rm.formats.values import safe_text
 from haizea_rm.store.letters import Letter
 
-CLOSING = 421  # the server's own trouble, whichever command it answers
-FIRST_PERMANENT = 500
-LONGEST_REPLY = 200  # bytes of it that are logged
+if TYPE_CHECKING:
+    from haizea_rm.daemon.notices.smtp import Submission
 
 
-def send(email: Email, letter: Letter) -> Setback | None:
-    implicit = email.trust and not email.starttls
-    connect = partial(smtplib.SMTP_SSL, context=email.trust) if implicit else smtplib.SMTP
-    # Given the host, the constructor would wait for a greeting, out of the time limit's reach.
-    client = connect(timeout=email.timeout)
-    client._host = email.server  # type: ignore[attr-defined]  # the name that TLS verifies
-    return within(email.timeout, client, partial(_talk, client, email, letter))
+class MailSender:
+    def __init__(self, email: Email, reactor: Any) -> None:
+        self._email = email
+        self._server = Server(reactor, email.server, email.port, email.timeout, email.trust)
+
+    async def send(self, letter: Letter, now: int) -> Setback | None:
+        return await self._server.attempt(self._talk(letter))
+
+    async def _talk(self, letter: Letter) -> Setback | None:
+        email, server = self._email, self._server
+        protocol = await in_thread(server.reactor, _import_protocol)
+        message = _message(email, letter).as_bytes()
+        submission = protocol(email, letter.recipient, message, server.tls if email.starttls else None)
+        endpoint: Any = server
+        if email.trust and not email.starttls:
+            endpoint = wrapClientTLS(server.tls, endpoint)
+        await connectProtocol(endpoint, submission)
+        return await submission.ended
 
 
-def _talk(client: smtplib.SMTP, email: Email, letter: Letter) -> Setback | None:
-    try:
-        client.connect(email.server, email.port)
-        if email.starttls:
-            client.starttls(context=email.trust)
-        if email.user:
-            client.login(email.user, email.password)
-        client.send_message(_message(email, letter), email.sender.address, [letter.recipient])
-    except smtplib.SMTPAuthenticationError as error:  # its text may quote the password
-        return Setback(f"the login is refused ({error.smtp_code})")
-    except smtplib.SMTPRecipientsRefused as error:
-        code, reply = error.recipients[letter.recipient]
-        recipient = "" if code == CLOSING else letter.recipient
-        return Setback(_said(code, reply), final=code >= FIRST_PERMANENT, recipient=recipient)
-    except smtplib.SMTPResponseException as error:
-        final = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= FIRST_PERMANENT
-        return Setback(_said(error.smtp_code, error.smtp_error), final)
-    with suppress(OSError):  # it is delivered already
-        client.quit()
-    return None
+def _import_protocol() -> "type[Submission]":
+    """Importing twisted.mail.smtp looks up this machine's name, which can block."""
+    from haizea_rm.daemon.notices.smtp import Submission
 
-
-def _said(code: int, reply: bytes | str) -> str:
-    text = reply[:LONGEST_REPLY]
-    return f"{code} {text if isinstance(text, str) else text.decode(errors='replace')}"
+    return Submission
 
 
 def _message(email: Email, letter: Letter) -> EmailMessage:

@@ -1,31 +1,36 @@
 import logging
-import threading
 
 import pytest
 import yaml
+from twisted.internet.defer import Deferred
 
+from haizea_rm.daemon.notices import line
 from haizea_rm.formats.config import load_config
 from tests.support.receivers import MailServer, WebServer
-from tests.support.site import ThreadedClock
 
 
 @pytest.fixture(autouse=True)
-def _threads(monkeypatch, caplog):
-    """On the fake clock an attempt takes no time: the clock moves on only when it has ended."""
-    advance = ThreadedClock.advance
+def _real_network(monkeypatch, caplog):
+    """Each attempt runs to its end on a real reactor, and so takes no time on the fake clock."""
+    from twisted.internet import reactor  # TLS sets its timers on this one, and importing it installs it
 
-    def advance_and_wait(clock, seconds):
-        advance(clock, seconds)
-        for thread in threading.enumerate():
-            if thread.name == "notice" and thread not in earlier:
-                thread.join()
-        while not clock.handed_over.empty():
-            clock.handed_over.get()()
-            clock.advance(0)
+    sender_for, readers = line.sender_for, set(reactor.getReaders())
 
-    earlier = threading.enumerate()
-    monkeypatch.setattr(ThreadedClock, "advance", advance_and_wait)
+    class Sender:
+        def __init__(self, destination, clock):
+            self._sender = sender_for(destination, reactor)
+
+        async def send(self, letter, now):
+            attempt = Deferred.fromCoroutine(self._sender.send(letter, now))
+            while not attempt.called:
+                reactor.iterate(0.002)
+            reactor.iterate()  # which closes the connection
+            return await attempt
+
+    monkeypatch.setattr(line, "sender_for", Sender)
     caplog.set_level(logging.INFO, "haizea_rm")
+    yield
+    assert set(reactor.getReaders()) <= readers, "a connection is left open"
 
 
 @pytest.fixture

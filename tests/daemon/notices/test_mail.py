@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from haizea_rm.store.users import User
@@ -132,3 +134,26 @@ def test_nothing_is_sent_in_the_clear_unless_asked(mailing, smtp, caplog):
 def test_the_time_limit_covers_the_greeting(mailing, smtp, serve, caplog):
     mailing(smtp, port=serve(SlowServer(b"220 ")).port, timeout=1).book("now")
     assert "again in 5 s: no answer within 1 s" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:Session.login_data")
+@pytest.mark.parametrize(("lacking", "signed_in"), [(["PLAIN"], [True]), (["PLAIN", "LOGIN"], [])])
+def test_a_login_uses_what_is_offered_and_is_never_skipped(mailing, serve, authority, lacking, signed_in):
+    smtp = serve(MailServer(tls_context=server_context(authority.issue()), auth_exclude_mechanism=lacking))
+    mailing(smtp, tls="starttls", ca_file="ca.pem", user="pool", password=PASSWORD).book("now")
+    assert [message.signed_in for message in smtp.messages] == signed_in
+
+
+def test_answers_in_the_clear_do_not_count_after_starttls(mailing, smtp, serve, caplog):
+    answers = b"220 hi\r\n250-hi\r\n250 starttls\r\n220 go on\r\n250 hi\r\n250 ok\r\n550 no such user\r\n"
+    mailing(smtp, port=serve(SlowServer(answers)).port, tls="starttls").book("now")
+    assert "again in 5 s: TLS: " in caplog.text
+
+
+def test_an_accepted_message_counts_although_the_parting_hangs(mailing, smtp, caplog, monkeypatch):
+    async def hang(*_):
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(smtp, "handle_QUIT", hang, raising=False)
+    mailing(smtp, timeout=1).book("now")
+    assert (len(smtp.messages), ": delivered" in caplog.text) == (1, True)

@@ -1,6 +1,10 @@
-import pytest
+import socket
+import threading
 
-from haizea_rm.daemon.notices.webhook import post
+import pytest
+from twisted.internet.defer import Deferred
+
+from haizea_rm.daemon.notices import line
 from haizea_rm.formats.notice_config import NoticesSection, notices
 from haizea_rm.formats.schema import validate
 from haizea_rm.store.letters import Letter
@@ -13,7 +17,8 @@ LETTER = Letter("webhook default", "", "msg_1", 0, "Lease 1 has started", "{}")
 def send(tmp_path):
     def send(url, **keys):
         section = validate(NoticesSection, {"webhooks": {"url": url, "secret": SECRET, **keys}})
-        return post(*notices(section, tmp_path).destinations, LETTER, 0)
+        sender = line.sender_for(*notices(section, tmp_path).destinations, None)
+        return Deferred.fromCoroutine(sender.send(LETTER, 0)).result
 
     return send
 
@@ -77,9 +82,41 @@ def test_an_endless_body_is_not_read(send, serve):
     assert send(f"http://127.0.0.1:{endless.port}") is None
 
 
-def test_headers_are_bounded(web, send):
-    web.headers = {"Padding": "x" * 70_000}
-    assert send(web.url).cause == "no valid HTTP answer (LineTooLong)"
+@pytest.mark.parametrize(("count", "length"), [(1, 70_000), (200, 10_000)])
+def test_headers_are_bounded(web, send, count, length):
+    web.headers = {f"Padding-{n}": "x" * length for n in range(count)}
+    assert send(web.url).cause == "the connection ended before the answer did"
+
+
+def test_an_answer_that_is_not_http_is_not_quoted(send, serve):
+    echo = serve(SlowServer(b"POST /hook?token=hush HTTP/1.1\r\n"))
+    assert send(f"http://127.0.0.1:{echo.port}").cause == "no valid HTTP answer"
+
+
+def test_each_of_a_host_s_addresses_is_tried(web, send, monkeypatch):
+    found = [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (f"127.0.0.{n}", 0)) for n in (2, 1)]
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.2", web.server_port))
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
+        assert send(f"http://hooks.test:{web.server_port}") is None
+    assert [(post.path, post.headers["Host"]) for post in web.posts] == [
+        ("/", f"hooks.test:{web.server_port}")
+    ]
+
+
+def test_the_time_limit_covers_the_look_up(send, monkeypatch):
+    answered = threading.Event()
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: answered.wait())
+    assert send("http://hooks.test", timeout=1).cause == "no answer within 1 s"
+    answered.set()
+
+
+def test_an_unknown_host_is_tried_again(send, monkeypatch):
+    def unknown(*_, **__):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    assert send("http://hooks.test")[:2] == ("Name or service not known", False)
 
 
 def test_tls_is_verified(send, serve, authority):
