@@ -113,6 +113,8 @@ def test_a_faulty_workload_fails_its_own_runs_until_it_is_mended(haizea):
     ("mishap", "error"),
     [
         (lambda: os.kill(os.getpid(), signal.SIGKILL), "its process was killed by signal 9"),
+        (lambda: os.kill(os.getpid(), signal.SIGTERM), "its process was killed by signal 15"),
+        (lambda: os._exit(3), "its process ended with status 3"),
         (lambda: 1 / 0, "ZeroDivisionError: division by zero"),
     ],
 )

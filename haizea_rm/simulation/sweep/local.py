@@ -1,4 +1,4 @@
-"""Tasks on this machine. Each has a process of its own, because a pool breaks whole when one is killed."""
+"""Tasks on this machine. Each has a process of its own, so that one that is killed spoils no other."""
 
 import multiprocessing
 import os
@@ -6,14 +6,14 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Generator, Sequence
-from contextlib import closing
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 
-from haizea_rm.simulation.sweep.task import Ending, Task, perform
+from pebble import ProcessExpired, concurrent
 
-_PROCESSES = multiprocessing.get_context("fork")  # so workloads are shared, not copied
+from haizea_rm.simulation.sweep.task import Ending, Task, failure, perform
+
+_NAME = "sweep task"
 
 
 def usable_cores() -> int:
@@ -23,49 +23,43 @@ def usable_cores() -> int:
 def run_locally(
     at_once: int, tasks: Sequence[Task], folder: Path
 ) -> Generator[tuple[Task, Ending], None, None]:
+    # Not Pebble's ProcessPool: it forks from a thread, while this one may hold the lock of standard output.
     waiting = deque(tasks)
-    running: dict[Connection, tuple[Task, BaseProcess]] = {}
+    running: dict[Future[Ending], Task] = {}
     try:
         while waiting or running:
             while waiting and len(running) < at_once:
                 task = waiting.popleft()
-                answer, process = _start(task, folder / task.name)
-                running[answer] = task, process
-            ready = wait(running)
-            for answer in [each for each in running if each in ready]:
-                task, process = running.pop(answer)
-                yield task, _ending(answer, process)
+                running[_start(task, folder / task.name)] = task
+            wait(running, return_when=FIRST_COMPLETED)
+            for future in [each for each in running if each.done()]:
+                yield running.pop(future), _ending(future)
     finally:
-        for answer, (_, process) in running.items():
-            process.kill()
-            process.join()
-            answer.close()
+        # Cancelling a future would not wait until its process has stopped writing.
+        for process in multiprocessing.active_children():
+            if process.name == _NAME:
+                process.kill()
+                process.join()
 
 
-def _start(task: Task, out: Path) -> tuple[Connection, BaseProcess]:
-    reader, writer = _PROCESSES.Pipe(duplex=False)
-    with closing(writer):
-        process = _PROCESSES.Process(target=_work, args=(task, out, writer), daemon=True)
-        process.start()
-    return reader, process
-
-
-def _ending(answer: Connection, process: BaseProcess) -> Ending:
-    try:
-        ending: Ending | None = answer.recv()
-    except EOFError:
-        ending = None
-    answer.close()
-    process.join()
-    status = process.exitcode or 0
-    cause = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-    return ending or Ending(f"its process {cause}")
-
-
-def _work(task: Task, out: Path, answer: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which stops us
+def _work(task: Task, out: Path) -> Ending:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Pebble's handler would hide the signal in a status
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    answer.send(perform(task, out))
+    return perform(task, out)
+
+
+# Forked, so that workloads are shared and not copied. Pebble leaves Ctrl-C to the parent.
+_forked = concurrent.process(name=_NAME, context=multiprocessing.get_context("fork"))  # type: ignore[call-overload]
+_start = _forked(_work)
+
+
+def _ending(future: Future[Ending]) -> Ending:
+    error = future.exception()
+    if isinstance(error, ProcessExpired):
+        status = error.exitcode or 0
+        cause = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+        return Ending(f"its process {cause}")
+    return failure(error) if error else future.result()
 
 
 def _end_with_parent() -> None:
