@@ -2,21 +2,12 @@
 
 import base64
 import re
+import warnings
 
 from haizea_rm.formats.values import UNSAFE, safe_text
 from haizea_rm.model.errors import InputError
 
 MAX_GUEST_TEXT = 65_536  # characters
-
-# By type, how many fields a public key has, its type included (RFC 4253, 5656, 8709; OpenSSH's PROTOCOL.u2f).
-_KEY_FIELDS = {
-    "ssh-ed25519": 2,
-    "ssh-rsa": 3,
-    "ssh-dss": 5,
-    "sk-ssh-ed25519@openssh.com": 3,
-    "sk-ecdsa-sha2-nistp256@openssh.com": 4,
-    **{f"ecdsa-sha2-nistp{bits}": 3 for bits in (256, 384, 521)},
-}
 
 
 def parse_user_data(value: object) -> str:
@@ -50,22 +41,20 @@ def _multiline(value: object) -> str:
 
 
 def _key(number: int, words: list[str]) -> str:
-    kind = words[0]
-    if kind not in _KEY_FIELDS:
-        raise InputError(
-            f"line {number}: expected an OpenSSH public key, such as 'ssh-ed25519 AAAA... comment'"
-        )
-    if len(words) < 2 or not _is_whole(kind, words[1]):
-        raise InputError(f"line {number}: the key is cut short or damaged; it must be on one line")
-    return safe_text(" ".join(words))
+    # Slow to import, and most requests have no key.
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
-
-def _is_whole(kind: str, encoded: str) -> bool:
+    kind, encoded = [*words, "-"][:2]
+    unknown = f"line {number}: expected an OpenSSH public key, such as 'ssh-ed25519 AAAA... comment'"
+    if "-cert-" in kind:  # it would load, but authorized_keys cannot hold a certificate
+        raise InputError(unknown)
     try:
-        blob = base64.b64decode(encoded, validate=True)
-    except ValueError:
-        return False
-    end = 0
-    for _ in range(_KEY_FIELDS[kind]):
-        end += 4 + int.from_bytes(blob[end : end + 4])
-    return end == len(blob) and blob[4:].startswith(kind.encode())
+        with warnings.catch_warnings(action="ignore"):  # about DSA, which old guests still take
+            load_ssh_public_key(f"{kind} {encoded}".encode(errors="replace"))
+        base64.b64decode(encoded, validate=True)  # the loader skips stray characters, and sshd does not
+    except UnsupportedAlgorithm:
+        raise InputError(unknown) from None
+    except (ValueError, NotImplementedError):  # the latter for a compressed point, which sshd refuses too
+        raise InputError(f"line {number}: the key is cut short or damaged; it must be on one line") from None
+    return safe_text(" ".join(words))
