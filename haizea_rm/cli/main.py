@@ -14,6 +14,7 @@ from haizea_rm.cli.command import SETTINGS, debug_option, examples, server_optio
 from haizea_rm.cli.completion import completion
 from haizea_rm.cli.config import config
 from haizea_rm.cli.host import host
+from haizea_rm.cli.init import init
 from haizea_rm.cli.listings import hosts, list_leases, queue
 from haizea_rm.cli.login import login, logout
 from haizea_rm.cli.plugins import plugins
@@ -44,6 +45,7 @@ from haizea_rm.cli.workload import workload
         free,
         host,
         hosts,
+        init,
         list_leases,
         login,
         logout,

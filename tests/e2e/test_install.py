@@ -4,15 +4,17 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import venv
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support.commands import ROOT, shell
 from tests.support.daemon import Daemon
 
-SOURCES = ["haizea_rm", "bin", "setup.cfg", "pyproject.toml", "README.md", ".gitignore"]
+SOURCES = ["haizea_rm", "bin", "etc", "MANIFEST.in", "setup.cfg", "pyproject.toml", "README.md", ".gitignore"]
 
 
 def run(*command, cwd):
@@ -24,6 +26,9 @@ def run(*command, cwd):
 def wheel(source):
     """By way of a source archive, as a release is made."""
     run(sys.executable, "-m", "build", "--no-isolation", cwd=source)
+    with tarfile.open(next(source.glob("dist/*.tar.gz"))) as archive:
+        carried = {name.partition("/")[2] for name in archive.getnames()}
+    assert {"etc/haizea.service", "etc/libvirt.yaml", "etc/alerts.yaml"} <= carried
     return next(source.glob("dist/*.whl"))
 
 
@@ -37,7 +42,10 @@ def git_url(source):
 def copy_sources(source):
     source.mkdir()
     for name in SOURCES:
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, source / name, symlinks=True)
+        else:
+            shutil.copy(ROOT / name, source / name)
     return source
 
 
@@ -58,6 +66,7 @@ def install(package, prefix):
 
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_installed_commands_work(package, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     source = copy_sources(tmp_path / "source")
     python = install(package(source), tmp_path / "env")
     shutil.rmtree(source)
@@ -66,7 +75,11 @@ def test_installed_commands_work(package, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "executable", str(python))  # what Daemon starts
-    daemon = Daemon(tmp_path)
+    for flags in ["real"], ["lender", "--agent"], ["trial", "--driver", "simulated"]:
+        run("env/bin/haizea", "init", *flags, cwd=tmp_path)
+    assert f"\nExecStart={python.parent}/haizea serve " in Path("real/haizea.service").read_text()
+    written = yaml.safe_load(Path("trial/haizea.yaml").read_text())
+    daemon = Daemon(tmp_path, written | {"listen": "127.0.0.1:0", "state": "haizea.db"})
     try:
         script = """
             env/bin/haizea-request-lease -t +1h -d 1h --name installed

@@ -1,0 +1,1 @@
+../../etc/haizea.yaml

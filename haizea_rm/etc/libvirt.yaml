@@ -1,0 +1,1 @@
+../../etc/libvirt.yaml
