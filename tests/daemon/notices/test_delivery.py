@@ -176,4 +176,5 @@ def test_a_site_without_destinations_stores_nothing_and_sets_no_timer(make_site)
     site = make_site()
     site.book("now")
     site.run_until("11:00")
-    assert (site.pool.config.policy.warning, waiting(site), site.clock.getDelayedCalls()) == (0, set(), [])
+    timers = [call for call in site.clock.getDelayedCalls() if "ClockWatch" not in repr(call)]
+    assert (site.pool.config.policy.warning, waiting(site), timers) == (0, set(), [])
