@@ -55,6 +55,6 @@ def _key(number: int, words: list[str]) -> str:
         base64.b64decode(encoded, validate=True)  # the loader skips stray characters, and sshd does not
     except UnsupportedAlgorithm:
         raise InputError(unknown) from None
-    except (ValueError, NotImplementedError):  # the latter for a compressed point, which sshd refuses too
+    except (ValueError, IndexError, NotImplementedError):  # the last two for an empty or compressed point
         raise InputError(f"line {number}: the key is cut short or damaged; it must be on one line") from None
     return safe_text(" ".join(words))
