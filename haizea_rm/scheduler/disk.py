@@ -8,7 +8,7 @@ from typing import NamedTuple
 from haizea_rm.model.hosts import HostSet, host_ids
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.scheduler.draft import Draft
-from haizea_rm.scheduler.saved import saved_after
+from haizea_rm.scheduler.saved import left_by
 from haizea_rm.scheduler.seating import ripple
 from haizea_rm.scheduler.slot_table import Hold
 from haizea_rm.scheduler.stretching import BEST_EFFORT_MOVES
@@ -54,7 +54,7 @@ def make_room_to_save(draft: Draft, hold: Hold | None, *, moves: int = BEST_EFFO
     Returns the hosts on which it could not be saved. If there are any, the draft is as it was.
     """
     site = draft.site
-    if not (hold and site.with_disk and saved_after(site, hold.lease, hold.slot)):
+    if not (hold and site.with_disk and left_by(site, hold)):
         return 0
     since = max(hold.slot.stop, draft.now)
     short, in_the_way = overdraft(draft, hold.hosts, since, site.bookable_disk)

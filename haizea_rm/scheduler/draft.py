@@ -8,7 +8,7 @@ from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.scheduler.budget import Budget
 from haizea_rm.scheduler.room import Room, room_beside, shifted
-from haizea_rm.scheduler.saved import saved_after
+from haizea_rm.scheduler.saved import left_by
 from haizea_rm.scheduler.site import Need, Shape, Site
 from haizea_rm.scheduler.slot_table import Hold, SlotTable
 
@@ -72,7 +72,7 @@ class Draft:
         """The holds of the VMs that are suspended, or are to be. A plan to resume frees no disk."""
         if self._saved is None:
             by_lease = self._table.saved | {
-                lease_id: saved_after(self.site, hold.lease, hold.slot) if hold else []
+                lease_id: left_by(self.site, hold) if hold else []
                 for lease_id, hold in self.changes.items()
                 if not (hold and hold.planned and hold.lease.vms)
             }

@@ -18,18 +18,24 @@ def saved_holds(site: Site, lease: Lease) -> list[Hold]:
         return _holds(site, lease, placement_of(lease.vms), 0, 0)
     if slot and lease.state is State.SUSPENDING:  # it may have given up some of its hosts already
         return _holds(site, lease, placement_of(lease.vms), slot.stop, slot.end)
-    return saved_after(site, lease, slot) if slot else []
+    return _after(site, lease, slot) if slot else []
 
 
-def saved_after(site: Site, lease: Lease, slot: Slot) -> list[Hold]:
-    """What the lease would leave behind after that slot."""
-    if not (slot.cut and site.suspendable(lease.request)):
-        return []
-    return _holds(site, lease, slot.placement, slot.stop, slot.end)
+def left_by(site: Site, hold: Hold) -> list[Hold]:
+    """What its lease would leave behind after it."""
+    if hold.saved is None:
+        hold.saved = _after(site, hold.lease, hold.slot)
+    return hold.saved
 
 
 def is_saved(hold: Hold) -> bool:
     return hold.lease.state is State.SUSPENDED_QUEUED and not hold.lease.vms
+
+
+def _after(site: Site, lease: Lease, slot: Slot) -> list[Hold]:
+    if not (slot.cut and site.suspendable(lease.request)):
+        return []
+    return _holds(site, lease, slot.placement, slot.stop, slot.end)
 
 
 def _holds(site: Site, lease: Lease, placement: Placement, stop: int, end: int) -> list[Hold]:

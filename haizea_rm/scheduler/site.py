@@ -158,7 +158,7 @@ class Site:
 
     def without_disk(self, need: Need) -> Need:
         """For counting the seats of VMs that have their disks already."""
-        if not self.with_disk:
+        if not (self.with_disk and any(self.disk_in(shape.size) for shape, _ in need)):
             return need
         return tuple(
             [(replace(shape, size=self.with_disk_of(shape.size, 0)), count) for shape, count in need]

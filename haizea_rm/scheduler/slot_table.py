@@ -25,6 +25,7 @@ class Hold:
     movable: bool  # it has not begun, so other hosts would do as well
     planned: bool  # a waiting lease's plan, which exists only in a draft
     _loads: list[tuple[list[int], int]] | None = None
+    saved: "list[Hold] | None" = None  # what it leaves on disk, once `saved.left_by` has worked that out
 
     def during(self, slot: Slot) -> "Hold":
         """For a slot with the same placement."""

@@ -13,8 +13,8 @@ def stretch(draft: Draft, timing: Timing, hold: Hold, need: Need, limit: int) ->
     """Keep the hold's hosts for as long as its work and the other holds allow, up to `limit`."""
     lease = hold.lease
     limit = min(limit, timing.ending_by(lease, hold.slot, limit).end)
-    view = draft.apart_from(lease.id)
-    if limit <= hold.end or not view.room_at(hold.end).may_seat(need):
+    need = draft.site.without_disk(need)
+    if limit <= hold.end or not draft.room_at(hold.end).may_seat(need):
         return False
 
     def keep_until(end: int) -> bool:
@@ -23,9 +23,10 @@ def stretch(draft: Draft, timing: Timing, hold: Hold, need: Need, limit: int) ->
         gains = end > hold.end and longer.slot.stop >= hold.slot.stop
         return gains and claim(draft, longer, hold.end, BEST_EFFORT_MOVES)
 
-    reach = view.reach(need, hold.end, limit)
+    reach = draft.reach(need, hold.end, limit)
     if keep_until(reach):
         return True
     usage = draft.site.usage(lease.request, hold.slot.placement)
-    needed_at = next(time for time, room in view.timeline(hold.end) if time >= reach or room.lacking(usage))
+    timeline = draft.apart_from(lease.id).timeline(hold.end)
+    needed_at = next(time for time, room in timeline if time >= reach or room.lacking(usage))
     return needed_at < reach and keep_until(needed_at)
