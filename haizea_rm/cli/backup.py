@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from haizea_rm.cli.command import command, config_option
+from haizea_rm.cli.command import REFUSED, command, config_option
+from haizea_rm.cli.output import warn
 
 _file_argument = click.argument("file", type=click.Path(path_type=Path))
 
@@ -13,29 +14,41 @@ _file_argument = click.argument("file", type=click.Path(path_type=Path))
 @_file_argument
 @config_option
 def backup(file: Path, config: Path | None) -> None:
-    """Copy the state into a new file, also while the daemon runs."""
-    from haizea_rm.formats.config import load_config
-    from haizea_rm.store.copying import back_up
+    """Copy the state into a new file, also while the daemon runs.
 
-    back_up(state := load_config(config).state, file)
+    If records are damaged, the file is made all the same, they are named, and the exit status is 1.
+    """
+    from haizea_rm.formats.config import load_config
+    from haizea_rm.store import copying, damage
+
+    found = copying.back_up(state := load_config(config).state, file)
     click.echo(f"{state} is backed up in {file}.")
+    if found:
+        warn(f"Damaged, in the state and in this backup: {damage.named(found)}. {damage.WAY_ON}.")
+        click.get_current_context().exit(REFUSED)
 
 
 @command(
     "restore",
-    "haizea restore haizea-2027-03-01.db --config site.yaml",
+    "haizea restore haizea-2027-03-01.db --replace --config site.yaml",
     "haizea restore /var/lib/haizea/haizea.db --config site-on-postgresql.yaml",
 )
 @_file_argument
+@click.option("--replace", is_flag=True, help="Replace a state that has leases or users, and keep it.")
 @config_option
-def restore(file: Path, config: Path | None) -> None:
+def restore(file: Path, replace: bool, config: Path | None) -> None:
     """Restore a backup, or copy a SQLite state into PostgreSQL.
 
-    The file is copied into the configuration's state, which must have no leases and no users. No daemon
-    may run on either.
+    The file is copied into the configuration's state. No daemon may run on either. The ids that the
+    replaced state gave are not given again.
     """
     from haizea_rm.formats.config import load_config
-    from haizea_rm.store import copying
+    from haizea_rm.store import copying, damage
 
-    copying.restore(file, state := load_config(config).state)
-    click.echo(f"{file} is copied into {state}.")
+    site = load_config(config)
+    restored = copying.restore(file, site.state, keep_in=site.state_folder if replace else None)
+    click.echo(f"{file} is copied into {site.state}.")
+    if restored.replaced:
+        click.echo(f"What was there is kept in {restored.replaced}.")
+    if restored.written_off:
+        warn(f"Damaged, and written off: {damage.named(restored.written_off)}.")

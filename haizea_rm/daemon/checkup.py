@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from uuid import uuid4
 
+from sqlalchemy import Connection
 from twisted.internet.defer import Deferred, DeferredSemaphore, gatherResults
 from twisted.python.failure import Failure
 
@@ -20,11 +21,13 @@ from haizea_rm.daemon.views import with_detail
 from haizea_rm.drivers.choice import make_driver
 from haizea_rm.drivers.interface import Driver, DriverError
 from haizea_rm.formats.config import Config, load_config
+from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.driver_settings import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.model.errors import HaizeaError, InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.plugins.catalogue import discover
+from haizea_rm.store import checksums, damage
 from haizea_rm.store.opening import inspect_state
 from haizea_rm.store.store import Store
 from haizea_rm.store.users import Users
@@ -50,6 +53,7 @@ class Finding(NamedTuple):
 def check(config_path: Path | None) -> list[Finding]:
     """Runs the reactor, so it can be called once in a process."""
     logging.disable(logging.WARNING)  # the findings say the same
+    checksums.log.disabled = True
     try:
         config = load_config(config_path)
         summary = f"{len(config.hosts)} {config.driver.type} hosts, times in {config.timezone}"
@@ -85,6 +89,7 @@ def _store(config: Config) -> Iterator[Finding]:
         else:
             leases = (store := Store(connection)).load()
             yield Finding("store", Result.OK, f"{config.state} has {len(leases)} live lease(s)")
+            yield from _soundness(connection, config.state)
             yield from _reload(config, store, leases)
             users = Users(connection).all()
     if config.auth == "tokens":
@@ -94,6 +99,17 @@ def _store(config: Config) -> Iterator[Finding]:
             yield Finding(
                 "users", Result.PROBLEM, "no operator: run `haizea user add NAME --admin --config FILE`"
             )
+
+
+def _soundness(connection: Connection, state: Path | DatabaseUrl) -> Iterator[Finding]:
+    if found := damage.damaged(connection):
+        yield Finding("records", Result.PROBLEM, f"damaged: {damage.named(found)}. {damage.WAY_ON}")
+    if isinstance(state, DatabaseUrl):
+        from haizea_rm.store.postgresql import may_lose_commits  # an extra
+
+        if may_lose_commits(connection, state):
+            loss = "none is synchronous, so a failover loses bookings: set synchronous_standby_names"
+            yield Finding("replicas", Result.PROBLEM, loss)
 
 
 def _reload(config: Config, store: Store, leases: list[Lease]) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from haizea_rm.daemon.clock import Clock
 from haizea_rm.daemon.omissions import remember_driver, require_complete_for
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.routes import Routes
+from haizea_rm.daemon.upkeep import Upkeep
 from haizea_rm.formats.config import Config
 from haizea_rm.model.standing import Standing
 from haizea_rm.store.store import Store
@@ -39,6 +40,7 @@ class Office:
             self.pool = Pool(config, store, reactor, clock)
             remember_driver(config, store)
             self.site = Routes(self.pool, self._sign_in, reactor).site
+            self._upkeep = Upkeep(self.pool.engine, reactor) if store.file else None
             self._stack = stack.pop_all()
 
     def standing(self) -> Standing:
@@ -49,6 +51,8 @@ class Office:
     async def close(self) -> None:
         """VMs are left running."""
         with self._stack:
+            if self._upkeep:
+                self._upkeep.close()
             await self.pool.close()
 
     def _sign_in(self, authorization: bytes | None, peer: str) -> User | None:

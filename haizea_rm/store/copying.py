@@ -2,24 +2,37 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
+from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
 from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
-from haizea_rm.store import schema, sqlite
+from haizea_rm.store import damage, files, schema, sqlite
+from haizea_rm.store.held_file import copy_whole
+from haizea_rm.store.id_mark import IdMark
 from haizea_rm.store.opening import inspect_state, open_state
+from haizea_rm.store.store import Store
 from haizea_rm.store.transactions import StoreError, cause_of, is_server, transaction
 
-ROWS_AT_A_TIME = 5000
+_PARTS = (files.LOG, files.LOG_INDEX, files.RESCUED, files.OVERWRITTEN)  # of a state, but for its file
 
 
-def back_up(state: Path | DatabaseUrl, target: Path) -> None:
-    """Copies one moment of it, whether or not a daemon runs. The target appears whole, or not at all."""
+class Restored(NamedTuple):
+    written_off: list[str]  # what the backup's damaged records were about
+    replaced: Path | None  # where the state that it replaced is kept
+
+
+def back_up(state: Path | DatabaseUrl, target: Path) -> list[str]:
+    """Copies one moment of it, whether or not a daemon runs. The target appears whole, or not at all.
+
+    Damaged records are copied as they are. Returns what they are about.
+    """
     if os.path.lexists(target):
         raise ConflictError(f"{target} exists already: name a new file for the backup")
     with _draft(target.absolute().parent, f"the backup {target}") as draft:
@@ -29,43 +42,111 @@ def back_up(state: Path | DatabaseUrl, target: Path) -> None:
             with inspect_state(state) as source:
                 if source is None:
                     raise NotFoundError(f"the database {state} has no state in this version's format")
-                with open_state(draft) as copy:
-                    _copy_tables(source, copy)
-        with closing(sqlite3.connect(draft)) as finished:
-            finished.execute("PRAGMA journal_mode=DELETE")  # one file, which can be read without writing
-        draft.rename(target)
-        folder = os.open(target.absolute().parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+                _export(source, draft)
+        with inspect_state(draft) as copy:
+            found = damage.damaged(copy) if copy else []
+        files.put_in_place(draft, target)
+    return found
 
 
-def restore(source: Path, state: Path | DatabaseUrl) -> None:
-    """Copies a backup, or a stopped daemon's state file, into a state that has no leases and no users."""
+def restore(source: Path, state: Path | DatabaseUrl, *, keep_in: Path | None = None) -> Restored:
+    """Copies a backup, or a stopped daemon's state file, into a state. No id is given twice for it.
+
+    A state that has leases or users is only replaced if there is a folder to `keep_in`.
+    """
     with ExitStack() as stack:
-        if Path(f"{source.resolve()}.lock").exists():
-            stack.enter_context(sqlite.lock(source))
         draft = stack.enter_context(_draft(None, f"a temporary copy of {source}"))
-        _copy_file(source, draft)
-        upgraded = stack.enter_context(open_state(draft))
-        target = stack.enter_context(open_state(state))
-        with transaction(target, "read"):
-            used = any(
-                target.execute(select(each).limit(1)).first() for each in (schema.leases, schema.users)
-            )
-        if used:
-            advice = "move it aside" if isinstance(state, Path) else "give `state` an empty database"
-            raise ConflictError(f"{state} has leases or users already: {advice} first")
-        _copy_tables(upgraded, target)
+        with files.lock(source) if files.beside(source, files.LOCK).exists() else ExitStack():
+            _copy_file(source, draft)
+        backup = stack.enter_context(open_state(draft))
+        written_off = damage.write_off(backup)
+        if isinstance(state, Path):
+            return Restored(written_off, _into_file(backup, state, keep_in))
+        return Restored(written_off, _into_database(backup, state, keep_in))
+
+
+def _into_file(backup: Connection, state: Path, keep_in: Path | None) -> Path | None:
+    path, kept = state.resolve(), None
+    with sqlite.explained(state), files.lock(state), files.draft_in(path.parent) as draft:
+        used, highest = _look_into(state)
+        _require_free(state, used and not keep_in)
+        _skip_ids(backup, max(highest, IdMark(state).read(Store(backup).site_id)))
+        _export(backup, draft)
+        files.hand_over(draft, state)
+        parts = [part for suffix in _PARTS if (part := files.beside(state, suffix)).exists()]
+        if used and keep_in:
+            kept = _new_folder(keep_in)
+            # The file goes first: a start in between is then refused for what is left.
+            for part in [path, *parts] if path.exists() else parts:
+                part.rename(kept / part.name)
+        else:
+            for part in parts:
+                part.unlink()
+        files.put_in_place(draft, path)
+    return kept
+
+
+def _look_into(state: Path) -> tuple[bool, int]:
+    """Whether there may be anything to lose, and the highest id that can be read."""
+    try:
+        with inspect_state(state) as connection:
+            if connection:
+                return _is_used(connection), Store(connection).highest_id()
+        if not state.exists():
+            return False, 0
+    except (InputError, StoreError):
+        pass
+    with suppress(InputError, StoreError, OSError), sqlite.read_file(state) as (connection, found, newest):
+        if found == newest:
+            return True, Store(connection).highest_id()
+        with transaction(connection, "read"):
+            return True, connection.scalar(select(func.max(schema.leases.c.id))) or 0
+    return True, 0
+
+
+def _into_database(backup: Connection, state: DatabaseUrl, keep_in: Path | None) -> Path | None:
+    with open_state(state) as target:
+        used, kept = _is_used(target), None
+        _require_free(state, used and not keep_in)
+        _skip_ids(backup, Store(target).highest_id())
+        if used and keep_in:
+            with _draft(keep_in, f"a copy of {state} in {keep_in}") as draft:
+                _export(target, draft)
+                files.put_in_place(draft, kept := _new_folder(keep_in) / "haizea.db")
+        _copy_tables(backup, target)
+    return kept
+
+
+def _is_used(connection: Connection) -> bool:
+    with transaction(connection, "read"):
+        tables = schema.leases, schema.users
+        return any(connection.execute(select(table).limit(1)).first() for table in tables)
+
+
+def _require_free(state: Path | DatabaseUrl, in_the_way: bool) -> None:
+    if in_the_way:
+        raise ConflictError(
+            f"{state} has leases or users already, or is damaged: "
+            "add --replace, which keeps a copy of what is there"
+        )
+
+
+def _skip_ids(backup: Connection, highest: int) -> None:
+    store = Store(backup)
+    store.last_id = store.highest_id()
+    store.skip_ids(highest)
+
+
+def _new_folder(parent: Path) -> Path:
+    folder = Path(mkdtemp(prefix=time.strftime("replaced-%F-"), dir=parent))
+    files.hand_over(folder, parent)
+    return folder
 
 
 @contextmanager
 def _draft(folder: Path | None, what: str) -> Iterator[Path]:
     try:
-        with TemporaryDirectory(prefix=".haizea-", dir=folder) as scratch:
-            draft = Path(scratch, "state.db")
-            draft.touch(0o600)
+        with files.draft_in(folder) as draft:
             yield draft
     except OSError as error:
         raise StoreError(f"cannot write {what}: {error.strerror}") from error
@@ -76,12 +157,17 @@ def _draft(folder: Path | None, what: str) -> Iterator[Path]:
 def _copy_file(source: Path, target: Path) -> None:
     if not source.is_file():
         raise NotFoundError(f"there is no state file {source}")
-    with sqlite.read_file(source) as (connection, found, _), closing(sqlite3.connect(target)) as copy:
-        if found is None:
-            raise InputError(f"cannot use the state file {source}: it is empty")
-        original = connection.connection.driver_connection
-        assert original
-        original.backup(copy)  # in one step, which holds up no writer
+    with sqlite.read_file(source) as (connection, _, _):
+        copy_whole(sqlite.database_of(connection), target)
+
+
+def _export(source: Connection, draft: Path) -> None:
+    """Into one new file, which can be read without writing."""
+    draft.unlink()
+    with open_state(draft) as copy:
+        _copy_tables(source, copy)
+    with closing(sqlite3.connect(draft)) as finished:
+        finished.execute("PRAGMA journal_mode=DELETE")
 
 
 def _copy_tables(source: Connection, target: Connection) -> None:
@@ -90,7 +176,7 @@ def _copy_tables(source: Connection, target: Connection) -> None:
             if table is schema.leader:
                 continue
             target.execute(table.delete())
-            rows = source.execute(select(table).execution_options(yield_per=ROWS_AT_A_TIME))
+            rows = source.execute(select(table).execution_options(yield_per=damage.ROWS_AT_A_TIME))
             for some in rows.mappings().partitions():
                 target.execute(table.insert(), list(map(dict, some)))
             if is_server(target) and (counter := table.autoincrement_column) is not None:

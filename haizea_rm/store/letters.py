@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
+from haizea_rm.store.checksums import is_sound, report
 from haizea_rm.store.schema import letters as _letters
 from haizea_rm.store.transactions import transaction
 
@@ -36,9 +37,15 @@ class Letters:
 
     def first(self, destination: str, skipped: Collection[str] = ()) -> tuple[int, Letter] | None:
         """The oldest that is not for a `skipped` recipient, after its place in line."""
-        with transaction(self._connection, "read") as connection:
-            row = connection.execute(_FIRST, {"destination": destination, "skipped": list(skipped)}).first()
-        return (row[0], Letter(*row[1:])) if row else None
+        wanted = {"destination": destination, "skipped": list(skipped)}
+        while True:
+            with transaction(self._connection, "read") as connection:
+                row = connection.execute(_FIRST, wanted).first()
+            if row is None or is_sound(_letters, row):
+                return (row.place, Letter(*row[1:-1])) if row else None
+            with transaction(self._connection, "written") as connection:
+                report(connection, f"the notice “{row.subject}”", "it is not sent")
+                connection.execute(_letters.delete().filter_by(place=row.place))
 
     def remove(self, place: int, letter: Letter) -> None:
         """If it is gone already, another may have its place, and stays."""

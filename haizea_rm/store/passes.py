@@ -6,13 +6,14 @@ from enum import StrEnum
 from sqlalchemy import Connection, bindparam, select
 
 from haizea_rm.store import schema
+from haizea_rm.store.checksums import is_sound
 from haizea_rm.store.transactions import transaction
 from haizea_rm.store.users import TOKEN_BYTES, User, hash_secret
 
 _passes, _users = schema.passes, schema.users
 _HELD = _passes.outerjoin(_users, _users.c.token_hash == _passes.c.token_hash)
 _HOLDER = (
-    select(_passes.c.holder, _users.c.name, _users.c.admin, _users.c.host)
+    select(_passes.c.holder, _users)
     .select_from(_HELD)
     .where(
         _passes.c.secret_hash == bindparam("secret_hash"),
@@ -59,7 +60,7 @@ class Passes:
         wanted = {"secret_hash": hash_secret(secret), "purpose": purpose.value, "now": now}
         with transaction(self._connection, "read") as connection:
             row = connection.execute(_HOLDER, wanted).first()
-        if row is None or (row.holder and row.name is None):
+        if row is None or (row.holder and not (row.name == row.holder and is_sound(_users, row))):
             return None
         return User(row.holder, bool(row.admin), row.host or "")
 

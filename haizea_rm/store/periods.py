@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Select, func, select
 
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.states import State
-from haizea_rm.store import codec
+from haizea_rm.store import rows
 from haizea_rm.store.schema import leases as _leases
 from haizea_rm.store.transactions import transaction
 
@@ -36,8 +36,8 @@ class Periods:
         for first in range(0, len(ids), AT_A_TIME):
             wanted = _leases.c.id.in_(ids[first : first + AT_A_TIME])
             with transaction(self._connection, "read") as connection:
-                rows = connection.execute(select(_leases.c.data, _leases.c.revision).where(wanted))
-                found = [(codec.decode_lease(text), revision) for text, revision in rows]
+                stored = connection.execute(rows.LEASES.add_columns(_leases.c.revision).where(wanted))
+                found = [(rows.lease_of(connection, row), row.revision) for row in stored]
             yield from found
 
     def count(self, state: State) -> int:

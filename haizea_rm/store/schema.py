@@ -4,7 +4,10 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, text
 
+from haizea_rm.store.checksums import checksum_column
+
 VERSION_TABLE = "haizea_format"
+VACUUM_DUE = "vacuum_due"  # the named value that a migration sets if it has erased something
 
 metadata = MetaData()
 
@@ -31,6 +34,8 @@ leases = Table(
     Column("revision", Integer, nullable=False),  # how often the row has changed
     Column("first_change", Text),  # the one that made it, which so needs no row in `changes`
     Column("data", Text, nullable=False),
+    checksum_column("first_change", name="first_checksum"),
+    checksum_column("id", "data"),
     Index("leases_live", "id", **_LIVE),
     *(Index(f"history_by_{column}", column, "id", **_HISTORY) for column in ("state", "type", "owner")),
     Index(
@@ -44,6 +49,15 @@ leases = Table(
     Index("leases_by_end", "ended", "started", sqlite_where=_ENDED, postgresql_where=_ENDED),
 )
 
+# Of unfinished leases. `leases.data` never holds it: see user_data.py.
+user_data = Table(
+    "user_data",
+    metadata,
+    Column("lease", Integer, primary_key=True, autoincrement=False),
+    Column("data", Text, nullable=False),
+    checksum_column("lease", "data"),
+)
+
 # A host that leaves the configuration keeps its row, since leases name hosts by id.
 hosts = Table(
     "hosts",
@@ -52,6 +66,7 @@ hosts = Table(
     Column("name", Text, nullable=False, unique=True),
     Column("present", Boolean, nullable=False),
     Column("data", Text, nullable=False),
+    checksum_column("id", "name", "data"),
 )
 
 # One row, made with the store. Drivers mark their VMs with it, so that two sites can share a host.
@@ -60,6 +75,7 @@ site = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("user_changes", Integer, nullable=False),  # tells a daemon when to read the users again
+    checksum_column("id"),
 )
 
 named_values = Table(
@@ -67,6 +83,7 @@ named_values = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("data", Text, nullable=False),  # JSON
+    checksum_column("name", "data"),
 )
 
 # One row. On PostgreSQL each daemon that comes to lead writes a new name here: see election.py.
@@ -79,6 +96,7 @@ users = Table(
     Column("admin", Boolean, nullable=False),
     Column("token_hash", Text, nullable=False),
     Column("host", Text),  # set for an agent, which may only report for that host
+    checksum_column("name", "admin", "token_hash", "host"),
 )
 
 # Sessions and feeds' secrets. `token_hash` is the holder's when it was issued.
@@ -103,6 +121,7 @@ changes = Table(
     Column("time", BigInteger, nullable=False),
     Column("who", Text, nullable=False),
     Column("what", Text, nullable=False),
+    checksum_column("kind", "subject", "time", "who", "what"),
     Index("changes_by_subject", "kind", "subject"),
 )
 
@@ -117,5 +136,6 @@ letters = Table(
     Column("time", BigInteger, nullable=False),
     Column("subject", Text, nullable=False),
     Column("body", Text, nullable=False),
+    checksum_column("destination", "recipient", "notice_id", "subject", "body"),
     Index("letters_by_destination", "destination", "place"),
 )

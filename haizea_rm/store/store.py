@@ -1,12 +1,14 @@
 """Reads and writes leases and hosts. Every method is one transaction, and raises StoreError if it fails."""
 
 import json
+import logging
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from heapq import merge
 from itertools import islice
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, Select, bindparam, column, func, select, table
@@ -14,14 +16,17 @@ from sqlalchemy import Connection, Select, bindparam, column, func, select, tabl
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
-from haizea_rm.model.states import State
-from haizea_rm.store import codec, schema
+from haizea_rm.model.states import FINISHED, State
+from haizea_rm.store import codec, damage, rows, schema, user_data
+from haizea_rm.store.checksums import checksum, is_sound, report
 from haizea_rm.store.letters import Letter, Letters
 from haizea_rm.store.passes import Passes
 from haizea_rm.store.periods import Periods
-from haizea_rm.store.transactions import AwayError, fence_of, is_server, transaction
+from haizea_rm.store.transactions import AwayError, failing_as, fence_of, file_of, is_server, transaction
 from haizea_rm.store.transactions import StoreError as StoreError
 from haizea_rm.store.values import Values
+
+log = logging.getLogger(__name__)
 
 SKIPPED_IDS = "skipped_ids"  # the named value up to which no id may be given
 
@@ -33,15 +38,21 @@ _INSERT_LEASE = _leases.insert()
 _UPDATE_LEASE = (
     _leases.update().where(_leases.c.id == bindparam("key")).values(revision=_leases.c.revision + 1)
 )
-_GET_LEASE = select(_leases.c.data).where(_leases.c.id == bindparam("key"))
-_GET_FIRST_CHANGE = select(_leases.c.first_change).where(_leases.c.id == bindparam("key"))
+# By two columns, so that a wrong byte in one hides no unfinished lease.
+_LIVE = rows.LEASES.filter_by(live=True).union_all(
+    rows.LEASES.filter_by(live=False).where(_leases.c.state.in_(sorted(map(int, set(State) - FINISHED))))
+)
+_GET_LEASE = rows.LEASES.where(_leases.c.id == bindparam("key"))
+_GET_FIRST_CHANGE = select(*_leases.c["first_change", "first_checksum"]).where(
+    _leases.c.id == bindparam("key")
+)
 _FIND_REQUEST = select(_leases.c.id).where(
     _leases.c.owner == bindparam("owner"), _leases.c.request_id == bindparam("request_id")
 )
 _INSERT_LETTER = schema.letters.insert()
 _INSERT_CHANGE = _changes.insert()
 _GET_CHANGES = (
-    select(*_changes.c["kind", "subject", "time", "who", "what"])
+    select(*_changes.c["kind", "subject", "time", "who", "what", "checksum"])
     .filter_by(kind=bindparam("kind"), subject=bindparam("subject"))
     .order_by(_changes.c.id)
 )
@@ -84,6 +95,10 @@ class Store:
         self.last_id = 0  # the highest lease id that was given or skipped, known from `load` on
         self._last_row = 0  # the highest that has a row
         self.fence = fence_of(connection)
+        self.file = file_of(connection)
+        self._user_data: dict[int, str | None] = {}  # as stored, by lease id
+        self._damaged: dict[int, Lease] = {}  # the stand-ins for live leases
+        self._log_has_erased = True  # an earlier daemon may have been killed before it emptied the log
         self._change: Change | None = None
         self._also: Callable[[Connection], None] | None = None
         # A server may go away with the commit that has put the daemon's memory ahead of it.
@@ -93,17 +108,34 @@ class Store:
     def site_id(self) -> str:
         """A UUID's hex digits, made with the store."""
         with transaction(self._connection, "read") as connection:
-            return str(connection.execute(select(schema.site.c.id)).scalar_one())
+            return damage.site_id(connection)
 
-    def load(self) -> list[Lease]:
-        """The live leases, by id."""
+    def highest_id(self) -> int:
+        """That this state has given or skipped."""
         skipped = self.values.get(SKIPPED_IDS) or 0
         with transaction(self._connection, "read") as connection:
             self._last_row = connection.scalar(select(func.max(_leases.c.id))) or 0
-            self.last_id = max(self._last_row, skipped)
-            rows = connection.execute(select(_leases.c.id, _leases.c.data).filter_by(live=True))
-            texts = dict(sorted((row.id, row.data) for row in rows))
-            leases = list(map(codec.decode_lease, texts.values()))
+        return max(self._last_row, skipped)
+
+    def load(self) -> list[Lease]:
+        """The live leases, by id, but for those whose records are damaged."""
+        highest = self.highest_id()
+        if self.file and (given := self.file.id_mark.read(self.site_id)) > highest:
+            if given > self.last_id:
+                log.warning("the state is older than lease %d: it lacks those after %d", given, highest)
+            highest = given
+        self.last_id = highest
+        leases, texts, damaged = [], {}, {}
+        with transaction(self._connection, "read") as connection:
+            self._user_data = user_data.read_all(connection)
+            for row in sorted(connection.execute(_LIVE), key=itemgetter(0)):
+                lease = rows.sound_lease(row)
+                if lease is None or self._user_data.get(lease.id, "") is None:
+                    damaged[row.id] = rows.damaged_lease(connection, row)
+                elif lease.live:
+                    leases.append(self._with_user_data(lease))
+                    texts[lease.id] = row[1]
+        self._damaged = damaged
         if self._committed is not None:
             self._committed = texts
         self.periods.recount(leases)
@@ -111,8 +143,9 @@ class Store:
 
     def recall(self) -> list[Lease]:
         """After an AwayError: what `load` would have given after the last commit that was confirmed."""
-        assert self._committed is not None
-        return list(map(codec.decode_lease, self._committed.values()))
+        if self._committed is None:  # a file that has been taken away is still open
+            return self.load()
+        return [self._with_user_data(codec.decode_lease(text)) for text in self._committed.values()]
 
     def get(self, lease_id: int) -> Lease | None:
         if not 0 < lease_id <= self.last_id:
@@ -121,16 +154,18 @@ class Store:
 
     def find(self, search: Search, live: Mapping[int, Lease]) -> list[Lease]:
         """By id. `live` are all the live leases, as the caller holds them: no index searches those."""
+        if self._damaged:
+            live = {**self._damaged, **live}
         ids = sorted(live)
         held = filter(search.matches, map(live.__getitem__, ids[bisect_right(ids, search.after_id) :]))
         if not search.finished:
             return list(islice(held, search.limit))
-        query = select(_leases.c.data).where(_leases.c.id > min(search.after_id, self.last_id))
+        query = rows.LEASES.where(_leases.c.id > min(search.after_id, self.last_id))
         query = query.order_by(_leases.c.id).limit(search.limit)
         state = None if search.state is None else search.state.value
         given = {"state": state, "type": search.type, "owner": search.owner}
         if not (wanted := {name: value for name, value in given.items() if value is not None}):
-            return self._select(query)
+            return [live.get(lease.id, lease) for lease in self._select(query)]
         history = self._select(query.filter_by(live=False, **wanted))
         return list(islice(merge(held, history, key=lambda lease: lease.id), search.limit))
 
@@ -143,20 +178,25 @@ class Store:
 
     def hosts(self, *, present: bool) -> list[Host]:
         """The hosts of the site, or those that have left it, by id."""
-        query = (
-            select(_hosts.c.id, _hosts.c.name, _hosts.c.data).filter_by(present=present).order_by(_hosts.c.id)
-        )
+        query = select(_hosts).filter_by(present=present).order_by(_hosts.c.id)
         with transaction(self._connection, "read") as connection:
-            return [codec.decode_host(*row) for row in connection.execute(query)]
+            return [rows.host_of(connection, row) for row in connection.execute(query)]
 
     def history(self, kind: Literal["lease", "host"], subject: int) -> list[Change]:
         """Empty while a server is away, so that what it is about can still be shown."""
         try:
             with transaction(self._connection, "read") as connection:
-                first = connection.scalar(_GET_FIRST_CHANGE, {"key": subject}) if kind == "lease" else None
-                later = connection.execute(_GET_CHANGES, {"kind": kind, "subject": subject})
-                rows = [(kind, subject, *json.loads(first))] if first else []
-                return [Change(*row) for row in (*rows, *later)]
+                found: list[Change | None] = []
+                for row in connection.execute(_GET_FIRST_CHANGE, {"key": subject}) if kind == "lease" else ():
+                    if not is_sound(_leases, row, "first_checksum"):
+                        found.append(None)
+                    elif row.first_change:
+                        found.append(Change(kind, subject, *json.loads(row.first_change)))
+                for row in connection.execute(_GET_CHANGES, {"kind": kind, "subject": subject}):
+                    found.append(Change(*row[:-1]) if is_sound(_changes, row) else None)
+                if None in found:
+                    report(connection, f"a change in the history of {kind} {subject}", "it is left out")
+                return list(filter(None, found))
         except AwayError:
             return []
 
@@ -182,21 +222,24 @@ class Store:
         self, leases: Collection[Lease], hosts: Iterable[Host] | None = None, letters: Collection[Letter] = ()
     ) -> None:
         """On return all of it is on disk. `hosts`, if given, are all that the site has now."""
-        change, texts = self._change, {lease.id: codec.encode_lease(lease) for lease in leases}
-        new = [_new_row(lease, texts[lease.id]) for lease in leases if lease.id > self._last_row]
+        change, texts = self._change, {lease.id: rows.encode(lease) for lease in leases}
+        new = [_new_row(lease, texts[lease.id], change) for lease in leases if lease.id > self._last_row]
         old = [
-            {"key": each.id, **_changing(each, texts[each.id])}
+            {"key": each.id, **rows.changing_columns(each, texts[each.id])}
             for each in leases
             if each.id <= self._last_row
         ]
-        for row in new:
-            if change and change[:2] == ("lease", row["id"]):
-                row["first_change"], change = json.dumps(change[2:]), None
+        if any(row["first_change"] for row in new):
+            change = None
+        private = user_data.changes(leases, self._user_data)
+        site_id = self.site_id if self.file and new else ""
         with transaction(self._connection, "written") as connection:
             if new:
                 connection.execute(_INSERT_LEASE, new)
             if old:
                 connection.execute(_UPDATE_LEASE, old)
+            if private:
+                user_data.write(connection, private)
             if hosts is not None:
                 _replace_hosts(connection, hosts)
             if letters:
@@ -208,6 +251,9 @@ class Store:
         self._change = None
         self._last_row = max([self._last_row, *texts])
         self.last_id = max(self.last_id, self._last_row)
+        if self.file and new:
+            self.file.id_mark.write(site_id, self.last_id)
+        self._note_user_data(private)
         self.periods.note(leases)
         if self._committed is not None:
             self._committed.update(texts)
@@ -229,27 +275,40 @@ class Store:
             connection.execute(_format.delete())
             connection.execute(_format.insert().values(version_num=version))
 
+    def finish_erasing(self) -> None:
+        """A file's log holds erased `user_data` until it is emptied, which a reader can put off."""
+        if self.file and self._log_has_erased:
+            with failing_as("written", self._connection):
+                self._log_has_erased = not self.file.empty_log()
+
     def _select(self, query: Select[Any], **values: object) -> list[Lease]:
         with transaction(self._connection, "read") as connection:
-            return [codec.decode_lease(text) for text in connection.scalars(query, values)]
+            return [
+                self._damaged.get(row[0]) or self._with_user_data(rows.lease_of(connection, row))
+                for row in connection.execute(query, values)
+            ]
+
+    def _with_user_data(self, lease: Lease) -> Lease:
+        if (text := self._user_data.get(lease.id)) and not lease.finished:
+            lease.request = lease.request._replace(user_data=text)
+        return lease
+
+    def _note_user_data(self, texts: dict[int, str]) -> None:
+        for lease_id, text in texts.items():
+            self._log_has_erased |= self._user_data.pop(lease_id, "") != ""
+            if text:
+                self._user_data[lease_id] = text
 
 
-def _changing(lease: Lease, text: str) -> dict[str, object]:
-    times = {"started": lease.started, "ended": lease.ended}
-    return {"live": lease.live, "state": lease.state.value, **times, "data": text}
-
-
-def _new_row(lease: Lease, text: str) -> dict[str, object]:
-    request = lease.request
-    fixed = {"type": request.type.value, "owner": request.owner, "request_id": request.request_id or None}
-    return {"id": lease.id, "revision": 0, "first_change": None, **fixed, **_changing(lease, text)}
+def _new_row(lease: Lease, text: str, change: Change | None) -> dict[str, object]:
+    first = json.dumps(change[2:]) if change and change[:2] == ("lease", lease.id) else None
+    history = {"revision": 0, "first_change": first, "first_checksum": checksum(first)}
+    return {"id": lease.id, **history, **rows.fixed_columns(lease), **rows.changing_columns(lease, text)}
 
 
 def _replace_hosts(connection: Connection, hosts: Iterable[Host]) -> None:
-    rows = [
-        {"id": host.id, "name": host.name, "present": True, "data": codec.encode_host(host)} for host in hosts
-    ]
+    present = list(map(rows.host_row, hosts))
     connection.execute(_hosts.update().values(present=False))
-    if rows:
-        connection.execute(_hosts.delete().where(_hosts.c.id == bindparam("id")), rows)
-        connection.execute(_hosts.insert(), rows)
+    if present:
+        connection.execute(_hosts.delete().where(_hosts.c.id == bindparam("id")), present)
+        connection.execute(_hosts.insert(), present)

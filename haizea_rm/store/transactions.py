@@ -1,4 +1,4 @@
-"""Checks the fence before each transaction, and turns whatever the database raises into one error."""
+"""Checks the fence or the file at each transaction, and turns what the database raises into one error."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.store import codec
+from haizea_rm.store.held_file import HeldFile
 
 IN_DOUBT = ". The change was being committed, and may have been made"
 
@@ -35,6 +36,12 @@ class Fence(Protocol):
 def fence_of(connection: Connection) -> Fence | None:
     fence: Fence | None = connection.get_execution_options().get("fence")
     return fence
+
+
+def file_of(connection: Connection) -> HeldFile | None:
+    """Where a SQLite state was opened alone."""
+    held: HeldFile | None = connection.get_execution_options().get("held_file")
+    return held
 
 
 def is_server(connection: Connection) -> bool:
@@ -64,12 +71,19 @@ def transaction(connection: Connection, verb: str) -> Iterator[Connection]:
         if obstacle := fence.obstacle():
             raise AwayError(f"the store cannot be {verb}: {obstacle}")
         fence.refresh(connection)
-    committing = False
+    held, writing, committing = file_of(connection), verb == "written", False
+    if held and (writing or held.overwritten):
+        if trouble := held.trouble():
+            raise StoreError(f"the store cannot be {verb}: {trouble}")
+        with failing_as(verb, connection):
+            held.stamp()
     try:
         with failing_as(verb, connection), connection.begin():
             yield connection
-            committing = verb == "written"
+            committing = writing
     except AwayError as error:
         if committing:
             raise AwayError(f"{error}{IN_DOUBT}") from error
         raise
+    if held and writing:
+        held.note_checkpoint()

@@ -3,7 +3,7 @@
 from sqlalchemy import CompoundSelect, func, select, union
 
 from haizea_rm.model.lease import Lease
-from haizea_rm.store import schema
+from haizea_rm.store import rows, schema
 from haizea_rm.store.store import Store
 from haizea_rm.store.transactions import transaction
 
@@ -22,11 +22,12 @@ def first_unended(store: Store, time: int) -> int:
 def started_leases(store: Store, ids: range, owner: str | None, begin: int, end: int) -> list[Lease]:
     """Those with these ids that started before `end`, and had not ended by `begin`."""
     inside = _leases.c.id >= ids.start, _leases.c.id < ids.stop
-    query = select(_leases.c.data).where(end > _STARTED)
+    query = rows.LEASES.where(end > _STARTED)
     if len(ids) > FEW:  # two indexes lead past the older history
         query = query.where(_leases.c.id.in_(_unended(begin)))
     query = query.where(*inside, (begin < _ENDED) | _ENDED.is_(None))
-    return store._select(query if owner is None else query.filter_by(owner=owner))
+    found = store._select(query if owner is None else query.filter_by(owner=owner))
+    return [lease for lease in found if lease.started is not None]  # a damaged one has lost its runs
 
 
 def _unended(time: int) -> CompoundSelect[int]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from haizea_rm.store.checksums import is_sound, report
 from haizea_rm.store.schema import named_values as _values
 from haizea_rm.store.transactions import transaction
 
@@ -16,8 +17,11 @@ class Values:
     def get(self, name: str) -> Any:
         """None if it has never been set."""
         with transaction(self._connection, "read") as connection:
-            text = connection.scalar(select(_values.c.data).filter_by(name=name))
-            return None if text is None else json.loads(text)
+            row = connection.execute(select(_values).filter_by(name=name)).first()
+            if row and not is_sound(_values, row):
+                report(connection, f"the value {name}", "it counts as not set")
+                return None
+            return json.loads(row.data) if row else None
 
     def set(self, name: str, value: object) -> None:
         """On return it is on disk."""

@@ -36,12 +36,12 @@ def play(site):
 
 def main():
     with tempfile.TemporaryDirectory() as folder, closing(Site(Path(folder), CONFIG)) as site:
-        play(site)
         with open_state(site.state, alone=False) as connection:
             users = Users(connection)
             users.add("ana", admin=True)
             users.add("ben", admin=False)
             users.add("desk", admin=False, host="h1")
+        play(site)
         with read_file(site.state) as (_, number, _):
             back_up(site.state, Path(__file__).parent / "formats" / f"{number}.db")
 

@@ -102,3 +102,17 @@ def test_only_a_state_is_restored(state, tmp_path, content, message):
     (source := tmp_path / "source.db").write_text(content)
     with pytest.raises(InputError, match=rf"source\.db.*{message}"):
         restore(source, state)
+
+
+def test_a_restore_keeps_what_it_replaces_and_gives_none_of_its_ids_again(state, tmp_path):
+    fill(state)
+    back_up(state, backup := tmp_path / "backup.db")
+    with open_state(state) as connection:
+        Store(connection).save([Lease(3, PLAIN, 0)])
+        Store(connection).skip_ids(7)
+    before = contents(state)
+    kept = restore(backup, state, keep_in=tmp_path).replaced
+    assert contents(kept / state.name if kept.is_dir() else kept) == before
+    with open_state(state) as connection:
+        store = Store(connection)
+        assert (store.load(), store.last_id) == ([FULL], 7)

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from itertools import cycle
 
 import pytest
 from sqlalchemy import event
@@ -11,6 +12,8 @@ from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
+from haizea_rm.store import codec, damage
+from haizea_rm.store.copying import back_up, restore
 from haizea_rm.store.opening import inspect_state, open_state
 from haizea_rm.store.store import Change, Search, Store, StoreError
 from haizea_rm.store.usage import started_leases
@@ -160,3 +163,44 @@ def test_a_place_that_cannot_be_written_is_refused(tmp_path, name):
     (tmp_path / "folder").mkdir()
     with pytest.raises(InputError, match="cannot write the state file"), open_state(tmp_path / name):
         pass
+
+
+@pytest.mark.parametrize("put_back", [restore, shutil.copy])
+def test_ids_outlive_the_file(path, tmp_path, put_back):
+    with open_state(path) as connection:
+        back_up(path, backup := tmp_path / "backup.db")
+        Store(connection).save([Lease(number, PLAIN, 0) for number in (1, 2)])
+    for file in list(tmp_path.glob("state*")):
+        file.unlink()
+    put_back(backup, path)
+    with open_state(path) as connection:
+        store = Store(connection)
+        assert (store.load(), store.last_id) == ([], 2)
+
+
+def test_every_wrong_byte_in_a_leases_text_is_noticed(path, tmp_path):
+    with open_state(path) as connection:
+        Store(connection).save([Lease(number, PLAIN, 0) for number in (1, 2)])
+    whole, text = path.read_bytes(), codec.encode_lease(Lease(1, PLAIN, 0)).encode()
+    for offset, byte in zip(range(0, len(text), 16), cycle(b"\xff\x00\xc37")):
+        place = whole.index(text) + offset
+        path.write_bytes(whole[:place] + bytes([byte]) + whole[place + 1 :])
+        with open_state(path) as connection:
+            assert [lease.id for lease in Store(connection).load()] == [2]
+            assert damage.damaged(connection) == ["lease 1"]
+
+
+def test_a_wrong_byte_in_an_indexed_column_is_mended_by_a_restore(path, tmp_path):
+    with open_state(path) as connection:
+        Store(connection).save([lease := Lease(1, PLAIN._replace(owner="ana"), 0, State.DONE)])
+    column = f"{PLAIN.type.value}ana".encode()
+    path.write_bytes(path.read_bytes().replace(column, column[:-1] + b"b"))
+    found = back_up(path, backup := tmp_path / "backup.db")
+    assert found == ["what lease 1 is searched by", "the file's indexes or pages"]
+    restore(backup, path, keep_in=tmp_path)
+    with open_state(path) as connection:
+        (store := Store(connection)).load()
+        assert (store.find(Search(owner="ana", finished=True), {}), damage.damaged(connection)) == (
+            [lease],
+            [],
+        )

@@ -20,7 +20,7 @@ from haizea_rm.store.usage import started_leases
 from haizea_rm.store.values import put_value
 from tests.support.leases import FULL, PLAIN, SIZE
 
-SILENCE = Silence(10, "no answer", "ssh: timed out", given_up=True)
+SILENCE = Silence(10, "no answer", "ssh: timed out", given_up=True, unlisted=True)
 
 
 @pytest.fixture
@@ -124,13 +124,6 @@ def test_the_migrations_build_the_schema(state):
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         assert compare_metadata(context, schema.metadata) == []
         assert context.get_current_revision() == "2"
-
-
-def test_a_damaged_record_is_a_clear_error(store, state):
-    store.save([FULL])
-    sql(state, "UPDATE leases SET data = '{}'")
-    with pytest.raises(StoreError, match="a record is damaged"):
-        store.load()
 
 
 def test_later_changes_follow_the_first(store):

@@ -1,15 +1,123 @@
-"""Named values."""
+"""Checksums and named values. `user_data` gets a table, and commands' standard error leaves the reasons."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 
+from haizea_rm.store.checksums import checksum
+
 revision = "2"
 down_revision = "1"
 
+_FINISHED = (2, 5, 16, 17)  # Rejected, Cancelled, Done and Fail
+_PADDING = " " * 4096
+_AT_A_TIME = 5000
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError)
+
+# What came before a command's failure in a reason.
+_LEAD_IN = (
+    r"((?:did not \w+|could not be transferred|health check failed): "
+    r"(?:a leftover VM could not be destroyed: )?)"
+)
+_TIMED_OUT = re.compile(rf"{_LEAD_IN}(timed out after \S+ s): (.*)")
+_EXITED = re.compile(rf"{_LEAD_IN}(.*) \((exit status \d+|killed by signal \d+)\)")
+
+Values = dict[str, Any]
+
 
 def upgrade() -> None:
-    op.create_table(
+    values = op.create_table(
         "named_values",
         sa.Column("name", sa.Text, primary_key=True),
         sa.Column("data", sa.Text, nullable=False),
+        sa.Column("checksum", sa.BigInteger),
     )
+    user_data = op.create_table(
+        "user_data",
+        sa.Column("lease", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("data", sa.Text, nullable=False),
+        sa.Column("checksum", sa.BigInteger),
+    )
+    op.add_column("leases", sa.Column("first_checksum", sa.BigInteger))
+    connection, had_user_data = op.get_bind(), False
+
+    def lease(row: Values) -> Values:
+        nonlocal had_user_data
+        had_user_data |= '"user_data"' in str(row["data"])
+        with suppress(*_DAMAGE):  # such a row stays as it is, and is named when it is read
+            data = json.loads(row["data"])
+            text = data["request"].pop("user_data", "")
+            if text and data["state"] not in _FINISHED:
+                kept = {"lease": row["id"], "data": _PADDING + text}
+                connection.execute(user_data.insert().values(**kept, checksum=checksum(*kept.values())))
+            if _move_errors(data) or text:
+                row["data"] = json.dumps(data, separators=(",", ":"))
+        return {"data": row["data"], "first_checksum": checksum(row["first_change"])}
+
+    _rewrite("leases", "id", ["id", "data"], lease, ["first_change", "first_checksum"])
+    _rewrite("hosts", "id", ["id", "name", "data"], _host)
+    _rewrite("letters", "place", ["destination", "recipient", "notice_id", "subject", "body"], _letter)
+    _rewrite("changes", "id", ["kind", "subject", "time", "who", "what"])
+    _rewrite("users", "name", ["name", "admin", "token_hash", "host"])
+    _rewrite("site", "id", ["id"])
+    if had_user_data and connection.dialect.name == "sqlite":
+        due = {"name": "vacuum_due", "data": "true"}
+        connection.execute(values.insert().values(**due, checksum=checksum(*due.values())))
+
+
+def _rewrite(
+    name: str,
+    key: str,
+    covered: list[str],
+    change: Callable[[Values], Values] = lambda _: {},
+    others: list[str] | None = None,
+) -> None:
+    """Gives each row of a table its changed values, and its checksum."""
+    op.add_column(name, sa.Column("checksum", sa.BigInteger))
+    names = dict.fromkeys([key, *covered, *(others or ()), "checksum"])
+    table = sa.table(name, *(sa.column(each, sa.Boolean if each == "admin" else None) for each in names))
+    connection, column = op.get_bind(), table.c[key]
+    first = query = sa.select(table).order_by(column).limit(_AT_A_TIME)
+    while rows := [dict(row) for row in connection.execute(query).mappings()]:
+        updates = []
+        for row in rows:
+            changed = change(row)
+            total = checksum(*map((row | changed).get, covered))
+            updates.append({"old_key": row[key], "checksum": total, **changed})
+        connection.execute(table.update().where(column == sa.bindparam("old_key")), updates)
+        query = first.where(column > rows[-1][key])
+
+
+def _host(row: Values) -> Values:
+    with suppress(*_DAMAGE):
+        if _move_errors(data := json.loads(row["data"])):
+            return {"data": json.dumps(data, separators=(",", ":"))}
+    return {"data": row["data"]}
+
+
+def _letter(row: Values) -> Values:
+    with suppress(*_DAMAGE):
+        if _move_errors((body := json.loads(row["body"]))["data"]):
+            del body["data"]["detail"]
+            return {"body": json.dumps(body)}
+    return {"body": row["body"]}
+
+
+def _move_errors(data: Values) -> bool:
+    """From `reason` to `detail`. Where it is unclear how far they reach, too much is moved."""
+    reason, errors = data.get("reason", ""), []
+    if found := _TIMED_OUT.search(reason):
+        reason = reason[: found.end(2)]
+        reason += ")" * (reason.count("(") - reason.count(")"))
+        errors.append(found[3])
+    if found := _EXITED.search(reason):
+        reason = reason[: found.end(1)] + found[3] + reason[found.end() :]
+        errors.insert(0, found[2])
+    if errors:
+        data.update(reason=reason, detail="; ".join(errors))
+    return bool(errors)

@@ -1,0 +1,126 @@
+"""A state of format 1 is upgraded where it lies.
+
+format_1_secrets.db is a backup of a daemon of that format, with a command driver. Lease 1 was cancelled,
+the start of 2 failed and that of 3 timed out, 4 is a reservation, and h2 fails its health check.
+Their notices wait. What must go is marked ENDED in `user_data`, and STDERR in commands' errors.
+"""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic import command
+from sqlalchemy import MetaData, create_engine, select
+
+from haizea_rm.store import codec, damage, formats, schema
+from haizea_rm.store.copying import back_up
+from haizea_rm.store.migrations.versions.format_2 import _move_errors
+from haizea_rm.store.opening import open_state
+from haizea_rm.store.rows import DAMAGED
+from haizea_rm.store.store import Search, Store
+from haizea_rm.store.users import Users
+from tests.store.test_copying import written
+
+PLAIN = Path(__file__).parent / "formats" / "1.db"
+SECRETS = Path(__file__).with_name("format_1_secrets.db")
+
+
+def install(file, state):
+    """Without an upgrade."""
+    if isinstance(state, Path):
+        shutil.copy(file, state)
+        return
+    from haizea_rm.store.postgresql import _command_connection
+
+    with (
+        _command_connection(state) as target,
+        closing(create_engine(f"sqlite:///{file}").connect()) as source,
+    ):
+        command.upgrade(formats._migrations(target), "1")
+        (old := MetaData()).reflect(source)
+        for table in old.tables.values():
+            target.execute(table.delete())
+            for row in source.execute(select(table)).mappings():
+                target.execute(table.insert().values(row))
+        target.commit()
+        source.engine.dispose()
+
+
+def stored(file, query):
+    with closing(sqlite3.connect(file)) as connection, connection:
+        return connection.execute(query).fetchall()
+
+
+def all_leases(store):
+    return store.find(Search(finished=True), {lease.id: lease for lease in store.load()})
+
+
+def test_it_opens_whole(state):
+    install(PLAIN, state)
+    with open_state(state) as connection:
+        store = Store(connection)
+        leases = [json.loads(codec.encode_lease(lease)) for lease in all_leases(store)]
+        assert leases == [json.loads(text) for (text,) in stored(PLAIN, "SELECT data FROM leases")]
+        assert [(store.site_id,)] == stored(PLAIN, "SELECT id FROM site")
+        assert (len(Users(connection).all()), damage.damaged(connection)) == (3, [])
+        for table in schema.hosts, schema.users, schema.changes:
+            rows = {row[:-1] for row in connection.execute(select(table))}
+            assert rows == set(stored(PLAIN, f"SELECT * FROM {table.name}"))
+
+
+def test_secrets_are_erased_or_left_to_operators(state, tmp_path):
+    install(SECRETS, state)
+    with open_state(state) as connection:
+        leases = all_leases(store := Store(connection))
+        assert [(lease.reason, lease.detail, lease.request.user_data) for lease in leases] == [
+            ("cancelled on request", "", ""),
+            ("VM 1 on h1 did not start: exit status 3", "login refused (password STDERR-exit)", ""),
+            ("VM 1 on h1 did not start: timed out after 1 s", "STDERR-hang", ""),
+            ("", "", "#cloud-config\npassword: LIVE-reserved\n"),
+        ]
+        host = store.hosts(present=True)[1]
+        assert (host.status_reason, host.detail) == ("health check failed: exit status 255", "STDERR-health")
+        assert damage.damaged(connection) == []
+        store.finish_erasing()
+        back_up(state, backup := tmp_path / "backup.db")
+        assert not [file for file in tmp_path.iterdir() if b"ENDED" in file.read_bytes()]
+    query = "SELECT count(*), sum(body LIKE '%STDERR%') FROM letters"
+    [(letters, leaking)] = stored(SECRETS, query)
+    assert (leaking > 0, stored(backup, query)) == (True, [(letters, 0)])
+
+
+def test_a_daemon_starts_on_it(state, start_daemon):
+    install(SECRETS, state)
+    daemon = start_daemon({"state": written(state), "hosts": [{"name": "h[1-2]", "cpu": 4, "memory": 4096}]})
+    states = [lease["state_name"] for lease in daemon.rpc.get_leases({"finished": True})]
+    assert states == ["Cancelled", "Fail", "Fail", "Scheduled"]
+
+
+def test_a_row_that_was_damaged_before_is_named(state, tmp_path):
+    shutil.copy(PLAIN, file := tmp_path / "old.db")
+    stored(file, "UPDATE leases SET data = replace(data, 'request', 'requesu') WHERE id = 5")
+    install(file, state)
+    with open_state(state) as connection:
+        assert (all_leases(Store(connection))[4].reason, damage.damaged(connection)) == (DAMAGED, ["lease 5"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (
+            "requeued: VM 2 on h1 did not resume: {} (killed by signal 9)",
+            "did not resume: killed by signal 9",
+        ),
+        ("VM 1 on h1 did not start: {} (exit status 1); no other", "start: exit status 1; no other"),
+        ("its image could not be transferred: timed out after 60 s: {}", "transferred: timed out after 60 s"),
+        ("host h1 is down (health check failed: {} (exit status 1))", "(health check failed: exit status 1)"),
+        ("host h1 is down (health check failed: timed out after 9 s: {})", "failed: timed out after 9 s)"),
+    ],
+)
+def test_standard_error_is_told_from_the_cause(old, new):
+    data = {"reason": old.format(errors := "ssh: (exit status 7) did not connect: at /root")}
+    _move_errors(data)
+    assert (data["reason"].endswith(new), errors in data["detail"]) == (True, True)
