@@ -1,12 +1,14 @@
 """Opens a PostgreSQL database, with connections that give up on a silent server."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
@@ -14,7 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.store.formats import formats, upgrade
-from haizea_rm.store.transactions import AwayError, cause_of
+from haizea_rm.store.transactions import AwayError, cause_of, transaction
 
 OLDEST_SERVER = 14  # which brought idle_session_timeout
 COMMAND_TIMEOUT = 60  # seconds of silence from the server that a command bears
@@ -24,10 +26,11 @@ LOCK_CLASS = "'leader'::regclass::oid"
 LEADING, WRITING = (f"{LOCK_CLASS}::int, {number}" for number in (1, 2))
 _CREATING = int.from_bytes(b"haizea")
 
+_ASKED = "SELECT current_setting('haizea.asked', true)"
 _SETTINGS = """
     SELECT set_config('lock_timeout', %s, false), set_config('idle_session_timeout', '0', false),
         (SELECT set_config('synchronous_commit', 'on', false)
-            WHERE current_setting('synchronous_commit') = 'off')
+            WHERE current_setting('synchronous_commit') IN ('off', 'local'))
 """
 
 
@@ -54,8 +57,15 @@ class Session(psycopg.Connection[Any]):
             return end.value
 
 
-def new_session(url: DatabaseUrl, patience: float) -> Session:
-    """In autocommit mode."""
+class _LenientText(Loader):
+    """A byte that is not UTF-8 must fail its row's checksum, and not the whole query."""
+
+    def load(self, data: Buffer) -> str:
+        return str(data, "utf-8", "replace")
+
+
+def new_session(url: DatabaseUrl, patience: float, *, writing: bool = True) -> Session:
+    """In autocommit mode. Of the URL's servers, one for `writing` takes only a primary, whatever it asks."""
     try:
         given = conninfo_to_dict(url.with_secrets)
     except (psycopg.Error, UnicodeError):  # libpq's message would quote the password
@@ -64,7 +74,12 @@ def new_session(url: DatabaseUrl, patience: float) -> Session:
         ) from None
     defaults = {"application_name": "haizea", "connect_timeout": int(patience)}
     options: dict[str, Any] = defaults | given | {"client_encoding": "utf8"}
+    if writing:
+        options["target_session_attrs"] = "read-write"
+    elif _names_several(given):
+        options.setdefault("target_session_attrs", "read-write")  # a replica may be behind
     session = Session.connect(autocommit=True, **options)
+    session.adapters.register_loader("text", _LenientText)
     session.patience = patience
     try:
         if session.info.server_version < OLDEST_SERVER * 10_000:
@@ -106,7 +121,7 @@ def inspect_database(url: DatabaseUrl) -> Iterator[Connection | None]:
     """Each transaction sees one moment."""
     with ExitStack() as stack:
         with explained(url):
-            connection = stack.enter_context(_command_connection(url))
+            connection = stack.enter_context(_command_connection(url, writing=False))
             connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
             found, newest = formats(connection, f"the database {url}")
             connection.rollback()
@@ -116,6 +131,7 @@ def inspect_database(url: DatabaseUrl) -> Iterator[Connection | None]:
 def prepare_database(url: DatabaseUrl) -> None:
     """Enough to stand by on it. An older format is left to whichever daemon comes to lead."""
     with explained(url), _command_connection(url) as connection:
+        _require_own_sessions(connection, url)
         create_tables(connection, url)
         connection.commit()
 
@@ -138,8 +154,33 @@ def explained(url: DatabaseUrl) -> Iterator[None]:
         raise kind(f"cannot use the database {url}: {cause_of(error)}") from None
 
 
-def _command_connection(url: DatabaseUrl) -> Connection:
-    return connect(partial(new_session, url, COMMAND_TIMEOUT))
+def may_lose_commits(connection: Connection, url: DatabaseUrl) -> bool:
+    """Whether the URL names replicas for which the primary does not wait."""
+    with transaction(connection, "read"):
+        awaited = connection.exec_driver_sql("SHOW synchronous_standby_names").scalar()
+    return _names_several(conninfo_to_dict(url.with_secrets)) and not awaited
+
+
+def _names_several(parameters: Mapping[str, object]) -> bool:
+    return any("," in str(parameters.get(name)) for name in ("host", "hostaddr"))
+
+
+def _command_connection(url: DatabaseUrl, *, writing: bool = True) -> Connection:
+    return connect(partial(new_session, url, COMMAND_TIMEOUT, writing=writing))
+
+
+def _require_own_sessions(connection: Connection, url: DatabaseUrl) -> None:
+    """Through a pooler that shares sessions, two daemons could both hold the leader's lock."""
+    connection.exec_driver_sql("SELECT set_config('haizea.asked', 'yes', false)")
+    connection.commit()
+    with _command_connection(url) as other:
+        # Its open transaction keeps the session that a pooler has lent it.
+        seen = [each.exec_driver_sql(_ASKED).scalar() == "yes" for each in (other, connection)]
+    if seen != [False, True]:
+        raise InputError(
+            f"cannot use the database {url}: a pooler shares its sessions between clients; "
+            "give the server's own address"
+        )
 
 
 def _keep_daemons_out(connection: Connection, url: DatabaseUrl) -> None:
