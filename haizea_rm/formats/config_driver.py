@@ -3,6 +3,7 @@
 import posixpath
 from pathlib import Path
 from typing import Annotated
+from xml.etree.ElementTree import Element
 
 from defusedxml import ElementTree
 
@@ -22,6 +23,7 @@ from haizea_rm.formats.sizes import parse_size
 from haizea_rm.formats.values import parse_word, shown
 from haizea_rm.model.driver_settings import (
     DISK,
+    FILTERABLE_INTERFACES,
     Command,
     CommandSettings,
     DriverSettings,
@@ -40,7 +42,7 @@ LIBVIRT_CACHE = 20 * 1024
 _COMMANDS = ("start", "stop", "suspend", "resume", "migrate", "transfer", "evict", "health", "status")
 _KEYS = {
     "simulated": (),
-    "libvirt": ("pool", "network", "bridge", "template", "uefi", "timeout"),
+    "libvirt": ("pool", "network", "bridge", "isolation", "template", "uefi", "timeout"),
     "command": (*_COMMANDS, "timeout"),
 }
 
@@ -68,6 +70,7 @@ class DriverSection(Section):
     pool: Pool = "/var/lib/libvirt/images/haizea"
     network: Text = ""
     bridge: Text = ""
+    isolation: Annotated[str, parsed_by(parse_word, words=("owner", "none"))] = "owner"
     template: FilePath = ""
     uefi: Flag = False
     start: Program = ()
@@ -107,17 +110,19 @@ def driver_settings(
         raise FieldError(("images", "repository"), "is required with the libvirt driver: a folder of images")
     if given.network and given.bridge:
         raise FieldError(("driver", "bridge"), "give either network or bridge")
+    isolates = given.isolation != "none"
     return LibvirtSettings(
         hosts=_libvirt_hosts(hosts, groups, given.pool),
         repository=str(folder / images.repository),
         network=given.network or ("" if given.bridge or given.template else "default"),
         bridge=given.bridge,
-        template=_template(folder / given.template) if given.template else "",
+        template=_template(folder / given.template, isolates) if given.template else "",
         uefi=given.uefi,
         timeout=given.timeout,
         shutdown=overheads.shutdown,
         slowest_rate=min(overheads.suspend_rate, overheads.resume_rate, overheads.network_rate),
         counts_disk=_counts_disk(groups),
+        isolates=isolates,
     )
 
 
@@ -180,7 +185,7 @@ def _counts_disk(groups: list[HostGroup]) -> bool:
     return any(declared)
 
 
-def _template(path: Path) -> str:
+def _template(path: Path, isolates: bool) -> str:
     try:
         text = read_text(path, MAX_TEMPLATE).strip()
         try:
@@ -189,6 +194,20 @@ def _template(path: Path) -> str:
             raise InputError(f"is not valid XML: {error}") from None
         if root.tag != "domain":
             raise InputError(f"expected a libvirt <domain>, not {shown(root.tag)}")
+        for interface in root.iterfind("devices/interface") if isolates else ():
+            _require_filterable(interface)
     except InputError as error:
         raise FieldError(("driver", "template"), str(in_file(path, error))) from None
     return text
+
+
+def _require_filterable(interface: Element) -> None:
+    """One of the type `user` is on no network with other VMs."""
+    kind = interface.get("type", "")
+    flaws = [f"a <{tag}>" for tag in ("filterref", "virtualport") if interface.find(tag) is not None]
+    if kind not in (*FILTERABLE_INTERFACES, "user"):
+        flaws.append(f"the type {shown(kind)}")
+    if flaws:
+        raise InputError(
+            f"an interface with {flaws[0]} cannot be isolated: change it, or set isolation: none"
+        )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 DISK = "disk"  # the countable resource, in MB
+FILTERABLE_INTERFACES = ("bridge", "network", "ethernet")  # the types that libvirt can filter
 Command: TypeAlias = tuple[str, ...]
 """A program and its arguments; empty if the operator gave none."""
 
@@ -31,6 +32,7 @@ class LibvirtSettings(NamedTuple):
     shutdown: float = 0  # seconds planned for a VM's end
     slowest_rate: float = 10  # MB/s: the least of the planned rates
     counts_disk: bool = False  # the hosts declare the resource
+    isolates: bool = True  # keeps owners' VMs apart
 
     @property
     def type(self) -> str:

@@ -57,6 +57,21 @@ overheads: {shutdown: 0, network_rate: 100}
     assert config.imaging == Imaging(True, False, 1024)
 
 
+@pytest.mark.parametrize(
+    ("interface", "flaw"),
+    [
+        ("<interface type='direct'/>", "the type 'direct'"),
+        ("<interface type='bridge'><filterref filter='mine'/></interface>", "a <filterref>"),
+        ("<interface type='bridge'><virtualport type='openvswitch'/></interface>", "a <virtualport>"),
+    ],
+)
+def test_an_interface_that_cannot_be_isolated_needs_the_operators_word(load, tmp_path, interface, flaw):
+    (tmp_path / "vm.xml").write_text(f"<domain><devices>{interface}</devices></domain>")
+    with pytest.raises(InputError, match=f"an interface with {flaw} cannot be isolated"):
+        load(LIBVIRT + "  template: vm.xml")
+    assert not load(LIBVIRT + "  template: vm.xml\n  isolation: None").driver.isolates
+
+
 def test_libvirt_defaults(load):
     config = load(LIBVIRT)
     assert (config.driver.type, config.driver.network, config.driver.shutdown) == ("libvirt", "default", 30)
@@ -101,6 +116,10 @@ server_names: [Lab.Example.org, "[::1]", "fd00::2", 10.0.0.1]
         (LIBVIRT + "  pool: pool", "driver.pool: expected a folder's path from /"),
         (LIBVIRT + "  template: absent.xml", "absent.xml: cannot be read"),
         (LIBVIRT + "  template: site.yaml", "is not valid XML"),
+        (
+            LIBVIRT + "  isolation: project",
+            "driver.isolation: 'project' is not supported: expected owner or none",
+        ),
         (LIBVIRT + "  timeout: 0", "driver.timeout: must be at least 1 second"),
         (LIBVIRT.replace("images}", "i, multicast: on}"), "images.multicast: the libvirt driver has none"),
         ("hosts: [{uri: node1}]", "hosts[0].uri: expected a URI"),

@@ -52,6 +52,7 @@ def domain_xml(
     _add(domain, "vcpu", math.ceil(guest.role.size.cores))
     mark = _add(_child(domain, "metadata"), f"{{{NAMESPACE}}}vm", site=names.site.hex, lease=vm[0], id=vm[1])
     mark.attrib.update(role=guest.role.name, name=guest.request.name, owner=guest.request.owner)
+    mark.set("group", guest.request.owner)  # VMs reach each other if this is the same
     _set_firmware(_child(domain, "os"), settings.uefi, path[Part.NVRAM])
     devices = _child(domain, "devices")
     _add_disk(devices, path[Part.DISK], "qcow2", DISK_TARGET)

@@ -11,6 +11,7 @@ from haizea_rm.drivers.interface import DriverError, Guest, Listener, Survey, Vm
 from haizea_rm.drivers.libvirt import booking, end_check, ends, inspection, moving
 from haizea_rm.drivers.libvirt import host as on_host
 from haizea_rm.drivers.libvirt.catalogue import Catalogue
+from haizea_rm.drivers.libvirt.isolation.census import Census
 from haizea_rm.drivers.libvirt.job import Job
 from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.names import Names
@@ -38,6 +39,7 @@ class LibvirtDriver:
         self._reactor = reactor
         self._settings = settings
         self._names = Names(site_id)
+        self._census = Census(site_id, partial(reactor.callFromThread, self._ask_for_surveys))
         self._catalogue = Catalogue(settings.repository)
         self._listener: Listener | None = None
         self._links: dict[str, Link] = {}  # by host name
@@ -46,6 +48,8 @@ class LibvirtDriver:
 
     def reconfigure(self, settings: LibvirtSettings) -> None:
         """A host that is no longer listed keeps its link, so that its VMs can still be stopped."""
+        if settings.isolates != self._settings.isolates:
+            self._reactor.callLater(0, self._ask_for_surveys)
         self._settings = settings
         if settings.repository != self._catalogue.repository:
             self._catalogue = Catalogue(settings.repository)
@@ -148,11 +152,23 @@ class LibvirtDriver:
             if host.name not in self._settings.hosts:
                 raise DriverError(f"{host.name} is not in the configuration")
             link = Link(
-                self._reactor, host, self._settings, self._names, lambda: self._listener, self._on_end
+                self._reactor,
+                host,
+                self._settings,
+                self._names,
+                self._census,
+                lambda: self._listener,
+                self._on_end,
             )
             self._links[host.name] = link
         self._links[host.name].host = host
         return self._links[host.name]
+
+    def _ask_for_surveys(self) -> None:
+        """A survey brings a host's network filters up to date."""
+        if listener := self._listener:
+            for link in list(self._links.values()):
+                listener.changed(link.host)
 
     def _drop(self, name: str) -> None:
         link = self._links.pop(name)

@@ -2,6 +2,8 @@
 
 from haizea_rm.drivers.interface import DriverError, VmKey
 from haizea_rm.drivers.libvirt.addresses import address_of
+from haizea_rm.drivers.libvirt.isolation.ability import require_ability
+from haizea_rm.drivers.libvirt.isolation.upkeep import follow_addresses
 from haizea_rm.drivers.libvirt.job import Job
 from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.pool import Pool, ignoring
@@ -15,6 +17,7 @@ def probe(link: Link, job: Job) -> None:
     network = link.settings.network
     if network and not connection.networkLookupByName(network).isActive():
         raise DriverError(f"the network {network} is not active", "start it with virsh net-start")
+    require_ability(link, job)
 
 
 def transfer(link: Link, job: Job, name: str) -> None:
@@ -38,3 +41,4 @@ def look_up_addresses(link: Link, job: Job, vms: list[VmKey]) -> None:
             address = address_of(connection.lookupByUUIDString(link.names.domain_uuid(vm)))
             if address and vm in link.watched:
                 link.addresses[vm] = address
+    follow_addresses(link, job, vms)

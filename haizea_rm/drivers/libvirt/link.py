@@ -12,12 +12,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 import libvirt
 import libvirt_qemu
 
 from haizea_rm.drivers.interface import DriverError, Listener, VmKey
 from haizea_rm.drivers.libvirt.ends import SAVED, End, Signs
+from haizea_rm.drivers.libvirt.isolation.census import Census
 from haizea_rm.drivers.libvirt.job import Job, in_background, words_of
 from haizea_rm.drivers.libvirt.line import Line
 from haizea_rm.drivers.libvirt.names import Names
@@ -84,6 +86,7 @@ class Link:
         host: Host,
         settings: LibvirtSettings,
         names: Names,
+        census: Census,
         listener: Callable[[], Listener | None],
         on_end: Callable[["Link", VmKey, End], None],
     ) -> None:
@@ -92,6 +95,7 @@ class Link:
         self.settings = settings
         self.place: LibvirtHost = settings.hosts[host.name]
         self.names = names
+        self.census = census
         self.jobs: list[Job] = []
         self.watched: dict[VmKey, Signs] = {}  # VMs whose end would be news
         self.addresses: dict[VmKey, str] = {}
@@ -100,6 +104,8 @@ class Link:
         self.long_calls = Line(LONG_CALLS, reserved=1)
         self.launches = Line(LAUNCHES, reserved=1)
         self.end_checks = Line()
+        self.filtering: WeakSet[libvirt.virConnect] = WeakSet()  # connections over which a filter has worked
+        self.filter_lock = Line()
         self.pci_lock = Line()
         self.pool_lock = Line()  # libvirt refuses to refresh a pool while it creates a volume
         self.base_locks: defaultdict[str, Line] = defaultdict(Line)

@@ -9,6 +9,8 @@ import libvirt
 
 from haizea_rm.drivers.interface import DriverError, Guest
 from haizea_rm.drivers.libvirt.documents import DISK_TARGET, rehomed
+from haizea_rm.drivers.libvirt.isolation.passage import isolated, note_addresses
+from haizea_rm.drivers.libvirt.isolation.upkeep import catch_up
 from haizea_rm.drivers.libvirt.names import PARTIAL, Part
 from haizea_rm.drivers.libvirt.vm import Vm
 
@@ -34,17 +36,18 @@ def move_running(source: Vm, target: Vm, guest: Guest) -> None:
         try:
             target.remove()
             source.let_run()  # a migration that broke off can leave it paused
-            _migrate(source, target)
+            _migrate(source, target, guest)
         except (libvirt.libvirtError, DriverError):
             if not target.is_running():
                 _tidy(target)
                 raise
     target.let_run()
     target.pool.mark_whole(target.file(Part.DISK))
+    _settle_in(source, target, guest)
     _tidy(source)
 
 
-def _migrate(source: Vm, target: Vm) -> None:
+def _migrate(source: Vm, target: Vm, guest: Guest) -> None:
     disk = source.file(Part.DISK)
     source.job.allow_for(source.pool.size(disk))
     with _base(source, target):
@@ -54,7 +57,9 @@ def _migrate(source: Vm, target: Vm) -> None:
     domain = source.settled()
     if domain is None:
         raise DriverError(f"it is no longer on {source.link.host.name}")
+    note_addresses(source.link, source.job, domain)
     xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_MIGRATABLE | libvirt.VIR_DOMAIN_XML_SECURE)
+    xml = isolated(target.link, target.job, target.key, xml)
     parameters = {
         "destination_xml": rehomed(xml, target.names, target.pool.folder),
         "migrate_disks": [DISK_TARGET],
@@ -63,6 +68,15 @@ def _migrate(source: Vm, target: Vm) -> None:
         parameters |= _LOOPBACK  # both are this machine, whose own name need not resolve
     with source.long_call(domain):
         domain.migrate3(target.connection, parameters, _LIVE)
+
+
+def _settle_in(source: Vm, target: Vm, guest: Guest) -> None:
+    """It has moved, whatever goes wrong here."""
+    try:
+        if domain := target.domain():
+            catch_up(source.link, target.link, target.job, domain)
+    except (libvirt.libvirtError, DriverError) as error:
+        log.warning("%s has moved, but its CPU share or address may not have: %s", guest, error)
 
 
 def _tidy(vm: Vm) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 import libvirt
 
 from haizea_rm.drivers.interface import DriverError, Guest, Presence, Space, Survey, VmKey
+from haizea_rm.drivers.libvirt.isolation.upkeep import keep_apart
 from haizea_rm.drivers.libvirt.job import DISK_FULL, Job
 from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.names import Part
@@ -49,6 +50,8 @@ def survey(link: Link, job: Job, expected: Sequence[Guest]) -> Survey:
                 if vm.is_foreign(booked.get(key, 0)):
                     foreign.add(key)
     running |= link.domains(pool.connection)
+    resting = [key for key, presence in found.items() if presence is Presence.SAVED]
+    keep_apart(link, job, resting, lambda key: Vm(link, job, key).saved_xml())
     paused, sizes = {}, {}
     for key, domain in running.items():
         with ignoring(*GONE):

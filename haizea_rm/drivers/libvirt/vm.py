@@ -14,6 +14,7 @@ import libvirt
 from haizea_rm.drivers.interface import DriverError, Guest, VmKey
 from haizea_rm.drivers.libvirt.documents import domain_xml, has_kvm, pci_devices, rehomed
 from haizea_rm.drivers.libvirt.ends import Signs
+from haizea_rm.drivers.libvirt.isolation.passage import isolated, note_addresses
 from haizea_rm.drivers.libvirt.job import Job, in_background
 from haizea_rm.drivers.libvirt.line import POLL
 from haizea_rm.drivers.libvirt.link import Link
@@ -72,6 +73,7 @@ class Vm:
     def save(self, guest: Guest) -> None:
         self.job.allow_for(guest.role.size.mem)
         if domain := self.settled():
+            note_addresses(self.link, self.job, domain)
             with self.long_call(domain):
                 domain.save(self.pool.path(self.file(Part.MEMORY)))
         self.pool.refresh()
@@ -82,6 +84,7 @@ class Vm:
         self.job.allow_for(guest.role.size.mem)
         if not self.settled():
             xml = rehomed(self.require_saved(), self.names, self.pool.folder)
+            xml = isolated(self.link, self.job, self.key, xml)
             with self.job.holding(self.link.long_calls):
                 self.job.check()
                 path = self.pool.path(self.file(Part.MEMORY))
@@ -205,6 +208,7 @@ class Vm:
         with self.job.holding(link.pci_lock) if wanted else nullcontext():
             pci = free_devices(self.connection, link.place.pci, wanted) if wanted else []
             xml = domain_xml(guest, link.settings, self.names, self.pool.folder, kvm, pci)
+            xml = isolated(link, self.job, self.key, xml, boots=True)
             with self.job.holding(link.launches):
                 self.job.check()
                 link.forget(self.key)
