@@ -1,6 +1,7 @@
 """Taking a VM to another host. The source stays whole until the target is."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ from haizea_rm.drivers.libvirt.vm import Vm
 log = logging.getLogger(__name__)
 
 _LIVE = libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_NON_SHARED_INC | libvirt.VIR_MIGRATE_AUTO_CONVERGE
+_TLS_TROUBLE = re.compile(r"\b(TLS|x509|certificate|credentials)\b", re.IGNORECASE)
 _LOOPBACK = {"migrate_uri": "tcp://127.0.0.1", "listen_address": "127.0.0.1"}
 
 
@@ -64,10 +66,18 @@ def _migrate(source: Vm, target: Vm, guest: Guest) -> None:
         "destination_xml": rehomed(xml, target.names, target.pool.folder),
         "migrate_disks": [DISK_TARGET],
     }
-    if not any(urlsplit(vm.link.place.uri).hostname for vm in (source, target)):
+    flags = _LIVE
+    if any(urlsplit(vm.link.place.uri).hostname for vm in (source, target)):
+        flags |= libvirt.VIR_MIGRATE_TLS  # for the disk too; without certificates libvirt refuses
+    else:
         parameters |= _LOOPBACK  # both are this machine, whose own name need not resolve
-    with source.long_call(domain):
-        domain.migrate3(target.connection, parameters, _LIVE)
+    try:
+        with source.long_call(domain):
+            domain.migrate3(target.connection, parameters, flags)
+    except libvirt.libvirtError as error:
+        if _TLS_TROUBLE.search(str(error)):
+            raise DriverError("the hosts are not set up to encrypt a move", str(error)) from None
+        raise
 
 
 def _settle_in(source: Vm, target: Vm, guest: Guest) -> None:
