@@ -13,6 +13,7 @@ from haizea_rm.drivers.libvirt.documents import DISK_TARGET, rehomed
 from haizea_rm.drivers.libvirt.isolation.passage import isolated, note_addresses
 from haizea_rm.drivers.libvirt.isolation.upkeep import catch_up
 from haizea_rm.drivers.libvirt.names import PARTIAL, Part
+from haizea_rm.drivers.libvirt.shares import cap, uncapped
 from haizea_rm.drivers.libvirt.vm import Vm
 
 log = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ def _migrate(source: Vm, target: Vm, guest: Guest) -> None:
         raise DriverError(f"it is no longer on {source.link.host.name}")
     note_addresses(source.link, source.job, domain)
     xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_MIGRATABLE | libvirt.VIR_DOMAIN_XML_SECURE)
-    xml = isolated(target.link, target.job, target.key, xml)
+    xml = isolated(target.link, target.job, target.key, uncapped(xml, guest.role.size))
     parameters = {
         "destination_xml": rehomed(xml, target.names, target.pool.folder),
         "migrate_disks": [DISK_TARGET],
@@ -84,6 +85,7 @@ def _settle_in(source: Vm, target: Vm, guest: Guest) -> None:
     """It has moved, whatever goes wrong here."""
     try:
         if domain := target.domain():
+            cap(domain, guest.role.size)
             catch_up(source.link, target.link, target.job, domain)
     except (libvirt.libvirtError, DriverError) as error:
         log.warning("%s has moved, but its CPU share or address may not have: %s", guest, error)

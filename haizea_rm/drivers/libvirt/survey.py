@@ -14,6 +14,7 @@ from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.names import Part
 from haizea_rm.drivers.libvirt.pool import Pool, ignoring, open_pools
 from haizea_rm.drivers.libvirt.repository import MB, find_image, image_names
+from haizea_rm.drivers.libvirt.shares import cap
 from haizea_rm.drivers.libvirt.vm import GONE, Vm
 from haizea_rm.model.resources import CORE, Resources
 
@@ -52,6 +53,10 @@ def survey(link: Link, job: Job, expected: Sequence[Guest]) -> Survey:
     running |= link.domains(pool.connection)
     resting = [key for key, presence in found.items() if presence is Presence.SAVED]
     keep_apart(link, job, resting, lambda key: Vm(link, job, key).saved_xml())
+    for guest in expected:  # it may have been started without a cap
+        key = guest.lease_id, guest.vm_id
+        if key in running and key not in foreign and not link.is_busy_with(key):
+            cap(running[key], guest.role.size)
     paused, sizes = {}, {}
     for key, domain in running.items():
         with ignoring(*GONE):

@@ -22,6 +22,7 @@ from haizea_rm.drivers.libvirt.names import PARTIAL, Part
 from haizea_rm.drivers.libvirt.pool import Pool, ignoring, open_pools
 from haizea_rm.drivers.libvirt.repository import MB, find_image
 from haizea_rm.drivers.libvirt.seed import seed_disk
+from haizea_rm.drivers.libvirt.shares import cap, uncapped
 from haizea_rm.drivers.libvirt.waking import waking
 from haizea_rm.model.driver_settings import DISK
 
@@ -68,6 +69,7 @@ class Vm:
             self.stamp(guest.booked)
             self._make_disks(guest)
             self._create(guest)
+        cap(self._existing(), guest.role.size)
         self.let_run()
 
     def save(self, guest: Guest) -> None:
@@ -84,11 +86,12 @@ class Vm:
         self.job.allow_for(guest.role.size.mem)
         if not self.settled():
             xml = rehomed(self.require_saved(), self.names, self.pool.folder)
-            xml = isolated(self.link, self.job, self.key, xml)
+            xml = isolated(self.link, self.job, self.key, uncapped(xml, guest.role.size))
             with self.job.holding(self.link.long_calls):
                 self.job.check()
                 path = self.pool.path(self.file(Part.MEMORY))
                 self.connection.restoreFlags(path, xml, libvirt.VIR_DOMAIN_SAVE_PAUSED)
+        cap(self._existing(), guest.role.size)
         self.pool.delete(self.file(Part.MEMORY))
         with ignoring(*GONE), waking(self._existing(), self.job):  # it may power off at once
             self.let_run()
