@@ -12,6 +12,7 @@ from haizea_rm.drivers.libvirt.isolation.upkeep import keep_apart
 from haizea_rm.drivers.libvirt.job import DISK_FULL, Job
 from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.names import Part
+from haizea_rm.drivers.libvirt.platforms import platform_of
 from haizea_rm.drivers.libvirt.pool import Pool, ignoring, open_pools
 from haizea_rm.drivers.libvirt.repository import MB, find_image, image_names
 from haizea_rm.drivers.libvirt.shares import cap
@@ -74,6 +75,7 @@ def survey(link: Link, job: Job, expected: Sequence[Guest]) -> Survey:
         highest_id=pool.note_id(
             max(0, *(each.note_id(0) for each in pools), *(key[0] for key in (*found, *running, *kept)))
         ),
+        platform=platform_of(pool.connection, link.settings.template),
         space=_space(link, pool),
     )
 
