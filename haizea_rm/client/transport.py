@@ -7,7 +7,7 @@ import base64
 import ssl
 from contextlib import closing
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from http.client import BadStatusLine, HTTPConnection, HTTPException, HTTPSConnection
 
 from haizea_rm.client.address import Address, is_loopback
 from haizea_rm.client.errors import NotSentError, SignInError, UnreachableError
@@ -40,7 +40,8 @@ class Transport:
                 response = connection.getresponse()
                 answer = response.read()
             except (OSError, HTTPException) as error:
-                cut_off = not self._tls and isinstance(error, ConnectionError)
+                # A TLS server hangs up on plain HTTP, or first sends an alert.
+                cut_off = not self._tls and isinstance(error, ConnectionError | BadStatusLine)
                 hint = " If the daemon uses TLS, its address begins with https://" if cut_off else ""
                 raise UnreachableError(
                     f"no answer from a daemon at {address}: {str(error).strip()}. "
