@@ -1,10 +1,11 @@
 PYTHON ?= python3
 RESULTS ?= results
 BIN := .venv/bin
+OLDEST := build/minimums
 SUITES := libvirt browser postgresql
 PACKAGING := setup.cfg pyproject.toml $(wildcard bin/*)
 
-.PHONY: run test test-libvirt test-browser test-postgresql test-site crash-test lint bench paper responsive
+.PHONY: run test test-libvirt test-browser test-postgresql test-site test-minimums crash-test lint bench paper responsive
 
 run: .venv/installed
 	@echo "Starting the daemon; Ctrl-C stops it. In another terminal, try:"
@@ -24,6 +25,15 @@ $(SUITES:%=test-%): test-%: .venv/installed-dev
 test-site: .venv/installed-dev
 	tests/site/install
 	$$([ "$$(id -u)" = 0 ] || echo sudo) $(BIN)/python -B -m pytest -p no:cacheprovider --numprocesses 2 tests/site
+
+# Each dependency at the least version that setup.cfg allows, in a virtualenv of its own.
+test-minimums:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(PYTHON) tests/minimums.py >$(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/constraints.txt --editable '.[dev]'
+	PIP_CONSTRAINT=$(abspath $(OLDEST))/constraints.txt tests/libvirt/install $(OLDEST)
+	tests/postgresql/install
+	$(OLDEST)/bin/python -m pytest --ignore tests/browser --ignore tests/site
 
 crash-test: .venv/installed-dev
 	$(BIN)/python -m tests.crash
