@@ -184,13 +184,13 @@ class LibvirtDriver:
             return end_check.explain(Vm(link, job, key), heard)
 
         end: ends.End | None = heard
-        if heard in (ends.POWERED_OFF, ends.SAVED):
+        if heard in (ends.POWERED_OFF, ends.SHUT_DOWN, ends.SAVED):
             limit = min(self._settings.timeout, LONGEST_PROBE)
             try:
                 end = await self._run([link], explain, limit, urgent=True)
             except DriverError:
                 # A host that goes silent just as a guest ends is most likely shutting down.
-                end = ends.SHUT_DOWN if heard == ends.POWERED_OFF else None
+                end = None if heard == ends.SAVED else ends.SHUT_DOWN
         if end and self._listener and self._links.get(link.host.name) is link:
             tell = self._listener.vm_interrupted if end.interrupted else self._listener.vm_ended
             tell(key, link.host, end.cause)

@@ -1,13 +1,14 @@
 """A look at the host after an end that events alone do not explain."""
 
 import logging
+import time
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import libvirt
 
 from haizea_rm.drivers.libvirt.documents import pool_xml
-from haizea_rm.drivers.libvirt.ends import POWERED_OFF, SAVED, SHUT_DOWN, End
+from haizea_rm.drivers.libvirt.ends import SAVED, SHUT_DOWN, End
 from haizea_rm.drivers.libvirt.names import Part
 from haizea_rm.drivers.libvirt.pool import content, ignoring, written_at
 from haizea_rm.drivers.libvirt.vm import Vm
@@ -24,16 +25,23 @@ def explain(vm: Vm, end: End) -> End | None:
     """None if the driver caused it."""
     if end == SAVED:
         return None if vm.file(Part.MEMORY) in vm.pool.files() or vm.domain() else end
-    if end == POWERED_OFF and urlsplit(vm.link.place.uri).path != "/session":
-        try:
-            return SHUT_DOWN if _is_listed(vm) else end
-        except libvirt.libvirtError as error:
-            vm.connection.numOfDomains()  # raises too if the host has gone
-            log.warning("cannot tell whether %s is shutting down: %s", vm.link.host.name, error)
-    return end
+    if urlsplit(vm.link.place.uri).path == "/session":
+        return end
+    try:
+        listed = _listed_uuids(vm)
+    except libvirt.libvirtError as error:
+        vm.connection.numOfDomains()  # raises too if the host has gone
+        log.warning("cannot tell whether %s is shutting down: %s", vm.link.host.name, error)
+        return end
+    if vm.names.domain_uuid(vm.key) not in listed:
+        return end
+    for key, signs in list(vm.link.watched.items()):
+        signs.listed = vm.names.domain_uuid(key) in listed
+    vm.link.last_stop = time.monotonic()
+    return SHUT_DOWN
 
 
-def _is_listed(vm: Vm) -> bool:
+def _listed_uuids(vm: Vm) -> set[str]:
     with ExitStack() as cleanup:
         cleanup.enter_context(vm.job.holding(vm.link.end_checks))
         pool = None
@@ -48,5 +56,5 @@ def _is_listed(vm: Vm) -> bool:
             listing = pool.storageVolLookupByName(_LIST)
             # An older list is about an earlier run of this VM, which had the same UUID.
             if written_at(listing) >= written_at(vm.pool.volume(vm.file(Part.SEED))):
-                return vm.names.domain_uuid(vm.key).encode() in b"".join(content(listing))
-        return False
+                return set(b"".join(content(listing)).decode(errors="replace").split())
+        return set()

@@ -1,12 +1,14 @@
 """Why a VM has ended. libvirt reports a guest that its host shut down as one that powered itself off."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import libvirt
 
 LONGEST_SHUTDOWN = 600  # seconds for which a press of the power button explains a power-off
+LAST_STEPS = 20  # seconds from the end of a host's last guest until its libvirt has stopped too
 
 
 class End(NamedTuple):
@@ -39,6 +41,7 @@ class Signs:
     warning: End | None = None
     pressed: float | None = None  # when its power button was, unless it has rebooted since
     resumed: float | None = None  # when it was last let run after a full disk
+    listed: bool = False  # libvirt-guests is going to stop it
 
     def on_monitor_event(self, name: str) -> None:
         self.pressed = time.monotonic() if name == "POWERDOWN" else None
@@ -51,3 +54,9 @@ class Signs:
         end = self.warning or _STOPS[detail]
         asked = self.pressed is not None and time.monotonic() < self.pressed + LONGEST_SHUTDOWN
         return SHUT_DOWN if asked and end == POWERED_OFF else end
+
+
+def is_shutting_down(last_stop: float | None, guests: Iterable[Signs]) -> bool:
+    """Of a host where libvirt-guests last stopped a guest then. That may have been by hand: it ends."""
+    patience = LONGEST_SHUTDOWN if any(signs.listed for signs in guests) else LAST_STEPS
+    return last_stop is not None and time.monotonic() < last_stop + patience

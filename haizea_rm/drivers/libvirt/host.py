@@ -14,6 +14,7 @@ from haizea_rm.drivers.libvirt.vm import GONE
 def probe(link: Link, job: Job) -> None:
     connection = Pool(link, job).connection
     connection.numOfDomains()
+    link.require_staying_up()
     network = link.settings.network
     if network and not connection.networkLookupByName(network).isActive():
         raise DriverError(f"the network {network} is not active", "start it with virsh net-start")

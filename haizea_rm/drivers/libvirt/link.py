@@ -18,7 +18,7 @@ import libvirt
 import libvirt_qemu
 
 from haizea_rm.drivers.interface import DriverError, Listener, VmKey
-from haizea_rm.drivers.libvirt.ends import SAVED, End, Signs
+from haizea_rm.drivers.libvirt.ends import SAVED, End, Signs, is_shutting_down
 from haizea_rm.drivers.libvirt.isolation.census import Census
 from haizea_rm.drivers.libvirt.job import Job, in_background, words_of
 from haizea_rm.drivers.libvirt.line import Line
@@ -100,6 +100,7 @@ class Link:
         self.watched: dict[VmKey, Signs] = {}  # VMs whose end would be news
         self.addresses: dict[VmKey, str] = {}
         self.renewing_until = 0.0  # by the reactor's clock: a resumed guest may change its address
+        self.last_stop: float | None = None  # when libvirt-guests last stopped one of its VMs
         self.folders: set[str] | None = None  # that are or were its pool; None until the host is asked
         self.long_calls = Line(LONG_CALLS, reserved=1)
         self.launches = Line(LAUNCHES, reserved=1)
@@ -133,6 +134,11 @@ class Link:
 
     def is_busy_with(self, vm: VmKey) -> bool:
         return any(job.vm == vm and not job.finished.is_set() for job in self.jobs)
+
+    def require_staying_up(self) -> None:
+        """A VM that came up now would be cut off, and would have to wait for the host's return."""
+        if is_shutting_down(self.last_stop, list(self.watched.values())):
+            raise DriverError(f"{self.host.name} is shutting down")
 
     def forget(self, vm: VmKey) -> None:
         self.addresses.pop(vm, None)

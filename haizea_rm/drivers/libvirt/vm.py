@@ -89,6 +89,7 @@ class Vm:
             xml = isolated(self.link, self.job, self.key, uncapped(xml, guest.role.size))
             with self.job.holding(self.link.long_calls):
                 self.job.check()
+                self.link.require_staying_up()
                 path = self.pool.path(self.file(Part.MEMORY))
                 self.connection.restoreFlags(path, xml, libvirt.VIR_DOMAIN_SAVE_PAUSED)
         cap(self._existing(), guest.role.size)
@@ -214,6 +215,7 @@ class Vm:
             xml = isolated(link, self.job, self.key, xml, boots=True)
             with self.job.holding(link.launches):
                 self.job.check()
+                link.require_staying_up()
                 link.forget(self.key)
                 self.connection.createXML(xml, libvirt.VIR_DOMAIN_START_PAUSED)
 
