@@ -33,8 +33,12 @@ def waking(domain: libvirt.virDomain, job: Job) -> Iterator[None]:
     finally:
         _set_link(domain, "up")
     if has_agent and has_link:
-        with suppress(libvirt.libvirtError):  # an agent may be set up to run nothing
-            libvirt_qemu.qemuAgentCommand(domain, json.dumps(_RENEW), AGENT_PATIENCE, 0)
+        ask_to_renew(domain)
+
+
+def ask_to_renew(domain: libvirt.virDomain) -> None:
+    with suppress(libvirt.libvirtError):  # an agent may be set up to run nothing
+        libvirt_qemu.qemuAgentCommand(domain, json.dumps(_RENEW), AGENT_PATIENCE, 0)
 
 
 def _set_link(domain: libvirt.virDomain, state: str) -> bool:
