@@ -38,6 +38,7 @@ def _dhcp_server(folder):
     options = [
         f"--interface={BRIDGE}",
         f"--dhcp-range={SUBNET}.100,{SUBNET}.200,1h",
+        *(f"--dhcp-host=id:01:{n - 200:02x},{SUBNET}.{n}" for n in (201, 202)),  # for a change of address
         f"--dhcp-leasefile={folder}/dhcp.leases",
         f"--log-facility={folder}/dhcp.log",
         *("--conf-file=/dev/null", "--pid-file=", "--port=0", "--no-ping", "--dhcp-authoritative"),

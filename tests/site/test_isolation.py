@@ -1,12 +1,14 @@
 """docs/network.md. Guests boot slowly, so each test follows a few of them through many steps."""
 
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
 
 import pytest
 
 from haizea_rm.drivers.interface import DriverError
+from haizea_rm.drivers.libvirt.driver import FIRST_LOOKUP
 from tests.site.daemon import SOURCE
 from tests.site.network import BRIDGE, GATEWAY, SUBNET
 from tests.site.waiting import wait_until
@@ -15,7 +17,7 @@ from tests.support.libvirt_hosts import COUNTER
 
 FORGED_IP = f"{SUBNET}.66"
 FORGED_MAC = "02:00:00:00:00:66"
-SECOND_IP = f"{SUBNET}.200"
+NEW_IPS = {"ana1": f"{SUBNET}.201", "bob1": f"{SUBNET}.202"}
 SECRET = "in-memory-and-on-disk"
 
 
@@ -122,7 +124,7 @@ def test_owners_are_kept_apart_wherever_their_vms_go(site):
     vms = {"ana1": vm(1, "ana", "a"), "ana2": vm(2, "ana", "b"), "bob1": vm(3, "bob", "a")}
     in_parallel(driver.start, vms.values())
     guests = {name: login(guest) for name, guest in vms.items()}
-    ana1, ana2, bob1 = guests.values()
+    ana1, ana2 = guests["ana1"], guests["ana2"]
     assert_apart(guests)
     assert forgeries(ana1) == set()
     assert not answers_dhcp(ana1, ana2)
@@ -149,19 +151,27 @@ def test_owners_are_kept_apart_wherever_their_vms_go(site):
     driver.resume(back._replace(source=None))
     assert forgeries(ana1) == set()
 
-    # DHCP gives a guest another address, with which libvirt alone would neither let it out nor start again.
-    bob1.start(
-        "killall -KILL udhcpc; ip -4 address flush dev eth0;"
-        f" udhcpc -f -i eth0 -s /sbin/dhcp-event -C -x 0x3d:0102 -r {SECOND_IP} -T 1 -A 1"
-    )
-    wait_until(lambda: SECOND_IP in site.a.run("cat /run/libvirt/network/nwfilter.leases"), "a new address")
-    survey()
+    # DHCP gives guests other addresses. libvirt alone would then neither let them out nor start again.
+    for number, name in enumerate(NEW_IPS, 1):
+        guests[name].start(
+            "sleep 1; killall -KILL udhcpc; ip -4 address flush dev eth0;"
+            f" udhcpc -f -i eth0 -s /sbin/dhcp-event -C -x 0x3d:010{number} -T 1 -A 1"
+        )
+
+    def followed():
+        survey()
+        time.sleep(FIRST_LOOKUP)  # the next survey would put off the search for addresses
+        bindings = site.a.run("cat /run/libvirt/nwfilter-binding/*.xml", check=False)
+        return all(address in bindings for address in NEW_IPS.values())
+
+    wait_until(followed, "the filters to follow")
+    guests |= {name: site.guest_at(address) for name, address in NEW_IPS.items()}
+    ana1 = guests["ana1"]
     driver.end()
     for host in site.hosts:
         host.restart_libvirtd()
     driver = site.open_driver(site_id=driver.site_id)
     survey()
-    guests["bob1"] = site.guest_at(SECOND_IP)
     assert_apart(guests)
 
     # Without isolation, each of these checks finds what it looks for.

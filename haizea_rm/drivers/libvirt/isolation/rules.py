@@ -15,8 +15,8 @@ _RULES: list[tuple[str, str, str, dict[str, str]]] = [
     # DHCP's answers
     ("drop", "out", "ip", {"protocol": "udp", "srcportstart": "67"}),
     ("drop", "out", "ip", {"protocol": "udp", "dstportstart": "68"}),
-    # Asking for an address, and checking that it is free
-    ("accept", "out", "ip", {"srcipaddr": "0.0.0.0", "protocol": "udp", "dstportstart": "67"}),
+    # Asking for an address, also from one that the host does not know yet, and checking that it is free
+    ("accept", "out", "ip", {"dstipaddr": "255.255.255.255", "protocol": "udp", "dstportstart": "67"}),
     ("accept", "out", "arp", {**_OWN_ARP, "arpsrcipaddr": "0.0.0.0"}),
     ("accept", "out", "ip", {"srcipaddr": "$IP", "srcipmask": "$IP_MASK"}),
     ("accept", "out", "arp", {**_OWN_ARP, "arpsrcipaddr": "$IP", "arpsrcipmask": "$IP_MASK"}),

@@ -18,7 +18,7 @@ from haizea_rm.drivers.libvirt.job import Job
 from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.pool import ignoring
 from haizea_rm.drivers.libvirt.vm import GONE
-from haizea_rm.drivers.libvirt.waking import UNPLUGGED
+from haizea_rm.drivers.libvirt.waking import UNPLUGGED, ask_to_renew
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +69,8 @@ def follow_addresses(link: Link, job: Job, vms: Iterable[VmKey]) -> None:
                 if claims := ipv4_addresses(domain, card.mac, agent_only=card.address != ANY):
                     with job.holding(link.filter_lock):
                         _heed_claims(link, job, vm, domain, card, claims)
+                    if card.address == LEARNED:
+                        ask_to_renew(domain)
 
 
 def catch_up(source: Link, target: Link, job: Job, domain: libvirt.virDomain) -> None:
