@@ -4,12 +4,14 @@ import hashlib
 import hmac
 import re
 import secrets
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
 from haizea_rm.store import schema
+from haizea_rm.store.checksums import is_sound, report
 from haizea_rm.store.transactions import AwayError, failing_as, is_server, transaction
 
 TOKEN_BYTES = 32
@@ -91,10 +93,7 @@ class Users:
         try:
             if (version := self._stored_version()) != self._version:
                 with transaction(self._connection, "read") as connection:
-                    rows = connection.execute(select(schema.users))
-                    self._known = {
-                        row.name: (User(row.name, row.admin, row.host or ""), row.token_hash) for row in rows
-                    }
+                    self._known = {user.name: (user, hashed) for user, hashed in _read(connection)}
                 self._version = version
         except AwayError:
             if self._version is None:
@@ -112,6 +111,14 @@ class Users:
             cursor.execute("PRAGMA data_version")
             [(version,)] = cursor.fetchall()
         return int(version)
+
+
+def _read(connection: Connection) -> Iterator[tuple[User, str]]:
+    for row in connection.execute(select(schema.users)):
+        if is_sound(schema.users, row):
+            yield User(row.name, row.admin, row.host or ""), row.token_hash
+        else:
+            report(connection, f"user {row.name}", "they cannot sign in until they are added again")
 
 
 def fold_name(name: str) -> str:

@@ -74,3 +74,11 @@ def test_a_new_person_does_not_inherit_a_removed_users_leases(users):
     with pytest.raises(ConflictError, match="still owns leases"):
         users.add("Ana", admin=False)
     assert users.authenticate("ana", users.add("ana", admin=False, returning=True))
+
+
+def test_a_damaged_user_cannot_sign_in_until_added_again(users):
+    token = users.add("ana", admin=False)
+    with users._connection.begin():
+        users._connection.execute(schema.users.update().values(admin=True))
+    assert users.authenticate("ana", token) is None
+    assert users.authenticate("ana", users.add("ana", admin=False)) == User("ana", admin=False)
