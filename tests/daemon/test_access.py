@@ -58,7 +58,7 @@ def test_only_operators_set_a_hosts_state(site):
         site.rpc.set_host_state("h9", "down", "")
     with fault(400, "state"):
         site.rpc.set_host_state("h1", "asleep", "")
-    assert site.rpc.set_host_state("H1", " Draining", "new disk") == {"moved": [], "at_risk": []}
+    assert site.rpc.set_host_state("H1", " Draining", "new disk") == {"moved": [], "at_risk": [], "lost": []}
     site.restart()
     host = site.rpc.get_host("h1")
     assert (host["state"], host["reason"]) == ("draining", "new disk")

@@ -16,7 +16,8 @@ STEP = re.compile(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", re.MULTILINE)
 MOMENT = re.compile(r"\d\d:\d\d:(?!00)\d\d")  # with seconds, it depends on how fast the commands are typed
 SHIFTED_CLOCK = """
 import pathlib, time
-real, shift = time.time, pathlib.Path(__file__).with_name("shift")
+real, uptime, shift = time.time, time.clock_gettime, pathlib.Path(__file__).with_name("shift")
+time.clock_gettime = lambda clock: uptime(clock) + float(shift.read_text())
 time.time = lambda: real() + float(shift.read_text())
 """
 

@@ -58,8 +58,8 @@ def test_the_example_suspends_work_for_a_reservation_and_resumes_it(example):
     assert machines(example) == ["node1/1-1", "node2/1-2", "node3/1-3"]
 
 
-def test_the_example_leaves_a_failed_host_and_clears_it_when_it_returns(example):
-    example.reload(health={"every": 1, "failures": 1})
+def test_the_example_leaves_a_host_that_is_given_up_and_clears_it_when_it_returns(example):
+    example.reload(health={"every": 1, "failures": 1, "give_up_after": 1})
     work = book(example, "best_effort")
     example.wait_for(work, "Active")
     plug = example.folder / "run/node1.unplugged"
@@ -72,10 +72,12 @@ def test_the_example_leaves_a_failed_host_and_clears_it_when_it_returns(example)
     example.wait_for(work, "Active")
 
 
-def test_standard_error_reaches_the_reason(start_daemon):
+def test_standard_error_reaches_an_operator_as_one_safe_line(start_daemon):
     daemon = start_daemon(scripted(1, start=r"printf 'no <power>\033[2J\0' >&2; exit 7"))
     lease = daemon.wait_for(book(daemon), "Fail")
-    assert lease["reason"] == r"VM 1 on h1 did not start: no <power>\x1b[2J\x00 (exit status 7)"
+    assert (
+        lease["reason"] == r"VM 1 on h1 did not start: exit status 7; the driver said: no <power>\x1b[2J\x00"
+    )
     wait_until(lambda: calls(daemon) == ["start 1 h1"] * 3 + ["stop 1 h1"])
 
 

@@ -100,8 +100,8 @@ server_names: [Lab.Example.org, "[::1]", "fd00::2", 10.0.0.1]
     assert config.tls == (tmp_path / "site.pem", tmp_path / "/etc/site.key")
     assert config.server_names == ("lab.example.org", "::1", "fd00::2", "10.0.0.1")
     assert load("tls: Proxy").tls == "proxy"
-    default = load("")
-    assert (default.health, default.auth, default.tls) == ((30, 3, 60), "none", None)
+    default = load("{}")
+    assert (default.health[:3], default.auth, default.tls) == ((30, 3, 60), "none", None)
     assert default.imaging == Imaging(multicast=True)
 
 

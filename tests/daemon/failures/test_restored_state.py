@@ -21,6 +21,8 @@ def go_back(tmp_path):
         def restore():
             site.close()
             shutil.copy(tmp_path / "backup", site.state)
+            for mark in site.state.parent.glob(".*.last-id"):  # only the hosts know the later ids
+                mark.unlink()
             site.restart()
             site.wait(1)
 
