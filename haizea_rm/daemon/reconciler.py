@@ -23,7 +23,7 @@ from haizea_rm.drivers.calls import Failure, failure_of, together
 from haizea_rm.drivers.interface import Driver, DriverError, Guest, Presence, Survey, VmKey
 from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.errors import UnavailableError
-from haizea_rm.model.events import ImagesFound, VmEnded, VmPaused, VmsRanOn
+from haizea_rm.model.events import ImagesFound, VmCameUp, VmEnded, VmPaused, VmsRanOn
 from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Vm, hosts_of
@@ -36,6 +36,7 @@ AFTER_FAILURE = 10
 WHILE_PAUSED = 3
 FIRST_SURVEYS = 3  # seconds after a start for which bookings wait for them
 
+_ARRIVING = (ActionKind.START, ActionKind.RESUME)
 _VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
 
 
@@ -256,7 +257,9 @@ class Reconciler:
         cache_changes, lapses = courier.changes[host.id], lapse_counts[host.id]
         lapsed = self.visibility.has_lapsed(host.id)
         expected = [
-            each for each in before.values() if each.settled_at is not None or (lapsed and each.departing)
+            each
+            for each in before.values()
+            if each.settled_at is not None or (lapsed and self._may_run_unheard(each, host))
         ]
         try:
             survey = await self._driver.survey(host, [_guest(tenant, host) for tenant in expected])
@@ -318,6 +321,8 @@ class Reconciler:
         for key, tenant in tenants.items():
             if tenant.departing and survey.vms.get(key) is Presence.RUNNING and key not in survey.paused:
                 running[key[0]].add(key[1])
+            if key in survey.ages and tenant.settled_at is None and key not in survey.paused:
+                self._engine.report(VmCameUp(*key, survey.ages[key]))
         for lease_id, vm_ids in running.items():
             self._engine.report(VmsRanOn(lease_id, frozenset(vm_ids)))
 
@@ -378,6 +383,11 @@ class Reconciler:
         }
         account.lease_ids = {lease_id for lease_id, _ in tenants}
         return tenants
+
+    def _may_run_unheard(self, tenant: _Tenant, host: Host) -> bool:
+        arriving = tenant.lease.action in _ARRIVING and tenant.vm.host == host.id
+        given_up = tenant.lease.action is ActionKind.STOP
+        return tenant.departing or given_up or (arriving and not self._is_new_arrival(tenant, host))
 
     def _is_new_arrival(self, tenant: _Tenant, host: Host) -> bool:
         """No call can have put it on the host yet."""

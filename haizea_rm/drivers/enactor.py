@@ -157,7 +157,7 @@ class Enactor:
 
     async def _attempt_on_answering_hosts(self, action: Action, vm: Vm, work: _Work) -> Failure | None:
         """A call that fails while its host does not answer says nothing about the VM."""
-        patient, places, delay = action.kind in _PATIENT, _places(vm), FIRST_RETRY
+        patient, places, delay = self._is_patient(action.kind), _places(vm), FIRST_RETRY
         failure = self._calls.obstacle(places, patient=patient) or await self._attempt(action, vm, work)
         while failure and failure.blame is Blame.CALL and work.wants(vm) and not await self._answer(places):
             failure = await self._calls.pause(delay, places, patient=patient)
@@ -165,13 +165,17 @@ class Enactor:
             delay = min(2 * delay, LONGEST_RETRY)
         return failure
 
+    def _is_patient(self, kind: ActionKind) -> bool:
+        """Nobody knows where the only copy is while a migration that takes it along has got no answer."""
+        return kind in _PATIENT or (kind is ActionKind.MIGRATE and not self._driver.keeps_source)
+
     async def _answer(self, host_ids: Iterable[int]) -> bool:
         watch, hosts = self.watch, self._calls.hosts
         return not watch or all(await together(watch.answers(hosts[host_id]) for host_id in host_ids))
 
     async def _attempt(self, action: Action, vm: Vm, work: _Work) -> Failure | None:
         guest, places = self._guest(action, vm, work.group), _places(vm)
-        failure = await self._clearance(action.kind, guest, places, patient=action.kind in _PATIENT)
+        failure = await self._clearance(action.kind, guest, places, patient=self._is_patient(action.kind))
         if not failure and vm.id not in work.dropped:
             work.calls[vm.id] = []
             call = partial(getattr(self._driver, action.kind), guest)

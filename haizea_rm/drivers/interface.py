@@ -59,6 +59,7 @@ class Survey(NamedTuple):
     highest_id: int = 0  # of any lease that ever had a VM there
     platform: str = ""  # see Host.platform
     space: Space | None = None
+    ages: Mapping[VmKey, int] = {}  # seconds since each running VM was started or resumed, where known
 
 
 class DriverError(Exception):

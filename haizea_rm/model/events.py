@@ -69,6 +69,15 @@ class VmsRanOn:
 
 
 @dataclass(slots=True)
+class VmCameUp:
+    """Its start or resumption ended unheard, as the daemon was stopped or the host silent, and it runs."""
+
+    lease_id: int
+    vm_id: int
+    age: int  # seconds since then
+
+
+@dataclass(slots=True)
 class Sighting:
     """Whether the VMs on a host are known to be as their leases say. It is not stored."""
 
@@ -191,7 +200,7 @@ class QueuePass:
 
 
 Answer: TypeAlias = ActionDone | ActionFailed | HostsCleared | TransferEnded
-Report: TypeAlias = Answer | ImagesFound | RoomFound | Sighting | VmPaused | VmsRanOn
+Report: TypeAlias = Answer | ImagesFound | RoomFound | Sighting | VmCameUp | VmPaused | VmsRanOn
 Order: TypeAlias = Submit | SubmitSeries | Update | Confirm | Cancel | VmEnded | Move | Refilter | Heal
 Event: TypeAlias = Order | Report | HostsChanged | Replan | Lent | Tick | ClockStepped | QueuePass
 

@@ -31,6 +31,7 @@ from haizea_rm.model.events import (
     Tick,
     TransferEnded,
     Update,
+    VmCameUp,
     VmEnded,
     VmPaused,
     VmsRanOn,
@@ -221,6 +222,8 @@ class Scheduler:
                 recovery.pause(ledger, self.leases[lease_id], event)
             case VmsRanOn(lease_id, vm_ids) if lease_id in self.leases:
                 runs.ran_on(ledger, self.leases[lease_id], vm_ids)
+            case VmCameUp(lease_id, vm_id, age) if lease_id in self.leases:
+                runs.came_up(ledger, self.leases[lease_id], vm_id, age)
             case Sighting():
                 host_loss.note_sighting(ledger, event)
             case TransferEnded():

@@ -171,6 +171,7 @@ def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
     lease.action = None
     match action.kind:
         case ActionKind.START:
+            lease.since = now
             advance(ledger, lease)
         case ActionKind.SUSPEND:
             lease.past += (Phase(PhaseKind.SUSPEND, min(lease.since, now), now, lease.vms),)
@@ -268,20 +269,22 @@ def _promise(ledger: Ledger, hold: Hold, before: Slot | None) -> None:
 
 
 def _activate(ledger: Ledger, lease: Lease, slot: Slot) -> None:
-    now, request, late = ledger.now, lease.request, ledger.now - slot.start
+    # VMs that were up before their time have run since then, even if the daemon was not there to see it.
+    began = slot.start if lease.since <= slot.start else ledger.now
+    request, late = lease.request, began - slot.start
     if late and (request.start is None or slot.stop + late <= (request.deadline or 0)):
         _make_up_for_lateness(ledger, lease, slot)
-    elif late and now >= slot.stop:
+    elif late and began >= slot.stop:
         finish(ledger, lease, State.FAIL, "its VMs did not start before its end")
         return
-    if request.fixed_start is not None and now - request.fixed_start > GRACE:
+    if request.fixed_start is not None and began - request.fixed_start > GRACE:
         cause = lease.reason or "its VMs were not up in time"
-        lease.reason = f"started {now - request.fixed_start} s late: {cause}"
+        lease.reason = f"started {began - request.fixed_start} s late: {cause}"
     ledger.notify(lease, Notice.STARTED if lease.state is State.READY else Notice.RESUMED)
-    lease.become(State.ACTIVE, now)
+    lease.become(State.ACTIVE, began)
     lease.unstarted = False
     if lease.started is None:
-        lease.started = now
+        lease.started = began
     ledger.outcome.decisions.append((lease.id, "active"))
 
 

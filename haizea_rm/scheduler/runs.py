@@ -65,6 +65,18 @@ def ran_on(ledger: Ledger, lease: Lease, vm_ids: Collection[int]) -> None:
                 ledger.record(lease)
 
 
+def came_up(ledger: Ledger, lease: Lease, vm_id: int, age: int) -> None:
+    """A VM has run for that long, though its lease has not heard of it. Time planned for a boot is free."""
+    vms = tuple([vm for vm in lease.vms if vm.id == vm_id])
+    if not (vms and lease.slot) or lease.state is State.ACTIVE:
+        return
+    counted = [phase.end for phase in lease.past if any(vm.id == vm_id for vm in phase.vms)]
+    if (start := max(ledger.now - age, lease.slot.start, *counted)) < ledger.now:
+        _add(lease, start, ledger.now, vms)
+        lease.started = start if lease.started is None else min(lease.started, start)
+        ledger.record(lease)
+
+
 def _add(lease: Lease, start: int, end: int, vms: tuple[Vm, ...]) -> None:
     if lease.past and lease.past[-1][:3] == (PhaseKind.RUN, start, end):
         vms = tuple(sorted({*lease.past[-1].vms, *vms}))

@@ -246,6 +246,20 @@ def test_status_decides_about_a_start_whose_result_is_lost(scripts, status, expe
     assert calls(bench) == ["start", "status", *expected]
 
 
+@pytest.mark.parametrize("action", ["start", "resume"])
+def test_a_vm_whose_answer_was_lost_runs_on_and_has_an_age(scripts, tmp_path, action):
+    bench = scripts(**{"suspend": "", "resume": "", action: "exit 255"}, status="[ -e back ] || exit 255")
+    for _ in range(2):
+        assert failure(getattr(bench, action), bench.guest())[0] == "exit status 255"
+    [file] = tmp_path.rglob("record.json")
+    record = json.loads(file.read_text())
+    file.write_text(json.dumps(record | {"ended": record["ended"] - 3600}))
+    (tmp_path / "back").touch()
+    getattr(bench, action)(bench.guest())
+    assert calls(bench) == [action, "status", "status"]
+    assert 3600 <= bench.survey(bench.hosts["a"], [bench.guest()]).ages[VM] < 3700
+
+
 def test_a_failed_start_is_not_repeated_on_a_vm_that_runs(scripts):
     bench = scripts(start="echo no network >&2; exit 1", status="")
     for _ in range(2):

@@ -15,9 +15,9 @@ from haizea_rm.drivers.command.environment import about_guest, about_host
 from haizea_rm.drivers.command.files import Files, erase_user_data
 from haizea_rm.drivers.command.lines import Lines
 from haizea_rm.drivers.command.notes import Notes, using_notes
-from haizea_rm.drivers.command.presence import AFTER, may_run, presence, presence_when_idle
+from haizea_rm.drivers.command.presence import AFTER, age, may_run, presence, presence_when_idle
 from haizea_rm.drivers.command.programs import Programs
-from haizea_rm.drivers.command.supervisor import Result, read_record
+from haizea_rm.drivers.command.supervisor import UNREACHABLE, Result, read_record
 from haizea_rm.drivers.command.time_limits import time_limit
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, Presence, Survey, VmKey
 from haizea_rm.model.driver_settings import CommandSettings
@@ -26,7 +26,6 @@ from haizea_rm.model.request import OnPreempt, Request
 from haizea_rm.model.settings import Overheads
 
 NOT_RUNNING = (1, 3)  # the exits of `status` that say so: test's and grep's, and systemctl's
-UNREACHABLE = 255  # ssh's exit
 
 _STOPPED = "it was stopped meanwhile"
 _INTERRUPTED = re.compile(r"^[ \t]*interrupted\s*$", re.I | re.M)
@@ -139,7 +138,9 @@ class CommandDriver:
             vms[key] = presence_when_idle(records.get(key)) if key in ended else Presence.RUNNING
             if self._listener and ended.get(key) is _Status.INTERRUPTED and vms[key] is Presence.REMAINS:
                 self._listener.vm_interrupted(key, host, f"{host.name} stopped it")
-        return Survey(vms, foreign=foreign, highest_id=highest_id)
+        ages = {key: age(records.get(key)) for key in map(_key, asked) if key not in ended}
+        known = {key: seconds for key, seconds in ages.items() if seconds is not None}
+        return Survey(vms, foreign=foreign, highest_id=highest_id, ages=known)
 
     async def discard(self, vm: VmKey, host: Host) -> None:
         folder = self._notes.folder(host, vm)

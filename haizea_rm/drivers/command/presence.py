@@ -1,5 +1,7 @@
 """What the record of a VM's last command says of it."""
 
+import time
+
 from haizea_rm.drivers.command.supervisor import Record
 from haizea_rm.drivers.interface import Presence
 
@@ -20,6 +22,13 @@ def presence(record: Record | None) -> Presence:
 def may_run(record: Record | None) -> bool:
     """A command that failed, perhaps as the host was silent, may have left the VM as it was."""
     return presence(record) is not Presence.SAVED
+
+
+def age(record: Record | None) -> int | None:
+    """The seconds since a VM that runs came up. After a reboot of this machine they are too few."""
+    if record and "ended" in record and AFTER.get(record["environment"]["HAIZEA_ACTION"]) is Presence.RUNNING:
+        return max(round(time.monotonic() - record["ended"]), 0)
+    return None
 
 
 def presence_when_idle(record: Record | None) -> Presence:

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 KEPT = 500  # bytes, from each end of an output
+UNREACHABLE = 255  # ssh's exit
 OPEN_FILES = 16384  # each program takes a few
 
 
@@ -45,6 +46,7 @@ class Record(TypedDict):
 
     environment: dict[str, str]
     result: Result | None  # until it has ended
+    ended: NotRequired[float]  # by the monotonic clock
 
 
 def read_record(vm_folder: Path) -> Record | None:
@@ -143,15 +145,23 @@ def _run_once(job: Job, vm_folder: Path) -> Result:
     if record and record["environment"]["HAIZEA_ACTION"] == environment["HAIZEA_ACTION"]:
         if record["result"] and record["result"]["code"] == 0:
             return record["result"]
-        asking = job | {"command": job["status"], "environment": environment | {"HAIZEA_ACTION": "status"}}
-        if job["status"] and (status := _run(asking))["code"] == 0:
-            result = record["result"] or status  # a failure stands, even if the VM runs
-            _write_record(vm_folder, Record(environment=environment, result=result))
+        if job["status"] and (result := _ask_status(job, record)):
+            if result["code"] == 0:
+                _write_record(vm_folder, record | {"result": result})
             return result
     _write_record(vm_folder, Record(environment=environment, result=None))
     result = _run(job)
-    _write_record(vm_folder, Record(environment=environment, result=result))
+    _write_record(vm_folder, Record(environment=environment, result=result, ended=time.monotonic()))
     return result
+
+
+def _ask_status(job: Job, record: Record) -> Result | None:
+    """How a start or resumption that did not report success has turned out; None if it may be repeated."""
+    environment = job["environment"] | {"HAIZEA_ACTION": "status"}
+    status, earlier = _run(job | {"command": job["status"], "environment": environment}), record["result"]
+    if status["code"] == 0 and earlier and earlier["code"] != UNREACHABLE:
+        return earlier  # a failure stands, even if the VM runs
+    return status if status["code"] in (0, UNREACHABLE) else None
 
 
 def _daemon_has_gone() -> bool:
