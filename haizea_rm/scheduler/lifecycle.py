@@ -187,6 +187,7 @@ def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
             lease.unfit = 0
             lease.past += (Phase(PhaseKind.RESUME, min(lease.since, now), now, lease.vms),)
             lease.become(State.RESUMED_READY, now)
+            _go_on_early(ledger, lease)
             advance(ledger, lease)
         case ActionKind.MOVE:
             arrived = "".join([f"VM {vm.id} has moved" for vm in lease.vms if vm.source])
@@ -275,6 +276,7 @@ def _activate(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     if late and (request.start is None or slot.stop + late <= (request.deadline or 0)):
         _make_up_for_lateness(ledger, lease, slot)
     elif late and began >= slot.stop:
+        lease.unstarted = False  # they are known to run, so a silent host must not write them off
         finish(ledger, lease, State.FAIL, "its VMs did not start before its end")
         return
     if request.fixed_start is not None and began - request.fixed_start > GRACE:
@@ -286,6 +288,14 @@ def _activate(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     if lease.started is None:
         lease.started = began
     ledger.outcome.decisions.append((lease.id, "active"))
+
+
+def _go_on_early(ledger: Ledger, lease: Lease) -> None:
+    """VMs that were restored faster than planned are at work already."""
+    if (slot := lease.slot) and (early := slot.start - ledger.now) > 0:
+        stop = min(slot.stop, ledger.now + ledger.timing.left(lease)) if slot.cut else slot.stop - early
+        lease.slot = slot._replace(start=ledger.now, stop=stop, end=slot.end - (0 if slot.cut else early))
+        ledger.stirred = True
 
 
 def _make_up_for_lateness(ledger: Ledger, lease: Lease, slot: Slot) -> None:

@@ -57,3 +57,28 @@ def test_a_vm_that_came_up_unheard_is_billed_once_from_then(lab, monkeypatch, re
         site.wait(1)
     site.run_until("10:01")
     assert billed(site) == 60 * (30 if cancelled else 60)
+
+
+def test_vms_that_came_up_too_late_are_waited_for_on_a_silent_host(lab):
+    site = lab()
+    site.driver.hanging = {"start"}
+    lease = site.book("09:01", "1m")
+    site.run_until("09:03")
+    site.driver.unplugged = {"h1"}
+    site.driver.held.pop().callback(None)
+    site.run_until("09:10")
+    assert (site.states(lease), len(site.engine.scheduler.leases[lease].vms)) == (["Fail"], 1)
+    site.driver.unplugged = set()
+    site.run_until("09:12")
+    assert (site.driver.vms, lease in site.engine.scheduler.leases) == ({}, False)
+
+
+def test_work_that_is_restored_faster_than_planned_is_counted_from_then(lab):
+    site = lab(hosts=1, overheads={"resume_rate": 2})
+    site.driver.inner = None  # so that saving and restoring take no time
+    work = site.book("best_effort", "1h")
+    site.book("09:10", "10m")
+    site.run_until("09:20:01")
+    assert site.states(work) == ["Active"]
+    site.run_until("10:11")
+    assert (site.states(work), billed(site)) == (["Done"], 3600 + 600)
