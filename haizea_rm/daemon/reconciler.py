@@ -58,6 +58,7 @@ class _Account:
     clear: bool = False  # of leftovers
     returned: bool = True  # it was lost, or has not been surveyed yet, and has been given no VM since
     doomed: set[VmKey] = field(default_factory=set)  # leftovers, even if their lease wants the host again
+    overruns: dict[int, VmsRanOn] = field(default_factory=dict)  # by lease id, until their next call
     paused: bool = False  # it has a paused VM
     surveying: bool = False
     again: bool = False  # something happened that the survey in flight may have missed
@@ -143,6 +144,8 @@ class Reconciler:
             failure = await self.next_survey(host.id)
             if failure and (self.visibility.has_lapsed(host.id) or kind not in _VACATING):
                 raise DriverError(failure.cause, failure.detail)
+        if (overrun := account.overruns.pop(guest.lease_id, None)) and kind in _VACATING:
+            self._engine.report(overrun)  # they have run on while the call waited to be tried again
         set_aside = self.strays.vms[host.id]
         if kind is ActionKind.START and set_aside.get(key) is Presence.RUNNING:
             del set_aside[key]  # the lease had started after the backup that this state comes from
@@ -275,7 +278,7 @@ class Reconciler:
                 if tenant.settled_at is not None and key in before and before[key][1:] == tenant[1:]:
                     self._judge(tenant, host, survey)
             if lapsed:
-                self._report_overruns(now, survey)
+                self._report_overruns(account, now, survey)
             if survey.images is not None and cache_changes == courier.changes[host.id]:
                 self._engine.report(ImagesFound(host.id, survey.images))
             self._note_platform(host.id, survey.platform)
@@ -316,15 +319,16 @@ class Reconciler:
             # After a lapse, the likeliest cause is that the host went down under it.
             self._engine.report(VmEnded(*key, f"{found} on {host.name}", self.visibility.has_lapsed(host.id)))
 
-    def _report_overruns(self, tenants: dict[VmKey, _Tenant], survey: Survey) -> None:
+    def _report_overruns(self, account: _Account, tenants: dict[VmKey, _Tenant], survey: Survey) -> None:
         running: dict[int, set[int]] = defaultdict(set)
         for key, tenant in tenants.items():
             if tenant.departing and survey.vms.get(key) is Presence.RUNNING and key not in survey.paused:
                 running[key[0]].add(key[1])
             if key in survey.ages and tenant.settled_at is None and key not in survey.paused:
                 self._engine.report(VmCameUp(*key, survey.ages[key]))
-        for lease_id, vm_ids in running.items():
-            self._engine.report(VmsRanOn(lease_id, frozenset(vm_ids)))
+        account.overruns = {each: VmsRanOn(each, frozenset(vm_ids)) for each, vm_ids in running.items()}
+        for overrun in account.overruns.values():
+            self._engine.report(overrun)
 
     def _report_room(self, host: Host, survey: Survey, tenants: dict[VmKey, _Tenant]) -> None:
         memory = {key: each.lease.request.roles[each.vm.role].size.mem for key, each in tenants.items()}

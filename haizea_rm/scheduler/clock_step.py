@@ -3,7 +3,11 @@
 What was promised a time of day keeps it. All else moves with the clock, and so keeps its length.
 """
 
+from collections import defaultdict
+
+from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.placement import Vm
 from haizea_rm.model.request import END_OF_TIME, LeaseType
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
 from haizea_rm.scheduler.ledger import Ledger
@@ -43,7 +47,7 @@ def follow_step(ledger: Ledger, seconds: int) -> None:
 
 def _move_history(ledger: Ledger, lease: Lease, seconds: int) -> None:
     """A step forward leaves a gap in it. After a step back, it is moved as far as it must be to be past."""
-    now = ledger.now
+    now, unconfirmed = ledger.now, _unconfirmed_ends(lease)
     if lease.state is State.ACTIVE and seconds > 0:
         paused = dict(lease.paused)
         if running := tuple([vm for vm in lease.vms if vm.id not in paused]):
@@ -58,7 +62,11 @@ def _move_history(ledger: Ledger, lease: Lease, seconds: int) -> None:
         excess = max(phase.end - limit, 0)
         past.append(phase._replace(start=phase.start - excess, end=phase.end - excess))
         limit = past[-1].start
-    lease.past = tuple(reversed(past))
+    # Should these VMs turn out to have run on, they are counted from here.
+    marks = [
+        Phase(PhaseKind.RUN, end + seconds, end + seconds, vms) for end, vms in sorted(unconfirmed.items())
+    ]
+    lease.past = (*reversed(past), *marks)
     if lease.submitted > limit:
         lease.first_submitted, lease.submitted = lease.booked, limit
     lease.incidents = tuple([each._replace(time=min(each.time, now)) for each in lease.incidents])
@@ -66,6 +74,17 @@ def _move_history(ledger: Ledger, lease: Lease, seconds: int) -> None:
         lease.started = min(lease.started, limit)
     if lease.ended is not None:
         lease.ended = min(lease.ended, lease.since)
+
+
+def _unconfirmed_ends(lease: Lease) -> dict[int, tuple[Vm, ...]]:
+    """The VMs that may run on although their runs are closed, by the time up to which they are counted."""
+    vms = lease.leaving + (lease.vms if lease.action and lease.state is not State.ACTIVE else ())
+    latest = {vm.id: phase for phase in lease.past for vm in phase.vms} if vms else {}
+    ends: dict[int, tuple[Vm, ...]] = defaultdict(tuple)
+    for vm in vms:
+        if (phase := latest.get(vm.id)) and phase.kind is PhaseKind.RUN:
+            ends[phase.end] += (vm,)
+    return ends
 
 
 def _moved_slot(ledger: Ledger, lease: Lease, slot: Slot, seconds: int) -> Slot:
@@ -77,9 +96,9 @@ def _moved_slot(ledger: Ledger, lease: Lease, slot: Slot, seconds: int) -> Slot:
         )
     if lease.state in ABOUT_TO_BEGIN:
         return slot
-    if lease.state is not State.ACTIVE:
+    if lease.state is not State.ACTIVE and (seconds > 0 or lease.action is ActionKind.STOP):
         return slot._replace(begin=min(slot.begin, now))
-    # Work is counted from the slot's start, so that moves even where the end does not.
+    # Its VMs run, or soon will. They count from the slot's start, so that moves even if the end does not.
     stop = min(stop, request.deadline) if request.deadline else slot.stop
     return Slot(begin, start, max(stop, now), max(stop + slot.end - slot.stop, now), slot.placement)
 

@@ -82,3 +82,42 @@ def test_work_that_is_restored_faster_than_planned_is_counted_from_then(lab):
     assert site.states(work) == ["Active"]
     site.run_until("10:11")
     assert (site.states(work), billed(site)) == (["Done"], 3600 + 600)
+
+
+@pytest.mark.parametrize("step", [-3600, 3600])
+def test_a_step_of_the_clock_is_not_billed_to_vms_that_ran_on_unseen(lab, step):
+    site = lab()
+    site.book("now", "10m", numnodes=2)
+    site.run_until("09:05")
+    site.driver.unplugged = {"h1"}
+    site.run_until("09:12")
+    site.clock_error = step
+    site.run_until("09:30")
+    site.driver.unplugged = set()
+    site.run_until("09:32")
+    [stopped] = site.driver.times("stop", 1)[-1:]
+    assert billed(site) == pytest.approx(600 + stopped - 9 * 3600, abs=1)
+
+
+def test_a_reservation_that_is_starting_when_the_clock_goes_back_is_billed_what_it_runs(lab):
+    site = lab()
+    site.driver.hanging = {"start"}
+    lease = site.book("09:01", "1h")
+    site.run_until("09:02")
+    site.clock_error = -3600
+    site.run_until("09:20")
+    site.driver.held.pop().callback(None)
+    site.run_until("09:30")
+    assert (site.states(lease), billed(site)) == (["Active"], 600)
+
+
+@pytest.mark.parametrize("silence", range(20, 24))
+def test_a_vm_that_ran_on_unseen_is_billed_until_its_stop_gets_through(lab, silence):
+    site = lab()
+    site.book("now", "10m")
+    site.run_until("09:09:59")
+    site.driver.unplugged = {"h1"}
+    site.wait(silence)
+    site.driver.unplugged = set()
+    site.run_until("09:12")
+    assert billed(site) == int(site.driver.times("stop", 1)[-1]) - 9 * 3600
