@@ -1,4 +1,4 @@
-"""`make crash-test`: kill a loaded daemon with SIGKILL at random moments, and check that nothing is lost."""
+"""`make crash-test`: silence hosts, step the clock, reload and kill a loaded daemon, at random moments."""
 
 import argparse
 import random
@@ -12,6 +12,9 @@ from tests.crash.trial import crash_test
 
 SUMMARY = """\
 No fault in {0[kills]} kills.
+Silences: {0[silences]}, in which {0[answers lost]} answers were lost. \
+Steps of the clock: {0[steps undone]} undone, {0[steps that stay]} followed. \
+Reloads: {0[reloads]}, {0[half-saved files]} of them of a half-saved file.
 Kills during a command: start {0[kills in start]}, suspend {0[kills in suspend]}, \
 migrate {0[kills in migrate]}, resume {0[kills in resume]}, stop {0[kills in stop]}.
 Acknowledged: {0[create_lease]} bookings, {0[update_lease]} changes, {0[cancel_lease]} cancellations. \
@@ -20,7 +23,9 @@ Changes that a kill left made but unanswered: {0[made but unanswered]}. \
 Bookings sent again that got the same id: {0[booking repeated]}.
 Commands that the hosts ran: start {0[start]}, suspend {0[suspend]}, migrate {0[migrate]}, \
 resume {0[resume]}, stop {0[stop]}.
-Of {0[leases]} leases, {0[failed]} failed, as their few seconds were over before they could start."""
+In {0[runs]} runs the hosts saw {0[seconds run]} s, and {0[seconds billed]} s were billed. \
+Disks kept: {0[disks kept]}.
+Of {0[leases]} leases, {0[failed]} failed, as they could not start in their few seconds."""
 
 
 def main():

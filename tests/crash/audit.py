@@ -1,34 +1,49 @@
 """Compares the accounts of the daemon, the clients and the hosts. Each check yields the faults it finds."""
 
+import re
 import shutil
 import time
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from haizea_rm.formats.config import load_config
+from haizea_rm.model.hosts import host_ids
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.scheduler.invariants import broken_invariants
+from haizea_rm.store.clock import Reading, last_reading
 from haizea_rm.store.opening import open_state
 from haizea_rm.store.store import Search, Store
 from tests.crash.clients import HOUR, Terms
-from tests.crash.hosts import whereabouts
+from tests.crash.hosts import overheads
 
 LONGEST_ACTION = 60  # seconds, restarts included
-_TOO_LATE = ("its VMs did not start before its end", "its time passed before it could start")
+_NEVER_BEGAN = re.compile("did not start|its time passed before it could start")
+_VM_LOST = re.compile("crashed|interrupted|lost|vanished")
 _KEYS = ["id", "owner", "name", "duration_req", "numnodes", "starts_at", "state"]
 
 
 class Stored(NamedTuple):
     leases: list[Lease]  # finished ones too
-    scheduler: Scheduler
+    schedulers: list[Scheduler]  # for each rate
+    host_names: dict[int, str]  # of those that have left too
+    clock: Reading
+
+    @property
+    def live(self):
+        return self.schedulers[0].leases
 
 
-def read_stored(config_path):
-    """From a copy, so that the next daemon finds the files as the killed one left them."""
+def read_stored(config_path, rates):
+    """From a copy, so that the next daemon finds the files as the killed one left them.
+
+    `rates` are those that the daemon may have planned with, as a kill may come before a reload or after it.
+    """
     config = load_config(config_path)
     with TemporaryDirectory() as folder:
         for file in config.state.parent.glob(f"{config.state.name}*"):
@@ -36,8 +51,12 @@ def read_stored(config_path):
         with open_state(Path(folder, config.state.name)) as connection:
             store = Store(connection)
             hosts, live = store.hosts(present=True), store.load()
-            scheduler = Scheduler(hosts, config.policy, config.overheads, str, live, config.imaging)
-            return Stored(store.find(Search(finished=True), {}), scheduler)
+            timings = [config.overheads._replace(**overheads(rate)) for rate in rates]
+            schedulers = [
+                Scheduler(hosts, config.policy, each, str, live, config.imaging) for each in timings
+            ]
+            names = {host.id: host.name for host in hosts + store.hosts(present=False)}
+            return Stored(store.find(Search(finished=True), {}), schedulers, names, last_reading(store))
 
 
 def after_kill(stored, clients, report):
@@ -47,15 +66,13 @@ def after_kill(stored, clients, report):
         }
         _settle_doubt(client, found)
         yield from _differences(client.known, found, "in the store")
-    yield from broken_invariants(stored.scheduler)
+    yield from min((list(broken_invariants(each)) for each in stored.schedulers), key=len)
     yield from report.faults
-    yield from _misplaced_vms(stored.scheduler, report.guests)
-    for lease in stored.leases:
-        # These hosts never fail, so only the time without a daemon may cost a lease anything.
-        failed = lease.state is State.FAIL and not lease.reason.startswith(_TOO_LATE)
-        if failed or lease.failures or "crashed" in lease.reason:
-            yield f"lease {lease.id} was set back: {lease.reason}"
-        if lease.action and time.time() - lease.since > LONGEST_ACTION:
+    yield from _misplaced_vms(stored, report.guests)
+    yield from _lost_work(stored.leases, report.guests)
+    yield from _lost_disks(stored.leases, report.guests)
+    for lease in stored.live.values():
+        if lease.action and stored.clock.time - lease.since > LONGEST_ACTION:
             yield f"lease {lease.id} is stuck in its {lease.action}"
 
 
@@ -93,21 +110,50 @@ def _differences(known, found, where):
             yield f"lease {lease_id} is {found.get(lease_id)} {where}, but should be {known[lease_id]}"
 
 
-def _misplaced_vms(scheduler, guests):
+def _misplaced_vms(stored, guests):
     """Every action is on disk before it is sent, so this holds at any moment, with commands under way too."""
-    names = {host.id: host.name for host in scheduler.hosts.values()}
-    places = {}
-    for lease in scheduler.leases.values():
+    names, places = stored.host_names, set()
+    present = {(guest.host, guest.lease, guest.vm): guest for guest in guests if not guest.stopped}
+    for lease in stored.live.values():
         for vm in lease.vms + lease.leaving:
-            places[lease.id, vm.id] = names[vm.host], names.get(vm.source)
+            places |= {(names.get(host), lease.id, vm.id) for host in (vm.host, vm.source)}
         for vm in () if lease.action else lease.vms:
-            guest = guests.get((lease.id, vm.id))
-            if (guest and guest[:2]) != (names[vm.host], lease.state in UNDER_WAY):
+            guest = present.get((names[vm.host], lease.id, vm.id))
+            if not guest or guest.running != (lease.state in UNDER_WAY):
                 where = f"{lease.state.label} on {names[vm.host]}"
-                yield f"lease {lease.id} is {where}, but its VM {vm.id} is {whereabouts(guest)}"
-    for (lease_id, vm_id), guest in guests.items():
-        if guest.host not in places.get((lease_id, vm_id), ()):
-            yield f"VM {vm_id} of lease {lease_id} is an orphan, {whereabouts(guest)}"
+                yield f"lease {lease.id} is {where}, but its VM {vm.id} is {guest or 'not there'}"
+    written_off = {(names[host], lease.id) for lease in stored.leases for host in host_ids(lease.written_off)}
+    for place, guest in present.items():
+        if place not in places and (guest.has_worked or place[:2] not in written_off):
+            yield f"VM {guest.vm} of lease {guest.lease} is an orphan, {guest}"
+
+
+def _lost_work(leases, guests):
+    """These hosts lose no VM, so one that has begun to work is destroyed only as its owner asked."""
+    destroyed = Counter((guest.lease, guest.vm) for guest in guests if guest.stopped and guest.has_worked)
+    for lease in leases:
+        allowed = lease.finished + lease.preemptions * (lease.request.on_preempt is OnPreempt.REQUEUE)
+        if any(destroyed[lease.id, vm] > allowed for vm in range(1, lease.request.numnodes + 1)):
+            yield f"lease {lease.id} had a healthy VM destroyed: {lease.reason}"
+        if lease.state is State.FAIL and not _NEVER_BEGAN.search(lease.reason):
+            yield f"lease {lease.id} failed: {lease.reason}"
+        for incident in lease.incidents:
+            if _VM_LOST.search(incident[1]):
+                yield f"lease {lease.id} was set back: {incident[1]}"
+
+
+def _lost_disks(leases, guests):
+    """A disk that no work has touched may be kept or not."""
+    wanted = {lease.id for lease in leases if lease.request.keep_disk}
+    names = Counter(guest.kept_as for guest in guests if guest.kept_as)
+    for guest in guests:
+        disk = f"the disk of VM {guest.vm} of lease {guest.lease}"
+        if guest.stopped and guest.has_worked and guest.lease in wanted and not guest.kept_as:
+            yield f"{disk} was not kept"
+        if guest.kept_as and guest.lease not in wanted:
+            yield f"{disk} was left behind"
+        if names[guest.kept_as] > 1:
+            yield f"{disk} shares its name with another kept disk"
 
 
 def _stored_terms(lease):

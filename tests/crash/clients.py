@@ -143,7 +143,8 @@ class Client:
             else:
                 way = {"start": dice.choice(["now", "+2s", "+3s"])}
                 seconds, numnodes = dice.randint(1, 3), dice.randint(1, 3)
-            return _booking(Terms(self._new_name(), seconds, numnodes), way | dice.choice(SIZES))
+            more = way | dice.choice(SIZES) | {"keep_disk": dice.random() < 0.3}
+            return _booking(Terms(self._new_name(), seconds, numnodes), more)
         if not present or dice.random() < 0.8:
             return None
         lease_id = dice.choice(sorted(present))

@@ -1,4 +1,4 @@
-"""Kills a loaded daemon again and again, and audits it each time."""
+"""Upsets and kills a loaded daemon again and again, and audits it each time."""
 
 import random
 import re
@@ -10,26 +10,29 @@ from contextlib import closing
 from haizea_rm.model.states import State
 from haizea_rm.store.opening import inspect_state
 from haizea_rm.store.store import Store
-from tests.crash import audit
-from tests.crash.clients import Client
+from tests.crash import audit, billing
+from tests.crash.clients import HOUR, Client
 from tests.crash.hosts import Hosts
-from tests.support.daemon import PATIENCE, Daemon, wait_until
+from tests.crash.upsets import ImpatientDaemon, Upsets
+from tests.support.daemon import PATIENCE, wait_until
 
 CLIENTS = 4
-LONGEST_LIFE = 1.6  # seconds of load before a kill; timers fire at whole seconds
+LONGEST_LIFE = 1.6  # seconds from the last upset to the kill; timers fire at whole seconds
 FIRST_LIFE = 3  # more for the first daemon, to fill the hosts
+UPSETS = (1, 1, 2)  # in a daemon's life
+_ERRORS = re.compile(r"^\S+ (?:ERROR|CRITICAL) (?!the configuration is not reloaded).*|^Traceback.*", re.M)
 
 
 class CrashTestError(AssertionError):
     """What the daemon lost, doubled or left behind."""
 
 
-def crash_test(folder, kills, seed, progress=lambda kill: None):
+def crash_test(folder, kills, seed, progress=lambda kill: None, timed=True):
     """Returns counts of what happened. The seed fixes the dice, but not how processes interleave."""
     with closing(Hosts(seed)) as hosts:
-        daemon = Daemon(folder, {"auth": "tokens", **hosts.config})
+        daemon = ImpatientDaemon(folder, {"auth": "tokens", **hosts.config}, steppable=True)
         try:
-            trial = _Trial(daemon, hosts, seed)
+            trial = _Trial(daemon, hosts, seed, timed)
             for kill in range(1, kills + 1):
                 trial.kill_and_restart()
                 progress(kill)
@@ -39,8 +42,9 @@ def crash_test(folder, kills, seed, progress=lambda kill: None):
 
 
 class _Trial:
-    def __init__(self, daemon, hosts, seed):
-        self._daemon, self._hosts = daemon, hosts
+    def __init__(self, daemon, hosts, seed, timed):
+        self._daemon, self._hosts, self._timed = daemon, hosts, timed
+        self._upsets = Upsets(daemon, hosts, seed)
         self._dice = random.Random(seed)
         self._clients = [Client(f"user{number}", seed) for number in range(1, CLIENTS + 1)]
         self._counts = Counter()
@@ -63,12 +67,13 @@ class _Trial:
         stored = self._audit_store()
         daemon.start()
         self._require(audit.after_restart(daemon.rpc, self._clients, self._settled_id))
-        self._settled_id = min(stored.scheduler.leases, default=len(stored.leases) + 1) - 1
-        self._unconfirmed = _actions(stored.scheduler.leases.values())
+        self._settled_id = min(stored.live, default=len(stored.leases) + 1) - 1
+        self._unconfirmed = _actions(stored.live.values())
 
     def finish(self):
         """What was under way must end by itself. Then all is cancelled, and nothing may be left."""
         daemon = self._daemon
+        self._upsets.end_all()
         with inspect_state(daemon.folder / "haizea.db") as connection:
             live = Store(connection).load
             wait_until(lambda: not self._unconfirmed & _actions(live()), "the actions to be repeated")
@@ -77,17 +82,33 @@ class _Trial:
                     client.retry(rpc)
                     for lease in rpc.get_leases({"owner": client.name, "keys": ["id"]}):
                         client.send(rpc, client.cancellation(lease["id"]))
-            wait_until(lambda: not live() and not self._hosts.report().busy, "the VMs to be stopped")
+            wait_until(lambda: not live() and self._hosts_are_empty(), "the VMs to be stopped")
         self._require(audit.after_restart(daemon.rpc, self._clients, 0))
+        usage = daemon.rpc.get_usage({"by": "total"})
         daemon.kill()
-        leases = self._audit_store().leases
+        leases, report = self._audit_store().leases, self._hosts.report()
+        self._require(billing.for_each_owner(usage, leases, report.guests) if self._timed else ())
+        runs = [run for guest in report.guests for run in guest.runs if run.began]
+        self._counts["runs"], self._counts["seconds run"] = len(runs), round(sum(run.least for run in runs))
+        self._counts["seconds billed"] = round(sum(row["node_hours"] for row in usage) * HOUR)
+        self._counts["disks kept"] = sum(bool(guest.kept_as) for guest in report.guests)
         self._counts["leases"] = len(leases)
         self._counts["failed"] = sum(lease.state is State.FAIL for lease in leases)
-        return sum((client.counts for client in self._clients), self._counts + self._hosts.report().done)
+        return sum(
+            (client.counts for client in self._clients), self._counts + self._upsets.counts + report.done
+        )
+
+    def _hosts_are_empty(self):
+        report = self._hosts.report()
+        return not report.busy and all(guest.stopped for guest in report.guests)
 
     def _await_moment(self):
         dice = self._dice
-        time.sleep(dice.uniform(0, LONGEST_LIFE) + FIRST_LIFE * (not self._counts["kills"]))
+        time.sleep(FIRST_LIFE * (not self._counts["kills"]))
+        for _ in range(dice.choice(UPSETS)):
+            time.sleep(dice.uniform(0, LONGEST_LIFE / 2))
+            self._upsets.cause_one()
+        time.sleep(dice.uniform(0, LONGEST_LIFE))
         if dice.random() < 0.5:  # a commit is brief, so few kills would fall near one by chance
             sending = dice.choice(self._clients).sending
             sending.clear()
@@ -95,12 +116,17 @@ class _Trial:
             time.sleep(dice.uniform(0, 0.004))
 
     def _audit_store(self):
-        stored = audit.read_stored(self._daemon.config_path)
+        self._daemon.configure()  # the file may have been left half-saved
+        stored = audit.read_stored(self._daemon.config_path, self._upsets.take_rates())
+        self._hosts.note_kill(lease.id for lease in stored.live.values() if lease.unstarted)
+        report = self._hosts.report()
         self._require(
             [
                 *(fault for client in self._clients for fault in client.faults),
-                *audit.after_kill(stored, self._clients, self._hosts.report()),
-                *re.findall(r"^\S+ (?:ERROR|CRITICAL) .*|^Traceback.*", self._daemon.log, re.M),
+                *audit.after_kill(stored, self._clients, report),
+                *billing.for_each_vm(stored.leases, report.guests, self._timed),
+                *self._upsets.clock_faults(stored.clock),
+                *_ERRORS.findall(self._daemon.log),
             ]
         )
         return stored
