@@ -63,6 +63,9 @@ def ran_on(ledger: Ledger, lease: Lease, vm_ids: Collection[int]) -> None:
             if phase.end < ledger.now:
                 _add(lease, phase.end, ledger.now, vms)
                 ledger.record(lease)
+    if lease.finished:  # these came up too late for their lease, so they have no run to go on from
+        for vm_id in sorted(uncounted):
+            came_up(ledger, lease, vm_id, ledger.now - lease.since)
 
 
 def came_up(ledger: Ledger, lease: Lease, vm_id: int, age: int) -> None:

@@ -71,6 +71,7 @@ def test_vms_that_came_up_too_late_are_waited_for_on_a_silent_host(lab):
     site.driver.unplugged = set()
     site.run_until("09:12")
     assert (site.driver.vms, lease in site.engine.scheduler.leases) == ({}, False)
+    assert billed(site) == int(site.driver.times("stop", lease)[-1]) - (9 * 60 + 3) * 60
 
 
 def test_work_that_is_restored_faster_than_planned_is_counted_from_then(lab):
