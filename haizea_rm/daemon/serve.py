@@ -84,7 +84,12 @@ class Daemon:
             self._leave, begin = succession.close, succession.start
             self._front.trouble = succession.trouble
             LoopingCall(self._keep_time).start(LOOK_EVERY)
-        self._port = self._listen(self._config.listen)
+        try:
+            self._port = self._listen(self._config.listen)
+        except HaizeaError:
+            if isinstance(state, Path):
+                Deferred.fromCoroutine(office.close())  # it has begun nothing that it would wait for
+            raise
         self._address = self._config.listen._replace(port=self._port.getHost().port)
         begin()
         if self._failure:
