@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 import yaml
@@ -133,6 +134,19 @@ def test_a_power_off_is_told_from_a_crash_and_from_what_the_host_does(lab, site)
     for vm in site.vms("a"):
         site.discard(vm, site.hosts["a"])
     assert lab.a.vm_files() == []
+
+
+def test_a_restarted_driver_knows_how_long_a_guest_has_run_since_it_was_resumed(lab, site, open_site):
+    guest, restarted = site.guest(), open_site(site_id=site.site_id)
+
+    def age():
+        return restarted.survey(guest.host, [guest]).ages.get(VM, 0)
+
+    for call in (site.start, site.resume):
+        began = time.time()
+        call(guest)
+        assert wait_until(age) <= time.time() - began
+        site.suspend(guest)
 
 
 def test_a_guest_that_is_paused_by_hand_is_reported_and_left_so(lab, site):

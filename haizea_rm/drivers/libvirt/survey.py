@@ -8,6 +8,7 @@ from contextlib import suppress
 import libvirt
 
 from haizea_rm.drivers.interface import DriverError, Guest, Presence, Space, Survey, VmKey
+from haizea_rm.drivers.libvirt.ages import age_of
 from haizea_rm.drivers.libvirt.isolation.upkeep import keep_apart
 from haizea_rm.drivers.libvirt.job import DISK_FULL, Job
 from haizea_rm.drivers.libvirt.link import Link
@@ -58,11 +59,13 @@ def survey(link: Link, job: Job, expected: Sequence[Guest]) -> Survey:
         key = guest.lease_id, guest.vm_id
         if key in running and key not in foreign and not link.is_busy_with(key):
             cap(running[key], guest.role.size)
-    paused, sizes = {}, {}
+    paused, sizes, ages = {}, {}, {}
     for key, domain in running.items():
         with ignoring(*GONE):
             state, memory, _, cpus, _ = domain.info()
             sizes[key] = Resources(cpus * CORE, memory // 1024)
+            if state == libvirt.VIR_DOMAIN_RUNNING and key not in foreign and (age := age_of(domain)):
+                ages[key] = age
             if state == libvirt.VIR_DOMAIN_PAUSED and not link.is_busy_with(key):
                 paused[key] = _try_to_resume(link, job, key, domain, homes.get(key, pool))
     return Survey(
@@ -71,6 +74,7 @@ def survey(link: Link, job: Job, expected: Sequence[Guest]) -> Survey:
         kept=kept,
         paused={key: cause for key, cause in paused.items() if cause},
         sizes=sizes,
+        ages=ages,
         foreign=foreign,
         highest_id=pool.note_id(
             max(0, *(each.note_id(0) for each in pools), *(key[0] for key in (*found, *running, *kept)))

@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext, suppress
 import libvirt
 
 from haizea_rm.drivers.interface import DriverError, Guest, VmKey
+from haizea_rm.drivers.libvirt.ages import note_run
 from haizea_rm.drivers.libvirt.documents import domain_xml, has_kvm, pci_devices, rehomed
 from haizea_rm.drivers.libvirt.ends import Signs
 from haizea_rm.drivers.libvirt.isolation.passage import isolated, note_addresses
@@ -150,6 +151,7 @@ class Vm:
         domain = self._existing()
         self.link.watched[self.key] = Signs()
         if domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
+            note_run(domain)
             self.job.check()
             domain.resume()
 
