@@ -8,7 +8,7 @@ from haizea_rm.client.errors import NotSentError, UnreachableError
 from haizea_rm.client.login import Login
 from haizea_rm.client.transport import Transport
 from haizea_rm.client.wire import encode_call
-from haizea_rm.model.standing import Standing
+from haizea_rm.model.leadership import Standing
 
 # In seconds.
 PROBE_TIMEOUT = 2  # for a daemon to say whether it leads

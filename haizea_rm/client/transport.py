@@ -13,7 +13,7 @@ from haizea_rm.client.address import Address, is_loopback
 from haizea_rm.client.errors import NotSentError, SignInError, UnreachableError
 from haizea_rm.client.login import Login
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.standing import HEADER, Standing
+from haizea_rm.model.leadership import HEADER, Standing
 
 _STANDINGS = {standing.value: standing for standing in Standing}
 

@@ -14,8 +14,8 @@ from haizea_rm.formats.config import Config
 from haizea_rm.model.advice import Filtered
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.plugin_settings import Kind, PluginSettings
 from haizea_rm.model.request import Request
+from haizea_rm.model.settings.plugins import Kind, PluginSettings
 from haizea_rm.plugins.catalogue import Catalogue
 from haizea_rm.plugins.consultant import Consultant
 from haizea_rm.plugins.messages import PluginError

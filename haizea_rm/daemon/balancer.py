@@ -9,7 +9,7 @@ from haizea_rm.daemon.advisers import Advisers
 from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.engine import Engine
 from haizea_rm.model.errors import HaizeaError
-from haizea_rm.model.plugin_settings import Kind
+from haizea_rm.model.settings.plugins import Kind
 
 log = logging.getLogger(__name__)
 

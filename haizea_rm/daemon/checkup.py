@@ -21,11 +21,11 @@ from haizea_rm.daemon.views import with_detail
 from haizea_rm.drivers.choice import make_driver
 from haizea_rm.drivers.interface import Driver, DriverError
 from haizea_rm.formats.config import Config, load_config
-from haizea_rm.model.database import DatabaseUrl
-from haizea_rm.model.driver_settings import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.model.errors import HaizeaError, InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.settings.database import DatabaseUrl
+from haizea_rm.model.settings.drivers import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.plugins.catalogue import discover
 from haizea_rm.store import checksums, damage
 from haizea_rm.store.opening import inspect_state

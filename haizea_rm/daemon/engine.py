@@ -16,9 +16,11 @@ from haizea_rm.daemon.memory import long_lived
 from haizea_rm.daemon.outbox import Outbox
 from haizea_rm.daemon.roster import identified, removed
 from haizea_rm.drivers.interface import Driver
-from haizea_rm.model.actions import Action
 from haizea_rm.model.errors import HaizeaError, UnavailableError
-from haizea_rm.model.events import (
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import Action
+from haizea_rm.model.messages.events import (
     ClockStepped,
     Event,
     HostsChanged,
@@ -33,9 +35,7 @@ from haizea_rm.model.events import (
     Tick,
     VmEnded,
 )
-from haizea_rm.model.hosts import Host
-from haizea_rm.model.lease import Lease
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.notices import Notice
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.store.letters import Letter
 from haizea_rm.store.store import Store, StoreError

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 
 from haizea_rm.drivers.interface import Presence, Space, Survey, VmKey
-from haizea_rm.model.driver_settings import DISK
-from haizea_rm.model.events import RoomFound
 from haizea_rm.model.hosts import Host
+from haizea_rm.model.messages.events import RoomFound
 from haizea_rm.model.resources import Resources, total_of
+from haizea_rm.model.settings.drivers import DISK
 
 # A host's disk is counted in so many steps at least, so that like hosts stay alike and plans stay put.
 _STEPS = 64

@@ -12,7 +12,7 @@ from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.routes import Routes
 from haizea_rm.daemon.upkeep import Upkeep
 from haizea_rm.formats.config import Config
-from haizea_rm.model.standing import Standing
+from haizea_rm.model.leadership import Standing
 from haizea_rm.store.store import Store
 from haizea_rm.store.users import User, Users
 

@@ -9,9 +9,9 @@ from haizea_rm.drivers.calls import Calls
 from haizea_rm.drivers.courier import Courier
 from haizea_rm.drivers.enactor import RETRIED, Enactor
 from haizea_rm.drivers.interface import Driver
-from haizea_rm.model.actions import Action, ActionKind, Eviction, Transfer
-from haizea_rm.model.events import ActionDone, ActionFailed, Report, VmEnded
 from haizea_rm.model.hosts import Host
+from haizea_rm.model.messages.actions import Action, ActionKind, Eviction, Transfer
+from haizea_rm.model.messages.events import ActionDone, ActionFailed, Report, VmEnded
 
 
 class Outbox:

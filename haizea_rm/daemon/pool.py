@@ -20,12 +20,12 @@ from haizea_rm.drivers import choice
 from haizea_rm.drivers.interface import Driver, DriverError
 from haizea_rm.formats.config import Config
 from haizea_rm.formats.values import shown
-from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.driver_settings import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.model.errors import NotFoundError, UnavailableError
 from haizea_rm.model.hosts import Host, HostState
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.request import LeaseType
+from haizea_rm.model.settings.drivers import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.plugins.catalogue import Catalogue, discover
 from haizea_rm.store.store import Store
 

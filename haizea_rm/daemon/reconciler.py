@@ -21,11 +21,11 @@ from haizea_rm.daemon.strays import Strays
 from haizea_rm.daemon.visibility import Visibility
 from haizea_rm.drivers.calls import Failure, failure_of, together
 from haizea_rm.drivers.interface import Driver, DriverError, Guest, Presence, Survey, VmKey
-from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.errors import UnavailableError
-from haizea_rm.model.events import ImagesFound, VmCameUp, VmEnded, VmPaused, VmsRanOn
 from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.events import ImagesFound, VmCameUp, VmEnded, VmPaused, VmsRanOn
 from haizea_rm.model.placement import Vm, hosts_of
 from haizea_rm.model.states import UNDER_WAY, State
 

@@ -11,9 +11,9 @@ from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.engine import Engine
 from haizea_rm.model.advice import Filtered
 from haizea_rm.model.errors import HaizeaError
-from haizea_rm.model.events import Refilter
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.events import Refilter
 from haizea_rm.model.request import END_OF_TIME, Request
 from haizea_rm.plugins.questions import Refiltered
 

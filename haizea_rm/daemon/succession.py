@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred, DeferredLock
 
 from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.office import Office
-from haizea_rm.model.database import DatabaseUrl
+from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.store.election import DEPOSED, Election, Term
 from haizea_rm.store.transactions import AwayError
 

@@ -10,11 +10,11 @@ from haizea_rm.daemon.usage import HOUR, Period
 from haizea_rm.drivers.interface import VmKey
 from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.lease import Lease, PhaseKind, Slot
+from haizea_rm.model.messages.verdict import Availability, Verdict
 from haizea_rm.model.placement import Vm, moved_to, vms_of
 from haizea_rm.model.request import Role
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import State
-from haizea_rm.model.verdict import Availability, Verdict
 from haizea_rm.store.store import Change
 
 Struct: TypeAlias = dict[str, object]

@@ -8,9 +8,9 @@ from twisted.internet.defer import Deferred
 
 from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.engine import Engine
-from haizea_rm.model.events import Sighting
 from haizea_rm.model.hosts import Host, HostSet, host_ids
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.events import Sighting
 from haizea_rm.model.placement import hosts_of
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State

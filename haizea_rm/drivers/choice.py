@@ -7,9 +7,9 @@ from haizea_rm.drivers.command.driver import CommandDriver
 from haizea_rm.drivers.command.programs import require_programs
 from haizea_rm.drivers.interface import Driver
 from haizea_rm.drivers.simulated import SimulatedDriver
-from haizea_rm.model.driver_settings import CommandSettings, DriverSettings, LibvirtSettings
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.settings import Overheads
+from haizea_rm.model.settings.drivers import CommandSettings, DriverSettings, LibvirtSettings
+from haizea_rm.model.settings.scheduling import Overheads
 
 if TYPE_CHECKING:
     from haizea_rm.drivers.libvirt import LibvirtDriver

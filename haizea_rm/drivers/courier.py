@@ -9,9 +9,9 @@ from twisted.internet.defer import Deferred, DeferredLock
 
 from haizea_rm.drivers.calls import Calls
 from haizea_rm.drivers.interface import Driver
-from haizea_rm.model.actions import Eviction, Transfer
-from haizea_rm.model.events import TransferEnded
 from haizea_rm.model.hosts import host_ids
+from haizea_rm.model.messages.actions import Eviction, Transfer
+from haizea_rm.model.messages.events import TransferEnded
 
 log = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from twisted.internet.defer import Deferred
 from haizea_rm.drivers.calls import RETRY_WINDOW, Blame, Calls, Failure, failure_of, together
 from haizea_rm.drivers.group import Group
 from haizea_rm.drivers.interface import Driver, Guest
-from haizea_rm.model.actions import Action, ActionKind
-from haizea_rm.model.events import ActionDone, ActionFailed, Answer, HostsCleared
 from haizea_rm.model.hosts import Host, host_set
+from haizea_rm.model.messages.actions import Action, ActionKind
+from haizea_rm.model.messages.events import ActionDone, ActionFailed, Answer, HostsCleared
 from haizea_rm.model.placement import Vm
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from haizea_rm.model.actions import Action
 from haizea_rm.model.hosts import Host
+from haizea_rm.model.messages.actions import Action
 
 
 class Member(NamedTuple):

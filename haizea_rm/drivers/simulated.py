@@ -10,7 +10,7 @@ from twisted.internet.task import deferLater
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, VmKey
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import Request
-from haizea_rm.model.settings import Overheads
+from haizea_rm.model.settings.scheduling import Overheads
 
 log = logging.getLogger(__name__)
 

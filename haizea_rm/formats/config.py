@@ -45,13 +45,20 @@ from haizea_rm.formats.values import (
 )
 from haizea_rm.formats.yamlfile import open_yaml
 from haizea_rm.formats.zones import parse_zone
-from haizea_rm.model.database import DatabaseUrl
-from haizea_rm.model.driver_settings import CommandSettings, DriverSettings
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
-from haizea_rm.model.plugin_settings import PluginSettings
 from haizea_rm.model.request import UNLIMITED
-from haizea_rm.model.settings import CONSERVATIVE, Imaging, Overheads, Policy, QueueOrder, Suspension
+from haizea_rm.model.settings.database import DatabaseUrl
+from haizea_rm.model.settings.drivers import CommandSettings, DriverSettings
+from haizea_rm.model.settings.plugins import PluginSettings
+from haizea_rm.model.settings.scheduling import (
+    CONSERVATIVE,
+    Imaging,
+    Overheads,
+    Policy,
+    QueueOrder,
+    Suspension,
+)
 
 MAX_SERVER_NAMES = 64
 

@@ -21,7 +21,9 @@ from haizea_rm.formats.schema import (
 )
 from haizea_rm.formats.sizes import parse_size
 from haizea_rm.formats.values import parse_word, shown
-from haizea_rm.model.driver_settings import (
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.settings.drivers import (
     DISK,
     FILTERABLE_INTERFACES,
     Command,
@@ -31,9 +33,7 @@ from haizea_rm.model.driver_settings import (
     LibvirtSettings,
     SimulatedSettings,
 )
-from haizea_rm.model.errors import InputError
-from haizea_rm.model.hosts import Host
-from haizea_rm.model.settings import Imaging, Overheads
+from haizea_rm.model.settings.scheduling import Imaging, Overheads
 
 MAX_ARGUMENTS = 256
 MAX_TEMPLATE = MB

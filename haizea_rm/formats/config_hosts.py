@@ -25,10 +25,10 @@ from haizea_rm.formats.values import (
     shown,
     spelling,
 )
-from haizea_rm.model.driver_settings import DISK
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.resources import CORE, Resources
+from haizea_rm.model.settings.drivers import DISK
 
 MAX_DEVICES = 256
 NO_HOSTS = "is empty, so the file may be half-saved. List the site's hosts"

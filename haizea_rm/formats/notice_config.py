@@ -22,7 +22,7 @@ from haizea_rm.formats.schema import (
 )
 from haizea_rm.formats.values import parse_count, parse_label, parse_text, parse_word, shown
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.notices import Notice
 
 MAX_DESTINATIONS = 32  # of each kind
 MAX_RECIPIENTS = 64

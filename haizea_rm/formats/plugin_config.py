@@ -18,7 +18,7 @@ from haizea_rm.formats.schema import (
 from haizea_rm.formats.times import parse_duration
 from haizea_rm.formats.values import MAX_PATH, is_number, parse_number, parse_text, shown, spelling
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.plugin_settings import Kind, PluginSettings, Source, Use
+from haizea_rm.model.settings.plugins import Kind, PluginSettings, Source, Use
 
 MAX_USES = 32  # of one kind
 MAX_WEIGHT = 10**6

@@ -34,11 +34,11 @@ from haizea_rm.formats.values import (
     shown,
     spelling,
 )
-from haizea_rm.model.driver_settings import DISK
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import END_OF_TIME, UNLIMITED, LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import CORE, Resources
+from haizea_rm.model.settings.drivers import DISK
 
 MAX_VMS = 100_000
 MAX_IMAGE_NAME = 1024

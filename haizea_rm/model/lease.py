@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.hosts import HostSet, host_set
+from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.placement import Placement, Vm
 from haizea_rm.model.request import Request
 from haizea_rm.model.states import FINISHED, TRANSITIONS, IllegalTransitionError, State

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from haizea_rm.model.driver_settings import DISK
+from haizea_rm.model.settings.drivers import DISK
 
 CORE = 100
 MAX_AMOUNT = 2**31 - 1  # the largest integer that XML-RPC carries

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.plugin_settings import PluginSettings, Source, Use
+from haizea_rm.model.settings.plugins import PluginSettings, Source, Use
 from haizea_rm.plugins.messages import Found, PluginError, one_line
 from haizea_rm.plugins.process import Process
 from haizea_rm.plugins.properties import check_arguments, parse_properties

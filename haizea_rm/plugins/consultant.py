@@ -11,8 +11,8 @@ from haizea_rm.model.advice import Ranking
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.hosts import Host, HostSet, host_set
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.plugin_settings import Use
 from haizea_rm.model.request import Request
+from haizea_rm.model.settings.plugins import Use
 from haizea_rm.plugins.catalogue import Catalogue
 from haizea_rm.plugins.messages import Facts, Scene, Stay
 from haizea_rm.plugins.process import Process

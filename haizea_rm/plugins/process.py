@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from tempfile import TemporaryFile
 from typing import Any
 
-from haizea_rm.model.plugin_settings import PluginSettings, Source
+from haizea_rm.model.settings.plugins import PluginSettings, Source
 from haizea_rm.plugins.messages import LONGEST_MESSAGE, MAX_OUTPUT, Found, PluginError, one_line
 
 START_LIMIT = 30  # seconds for Python itself to start, which is no plugin's doing

@@ -10,11 +10,11 @@ from typing import NamedTuple, Protocol
 
 from haizea_rm.model.advice import NO_ADVICE, Advice, Filtered, Ranking, ranking
 from haizea_rm.model.errors import ConflictError, NotFoundError, UnavailableError
-from haizea_rm.model.events import Move
 from haizea_rm.model.hosts import Host, HostSet, host_ids
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.plugin_settings import Kind, Use
+from haizea_rm.model.messages.events import Move
 from haizea_rm.model.request import LeaseType, Request
+from haizea_rm.model.settings.plugins import Kind, Use
 from haizea_rm.plugins.consultant import Answer, Consultant, Hold
 from haizea_rm.plugins.messages import PluginError
 

@@ -12,8 +12,8 @@ from numbers import Real
 from typing import Any
 
 from haizea_rm.model.hosts import host_set
-from haizea_rm.model.plugin_settings import Kind
 from haizea_rm.model.resources import MAX_AMOUNT
+from haizea_rm.model.settings.plugins import Kind
 from haizea_rm.plugins.messages import PluginError, one_line
 
 _AS_JSON = bytes.maketrans(b"'()", b'"[]')

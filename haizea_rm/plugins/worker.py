@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from haizea_rm.model.hosts import HostSet
-from haizea_rm.model.plugin_settings import Kind
+from haizea_rm.model.settings.plugins import Kind
 from haizea_rm.plugins import results
 from haizea_rm.plugins.messages import MAX_OUTPUT, Found, PluginError, Scene, one_line
 from haizea_rm.plugins.subjects import Mirror

@@ -8,8 +8,8 @@ from itertools import groupby, islice, pairwise, takewhile
 from haizea_rm.model.advice import NO_ADVICE, Advice
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.verdict import Availability
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Request, Role
-from haizea_rm.model.verdict import Availability
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.search import Search

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from haizea_rm.model.actions import Eviction, Transfer
 from haizea_rm.model.hosts import HostSet, host_ids
+from haizea_rm.model.messages.actions import Eviction, Transfer
 
 
 class Caches:

@@ -3,7 +3,7 @@
 from collections import deque
 
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.states import ABOUT_TO_BEGIN, State
 from haizea_rm.scheduler import lifecycle, promises
 from haizea_rm.scheduler.ledger import Ledger

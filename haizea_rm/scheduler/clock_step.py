@@ -5,8 +5,8 @@ What was promised a time of day keeps it. All else moves with the clock, and so 
 
 from collections import defaultdict
 
-from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.placement import Vm
 from haizea_rm.model.request import END_OF_TIME, LeaseType
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State

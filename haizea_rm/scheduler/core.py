@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 
-from haizea_rm.model.actions import Action, ActionKind
 from haizea_rm.model.advice import NO_ADVICE, Advice
 from haizea_rm.model.errors import ConflictError, NotFoundError
-from haizea_rm.model.events import (
+from haizea_rm.model.hosts import Host, HostSet
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import Action, ActionKind
+from haizea_rm.model.messages.events import (
     ActionDone,
     ActionFailed,
     Cancel,
@@ -36,12 +38,10 @@ from haizea_rm.model.events import (
     VmPaused,
     VmsRanOn,
 )
-from haizea_rm.model.hosts import Host, HostSet
-from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.verdict import Availability, Verdict
 from haizea_rm.model.request import LeaseType, Request, Role
-from haizea_rm.model.settings import Imaging, Overheads, Policy
+from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, WAITING, State
-from haizea_rm.model.verdict import Availability, Verdict
 from haizea_rm.scheduler import booking, clock, host_loss, lending, lifecycle, moving, recovery, runs, staging
 from haizea_rm.scheduler.availability import availability
 from haizea_rm.scheduler.clock_step import follow_step

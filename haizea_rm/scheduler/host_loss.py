@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.events import Sighting
 from haizea_rm.model.hosts import Host, HostSet, HostState, first_hosts, host_ids, host_set
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.events import Sighting
 from haizea_rm.model.states import State
 from haizea_rm.scheduler import recovery, wording
 from haizea_rm.scheduler.ledger import Ledger

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.hosts import HostState
 from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.placement import hosts_of, vms_of
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.resources import Resources

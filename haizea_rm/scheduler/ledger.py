@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 
-from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.driver_settings import DISK
-from haizea_rm.model.events import Lent, Outcome, RoomFound
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.events import Lent, Outcome, RoomFound
+from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.placement import only_on, vms_of
 from haizea_rm.model.resources import MAX_AMOUNT, Resources, total_of
-from haizea_rm.model.settings import Imaging, Overheads, Policy
+from haizea_rm.model.settings.drivers import DISK
+from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
 from haizea_rm.scheduler.budget import Budget
 from haizea_rm.scheduler.draft import Draft

@@ -1,6 +1,6 @@
 """Hosts that lend only what they offer, and may take it back."""
 
-from haizea_rm.model.events import Lent
+from haizea_rm.model.messages.events import Lent
 from haizea_rm.scheduler import lifecycle
 from haizea_rm.scheduler.draft import Draft
 from haizea_rm.scheduler.ledger import Ledger

@@ -4,10 +4,10 @@ A lease has one action in flight at most, besides the removal of VMs that ended 
 released only when the driver has confirmed that its VMs are saved or gone.
 """
 
-from haizea_rm.model.actions import Action, ActionKind
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.actions import Action, ActionKind
+from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.placement import Vm, hosts_of, moved_to, only_on, placement_of, vms_of
 from haizea_rm.model.request import LeaseType, OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State

@@ -1,8 +1,8 @@
 """Moving a running VM to another host. Until the driver answers, it holds a seat on both."""
 
-from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.errors import ConflictError, NotFoundError
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.placement import Vm, placement_of
 from haizea_rm.scheduler import lifecycle
 from haizea_rm.scheduler.ledger import Ledger

@@ -1,6 +1,6 @@
 """A pass over the queue: as much of a walk as what has happened calls for, and acting on it."""
 
-from haizea_rm.model.settings import QueueOrder
+from haizea_rm.model.settings.scheduling import QueueOrder
 from haizea_rm.scheduler import clock, lifecycle, promises
 from haizea_rm.scheduler.ledger import Ledger
 from haizea_rm.scheduler.replanning import relieve_hosts

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Set
 from itertools import takewhile
 from typing import NamedTuple
 
-from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.request import OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.disk import make_room_to_save

@@ -4,7 +4,7 @@ from collections.abc import Container
 from dataclasses import replace
 
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.scheduler import at_risk, lifecycle, quota, wording

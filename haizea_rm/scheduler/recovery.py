@@ -1,10 +1,10 @@
 """What becomes of a lease when an action fails, a VM ends or is paused, or a host under it is lost."""
 
-from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.events import ActionFailed, VmEnded, VmPaused
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.events import ActionFailed, VmEnded, VmPaused
+from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.placement import Vm, hosts_of
 from haizea_rm.model.request import LeaseType, OnPreempt
 from haizea_rm.model.states import State

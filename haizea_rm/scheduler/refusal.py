@@ -6,9 +6,9 @@ from itertools import takewhile
 
 from haizea_rm.model.errors import ConflictError, ForbiddenError, HaizeaError
 from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.messages.verdict import Alternative, Verdict
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Role
 from haizea_rm.model.states import UNDER_WAY, State
-from haizea_rm.model.verdict import Alternative, Verdict
 from haizea_rm.scheduler import quota, wording
 from haizea_rm.scheduler.admission import admit, asked_slot
 from haizea_rm.scheduler.ledger import GRACE

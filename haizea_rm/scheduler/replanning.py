@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from haizea_rm.model.advice import Filtered
 from haizea_rm.model.hosts import Host, host_set
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.placement import hosts_of
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from math import ceil
 from typing import NamedTuple
 
-from haizea_rm.model.actions import Transfer
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import Transfer
 from haizea_rm.model.placement import Placement, placement_of
 from haizea_rm.model.request import LeaseType, Request
-from haizea_rm.model.settings import Imaging
+from haizea_rm.model.settings.scheduling import Imaging
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.caches import Caches
 

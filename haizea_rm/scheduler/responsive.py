@@ -5,7 +5,7 @@ from functools import cached_property, reduce
 from itertools import islice
 from operator import or_
 
-from haizea_rm.model.settings import QueueOrder
+from haizea_rm.model.settings.scheduling import QueueOrder
 from haizea_rm.model.states import WAITING
 from haizea_rm.scheduler.backfill import QueueWalk
 from haizea_rm.scheduler.disk import make_room_to_save

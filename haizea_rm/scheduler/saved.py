@@ -1,11 +1,11 @@
 """The disk that suspended work keeps on its hosts, as holds that never end: nobody knows when it resumes."""
 
 from haizea_rm.model.advice import NO_ADVICE
-from haizea_rm.model.driver_settings import DISK
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Placement, only_on, placement_of
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.model.resources import Resources
+from haizea_rm.model.settings.drivers import DISK
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.site import Site
 from haizea_rm.scheduler.slot_table import Hold, make_hold

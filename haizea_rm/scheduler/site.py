@@ -7,13 +7,13 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from haizea_rm.model.advice import NO_ADVICE, Advice
-from haizea_rm.model.driver_settings import DISK
-from haizea_rm.model.events import Lent, RoomFound
 from haizea_rm.model.hosts import Host, HostSet, HostState, host_set
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.events import Lent, RoomFound
 from haizea_rm.model.placement import Placement
 from haizea_rm.model.request import Request
 from haizea_rm.model.resources import MAX_AMOUNT, NOTHING, Resources
+from haizea_rm.model.settings.drivers import DISK
 from haizea_rm.model.states import State
 
 Key = TypeVar("Key")

@@ -1,9 +1,9 @@
 """Getting images to the hosts of leases that are about to begin."""
 
-from haizea_rm.model.actions import Transfer
-from haizea_rm.model.events import TransferEnded
 from haizea_rm.model.hosts import HostSet, first_hosts
 from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.messages.actions import Transfer
+from haizea_rm.model.messages.events import TransferEnded
 from haizea_rm.model.placement import hosts_of
 from haizea_rm.model.states import State
 from haizea_rm.scheduler import lifecycle, recovery, wording

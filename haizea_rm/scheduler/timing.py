@@ -8,7 +8,7 @@ from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Placement, Share
 from haizea_rm.model.request import LeaseType, OnPreempt, Request
-from haizea_rm.model.settings import Overheads, Policy, Suspension
+from haizea_rm.model.settings.scheduling import Overheads, Policy, Suspension
 
 
 class Lengths(NamedTuple):

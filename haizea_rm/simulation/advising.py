@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from haizea_rm.model.errors import ConflictError, ForbiddenError, NotFoundError
-from haizea_rm.model.events import Event
-from haizea_rm.model.plugin_settings import Kind, PluginSettings
+from haizea_rm.model.messages.events import Event
 from haizea_rm.model.request import Request
+from haizea_rm.model.settings.plugins import Kind, PluginSettings
 from haizea_rm.plugins.catalogue import discover
 from haizea_rm.plugins.consultant import Consultant
 from haizea_rm.plugins.questions import Question, pose, pose_balance

@@ -6,11 +6,11 @@ from typing import Any
 
 from haizea_rm.formats.config import Config
 from haizea_rm.model.errors import InputError, UnavailableError
-from haizea_rm.model.events import ActionDone, Event, QueuePass, Submit
 from haizea_rm.model.hosts import Host, host_ids
-from haizea_rm.model.plugin_settings import Kind, Use
+from haizea_rm.model.messages.events import ActionDone, Event, QueuePass, Submit
 from haizea_rm.model.request import LeaseType, Request
-from haizea_rm.model.settings import Overheads
+from haizea_rm.model.settings.plugins import Kind, Use
+from haizea_rm.model.settings.scheduling import Overheads
 from haizea_rm.plugins.catalogue import discover
 from haizea_rm.plugins.consultant import Consultant
 from haizea_rm.plugins.messages import PluginError

@@ -8,10 +8,10 @@ from itertools import count
 from math import ceil, inf
 from typing import Protocol
 
-from haizea_rm.model.actions import Action, ActionKind, Transfer
-from haizea_rm.model.events import ActionDone, TransferEnded, VmEnded
+from haizea_rm.model.messages.actions import Action, ActionKind, Transfer
+from haizea_rm.model.messages.events import ActionDone, TransferEnded, VmEnded
 from haizea_rm.model.placement import Vm
-from haizea_rm.model.settings import Overheads
+from haizea_rm.model.settings.scheduling import Overheads
 
 
 class Recorder(Protocol):

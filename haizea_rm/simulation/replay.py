@@ -13,9 +13,9 @@ from haizea_rm.formats.config import Config
 from haizea_rm.formats.legacy.datafile import prepare, write_data
 from haizea_rm.formats.legacy.probes import Probes
 from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError, UnavailableError
-from haizea_rm.model.events import Event, QueuePass, Submit, Tick
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.events import Event, QueuePass, Submit, Tick
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.model.workload import Job, Workload

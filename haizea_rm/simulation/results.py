@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from haizea_rm.formats.spreadsheet import as_text
-from haizea_rm.model.actions import Action, Transfer
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import Action, Transfer
 from haizea_rm.model.placement import vms_of
 from haizea_rm.model.resources import to_hundredths
 

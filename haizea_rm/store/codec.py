@@ -7,10 +7,10 @@ import json
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.advice import NO_ADVICE, Advice, Filtered
 from haizea_rm.model.hosts import Host, HostSet, HostState, Silence, host_ranges
 from haizea_rm.model.lease import Incident, Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.placement import Share, Vm
 from haizea_rm.model.request import LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import Resources

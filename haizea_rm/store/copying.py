@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
+from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.store import damage, files, schema, sqlite
 from haizea_rm.store.held_file import copy_whole
 from haizea_rm.store.id_mark import IdMark

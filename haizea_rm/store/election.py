@@ -14,8 +14,8 @@ from uuid import uuid4
 import psycopg
 from sqlalchemy import Connection
 
-from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.errors import HaizeaError
+from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.store import postgresql
 from haizea_rm.store.formats import upgrade
 from haizea_rm.store.postgresql import LEADING, LOCK_CLASS, WRITING, Session, new_session

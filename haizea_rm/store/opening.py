@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.store.sqlite import inspect_file, open_file
 
 

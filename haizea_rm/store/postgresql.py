@@ -13,8 +13,8 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.errors import ConflictError, InputError
+from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.store.formats import formats, upgrade
 from haizea_rm.store.transactions import AwayError, cause_of, transaction
 

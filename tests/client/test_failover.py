@@ -12,7 +12,7 @@ from haizea_rm.client.errors import UnreachableError
 from haizea_rm.client.login import Login, find_login, save_login
 from haizea_rm.client.rpc import Client
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.standing import HEADER
+from haizea_rm.model.leadership import HEADER
 
 
 class Relay(BaseHTTPRequestHandler):

@@ -4,7 +4,7 @@ import xmlrpc.client
 import pytest
 
 from haizea_rm.daemon.engine import LONGEST_SLEEP
-from haizea_rm.model.events import ActionDone, QueuePass, Submit, Tick
+from haizea_rm.model.messages.events import ActionDone, QueuePass, Submit, Tick
 from haizea_rm.scheduler.core import Scheduler
 from tests.support.disk import full_disk
 from tests.support.faults import fault

@@ -11,8 +11,8 @@ import yaml
 from haizea_rm.drivers.command.lines import MOST_PER_HOST
 from haizea_rm.drivers.group import Group
 from haizea_rm.drivers.interface import DriverError, Presence
-from haizea_rm.model.actions import Action, ActionKind
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.messages.actions import Action, ActionKind
 from haizea_rm.model.placement import Vm
 from haizea_rm.model.request import OnPreempt
 from tests.support.daemon import PATIENCE, wait_until

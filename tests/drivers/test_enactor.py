@@ -8,13 +8,13 @@ from haizea_rm.drivers.courier import Courier
 from haizea_rm.drivers.enactor import Enactor
 from haizea_rm.drivers.interface import DriverError
 from haizea_rm.drivers.simulated import SimulatedDriver
-from haizea_rm.model.actions import Action, ActionKind, Eviction, Transfer
-from haizea_rm.model.events import ActionDone, ActionFailed, TransferEnded
 from haizea_rm.model.hosts import Host, HostState, host_set
+from haizea_rm.model.messages.actions import Action, ActionKind, Eviction, Transfer
+from haizea_rm.model.messages.events import ActionDone, ActionFailed, TransferEnded
 from haizea_rm.model.placement import Vm
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.resources import Resources
-from haizea_rm.model.settings import Overheads
+from haizea_rm.model.settings.scheduling import Overheads
 from tests.support.drivers import ScriptedDriver
 
 SIZE = Resources(100, 100)

@@ -7,7 +7,7 @@ from haizea_rm.formats.config import load_config
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.resources import Resources
-from haizea_rm.model.settings import CONSERVATIVE, Overheads, Policy, QueueOrder, Suspension
+from haizea_rm.model.settings.scheduling import CONSERVATIVE, Overheads, Policy, QueueOrder, Suspension
 
 ETC = Path(__file__).parents[2] / "etc"
 FULL = """\

@@ -1,9 +1,9 @@
 import pytest
 
 from haizea_rm.formats.config import load_config
-from haizea_rm.model.driver_settings import CommandSettings, LibvirtHost, LibvirtSettings
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.settings import Imaging, Overheads, Policy, Suspension
+from haizea_rm.model.settings.drivers import CommandSettings, LibvirtHost, LibvirtSettings
+from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy, Suspension
 
 LIBVIRT = (
     "images: {repository: images}\nhosts: [{name: a, uri: 'qemu:///system'}]\ndriver:\n  type: libvirt\n"

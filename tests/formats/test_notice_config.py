@@ -5,7 +5,7 @@ import pytest
 
 from haizea_rm.formats.config import load_config
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.notices import Notice
 
 KEY = "hush" * 8
 HOOK = f"url: http://127.0.0.1/hush, secret: {KEY}"

@@ -5,7 +5,7 @@ import pytest
 from haizea_rm.formats.sweep import WorkloadFile, load_sweep
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.resources import Resources
-from haizea_rm.model.settings import Imaging, Overheads, Suspension
+from haizea_rm.model.settings.scheduling import Imaging, Overheads, Suspension
 
 EXPERIMENTS = Path(__file__).parents[2] / "etc/experiments"
 FULL = """\

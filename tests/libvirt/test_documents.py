@@ -11,10 +11,10 @@ from haizea_rm.drivers.libvirt.addresses import address_of
 from haizea_rm.drivers.libvirt.documents import NAMESPACE, domain_xml, pool_xml, rehomed, volume_xml
 from haizea_rm.drivers.libvirt.names import Names
 from haizea_rm.drivers.libvirt.vm import free_devices
-from haizea_rm.model.driver_settings import LibvirtSettings
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.resources import Resources
+from haizea_rm.model.settings.drivers import LibvirtSettings
 
 NAMES = Names(uuid.uuid4().hex)
 TEXT = "</metadata><a b='&amp;\"> {lease} ñ"

@@ -4,7 +4,7 @@ import pytest
 
 from haizea_rm.formats.config import parse_config
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.plugin_settings import Kind, Use
+from haizea_rm.model.settings.plugins import Kind, Use
 from haizea_rm.plugins import catalogue as catalogues
 from haizea_rm.plugins.messages import PluginError
 from haizea_rm.plugins.properties import check_arguments, parse_properties

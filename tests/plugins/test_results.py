@@ -1,6 +1,6 @@
 import pytest
 
-from haizea_rm.model.plugin_settings import Kind
+from haizea_rm.model.settings.plugins import Kind
 from haizea_rm.plugins.messages import PluginError
 from haizea_rm.plugins.results import checked, literal
 

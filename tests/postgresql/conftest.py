@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from haizea_rm.model.database import DatabaseUrl
+from haizea_rm.model.settings.database import DatabaseUrl
 from tests.support.postgresql import Server
 
 

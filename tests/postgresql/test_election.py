@@ -3,9 +3,9 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.errors import HaizeaError, InputError
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.store import election
 from haizea_rm.store.election import Election, Term
 from haizea_rm.store.opening import open_state

@@ -7,8 +7,8 @@ from xmlrpc.client import Fault
 
 import pytest
 
-from haizea_rm.model.database import DatabaseUrl
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.store.copying import back_up
 from haizea_rm.store.postgresql import prepare_database
 from tests.support.commands import shell

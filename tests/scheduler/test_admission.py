@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.verdict import Alternative, Verdict
+from haizea_rm.model.messages.verdict import Alternative, Verdict
 from tests.support.pool import HOUR, Pool, at, best_effort, host, immediate, reservation, role
 
 

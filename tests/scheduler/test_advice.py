@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from haizea_rm.model.advice import Advice, Filtered, best_first, ranking
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.events import ActionFailed, Move
 from haizea_rm.model.hosts import host_ids, host_set
-from haizea_rm.model.settings import QueueOrder
+from haizea_rm.model.messages.events import ActionFailed, Move
+from haizea_rm.model.settings.scheduling import QueueOrder
 from tests.support.pool import HOUR, Pool, best_effort, host, immediate, reservation
 
 

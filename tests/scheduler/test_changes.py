@@ -3,8 +3,8 @@
 import pytest
 
 from haizea_rm.model.errors import ConflictError, ForbiddenError
-from haizea_rm.model.events import Confirm, Submit
 from haizea_rm.model.hosts import host_set
+from haizea_rm.model.messages.events import Confirm, Submit
 from haizea_rm.model.request import maintenance
 from tests.support.pool import HOUR, Pool, at, best_effort, immediate, reservation
 

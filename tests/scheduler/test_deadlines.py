@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from haizea_rm.model.events import Tick
+from haizea_rm.model.messages.events import Tick
 from tests.support.pool import HOUR, Pool, at, best_effort, by_deadline, immediate, reservation
 
 

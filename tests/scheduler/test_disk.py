@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.events import RoomFound
+from haizea_rm.model.messages.events import RoomFound
 from haizea_rm.model.request import OnPreempt, maintenance
-from haizea_rm.model.settings import CONSERVATIVE, QueueOrder
+from haizea_rm.model.settings.scheduling import CONSERVATIVE, QueueOrder
 from haizea_rm.model.states import State
 from tests.scheduler.test_random_events import Player, mishaps, ordinary, quick
 from tests.support.pool import HOUR, Pool, at, best_effort, host, reservation, role

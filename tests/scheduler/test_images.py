@@ -1,8 +1,8 @@
 import pytest
 
-from haizea_rm.model.actions import Eviction
-from haizea_rm.model.events import ImagesFound, TransferEnded
-from haizea_rm.model.verdict import Alternative
+from haizea_rm.model.messages.actions import Eviction
+from haizea_rm.model.messages.events import ImagesFound, TransferEnded
+from haizea_rm.model.messages.verdict import Alternative
 from tests.support import pool as support
 from tests.support.pool import HOUR, Pool, at, role
 

@@ -1,10 +1,10 @@
 import pytest
 
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.events import VmEnded
+from haizea_rm.model.messages.events import VmEnded
+from haizea_rm.model.messages.verdict import Alternative
 from haizea_rm.model.request import OnPreempt
-from haizea_rm.model.settings import Suspension
-from haizea_rm.model.verdict import Alternative
+from haizea_rm.model.settings.scheduling import Suspension
 from tests.support.pool import HOUR, Pool, at, best_effort, host, immediate, reservation, role
 
 FIVE_MINUTES = {"suspend_rate": 1024 / 300, "resume_rate": 1024 / 300}

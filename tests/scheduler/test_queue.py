@@ -2,8 +2,8 @@ from random import Random
 
 import pytest
 
-from haizea_rm.model.events import VmEnded
-from haizea_rm.model.settings import CONSERVATIVE, Suspension
+from haizea_rm.model.messages.events import VmEnded
+from haizea_rm.model.settings.scheduling import CONSERVATIVE, Suspension
 from tests.support.pool import HOUR, Pool, best_effort, immediate, reservation
 
 

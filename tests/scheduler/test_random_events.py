@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from haizea_rm.model.advice import Advice, Filtered, ranking
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.events import ActionFailed, Confirm, Move, TransferEnded, VmEnded
 from haizea_rm.model.lease import PhaseKind
+from haizea_rm.model.messages.events import ActionFailed, Confirm, Move, TransferEnded, VmEnded
 from haizea_rm.model.request import OnPreempt, maintenance
-from haizea_rm.model.settings import CONSERVATIVE, QueueOrder, Suspension
+from haizea_rm.model.settings.scheduling import CONSERVATIVE, QueueOrder, Suspension
 from haizea_rm.model.states import State
 from tests.support.pool import Pool, best_effort, by_deadline, host, immediate, reservation, role
 

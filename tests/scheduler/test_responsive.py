@@ -2,9 +2,9 @@ from functools import partial
 
 import pytest
 
-from haizea_rm.model.events import VmEnded
+from haizea_rm.model.messages.events import VmEnded
 from haizea_rm.model.request import OnPreempt
-from haizea_rm.model.settings import QueueOrder, Suspension
+from haizea_rm.model.settings.scheduling import QueueOrder, Suspension
 from tests.support.pool import HOUR, Pool, best_effort, host, reservation, role
 
 DAY = 24 * HOUR

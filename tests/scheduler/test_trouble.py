@@ -1,6 +1,6 @@
 """Slow drivers, failures, lost hosts and lost time."""
 
-from haizea_rm.model.events import ActionDone, ActionFailed, Tick, VmEnded
+from haizea_rm.model.messages.events import ActionDone, ActionFailed, Tick, VmEnded
 from haizea_rm.model.request import OnPreempt
 from tests.support.pool import HOUR, Pool, at, best_effort, host, immediate, reservation, role
 

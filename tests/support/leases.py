@@ -1,9 +1,9 @@
 """A lease with every field filled, and the plainest request."""
 
-from haizea_rm.model.actions import ActionKind
 from haizea_rm.model.advice import Advice, Filtered
 from haizea_rm.model.hosts import host_set
 from haizea_rm.model.lease import Incident, Lease, Phase, PhaseKind, Slot
+from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.placement import Share, Vm
 from haizea_rm.model.request import UNLIMITED, LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import Resources

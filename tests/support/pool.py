@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from copy import deepcopy
 from math import ceil
 
-from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.events import (
+from haizea_rm.model.hosts import Host, HostState, host_ids
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.events import (
     ActionDone,
     Cancel,
     ClockStepped,
@@ -18,11 +19,10 @@ from haizea_rm.model.events import (
     TransferEnded,
     Update,
 )
-from haizea_rm.model.hosts import Host, HostState, host_ids
 from haizea_rm.model.placement import vms_of
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.resources import Resources
-from haizea_rm.model.settings import Imaging, Overheads, Policy
+from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.scheduler.invariants import broken_invariants
 

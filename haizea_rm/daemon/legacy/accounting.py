@@ -12,11 +12,11 @@ from haizea_rm.formats.legacy.datafile import prepare, write_data
 from haizea_rm.formats.legacy.probes import Probes
 from haizea_rm.formats.times import format_time
 from haizea_rm.model.errors import ConflictError, InputError
-from haizea_rm.model.events import Event, Outcome, Submit, SubmitSeries
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.events import Event, Outcome, Submit, SubmitSeries
+from haizea_rm.model.messages.verdict import Verdict
 from haizea_rm.model.request import Request
-from haizea_rm.model.verdict import Verdict
 from haizea_rm.scheduler.core import Scheduler
 
 log = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 
 from haizea_rm.formats.config import Config
 from haizea_rm.formats.legacy import HOME
-from haizea_rm.model.database import DatabaseUrl
-from haizea_rm.model.driver_settings import SimulatedSettings
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.settings.database import DatabaseUrl
+from haizea_rm.model.settings.drivers import SimulatedSettings
 
 log = logging.getLogger(__name__)
 

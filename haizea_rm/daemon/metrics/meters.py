@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Collection
 from typing import TypeAlias
 
 from haizea_rm.daemon.rpc import SIGNATURES
-from haizea_rm.model.actions import ActionKind
-from haizea_rm.model.events import ActionFailed, Report, TransferEnded, VmEnded
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.events import ActionFailed, Report, TransferEnded, VmEnded
 from haizea_rm.model.request import LeaseType
 from haizea_rm.store.users import User
 

@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 
 from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.placement import hosts_of
 
 MAX_NAMED_HOSTS = 100

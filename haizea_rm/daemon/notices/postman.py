@@ -11,7 +11,7 @@ from haizea_rm.daemon.notices.facts import facts, headline
 from haizea_rm.daemon.notices.line import Line
 from haizea_rm.formats.notice_config import Notices
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.notices import Notice
 from haizea_rm.store.letters import Letter
 from haizea_rm.store.transactions import StoreError
 

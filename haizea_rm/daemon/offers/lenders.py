@@ -19,9 +19,9 @@ from haizea_rm.formats.offers import HostReport
 from haizea_rm.formats.offers_config import Offers
 from haizea_rm.formats.values import MAX_RESOURCES
 from haizea_rm.model.errors import ConflictError, HaizeaError, InputError, UnavailableError
-from haizea_rm.model.events import Lent
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.events import Lent
 from haizea_rm.model.resources import Resources
 from haizea_rm.scheduler.core import Scheduler
 

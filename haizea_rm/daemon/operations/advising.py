@@ -12,10 +12,10 @@ from haizea_rm.formats.times import format_time
 from haizea_rm.model.advice import Advice
 from haizea_rm.model.errors import ConflictError, ForbiddenError
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.plugin_settings import Use
+from haizea_rm.model.messages.verdict import Availability
 from haizea_rm.model.request import LeaseType, Request, Role
+from haizea_rm.model.settings.plugins import Use
 from haizea_rm.model.states import ABOUT_TO_BEGIN, State
-from haizea_rm.model.verdict import Availability
 from haizea_rm.plugins.questions import Question
 
 MAX_ROUNDS = 8  # of asking again, because what was asked about has changed

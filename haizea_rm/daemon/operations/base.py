@@ -15,9 +15,9 @@ from haizea_rm.daemon.views import Struct, Views, with_detail
 from haizea_rm.formats.quota_config import Quota
 from haizea_rm.formats.recurrence import MAX_OCCURRENCES
 from haizea_rm.model.errors import NotFoundError
-from haizea_rm.model.events import Order
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.events import Order
 from haizea_rm.store.store import Change, Search
 from haizea_rm.store.users import User
 

@@ -12,9 +12,9 @@ from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.booking import Booking, only, parse_booking, parse_maintenance
 from haizea_rm.formats.values import parse_text
 from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError
-from haizea_rm.model.events import Heal, Submit, SubmitSeries
+from haizea_rm.model.messages.events import Heal, Submit, SubmitSeries
+from haizea_rm.model.messages.verdict import Verdict
 from haizea_rm.model.request import LeaseType, Request
-from haizea_rm.model.verdict import Verdict
 from haizea_rm.store.users import User
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from haizea_rm.formats.times import format_time
 from haizea_rm.formats.update import parse_update
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
-from haizea_rm.model.events import Cancel, Confirm, Heal, Update, VmEnded
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.events import Cancel, Confirm, Heal, Update, VmEnded
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.states import State
 from haizea_rm.store.store import Search

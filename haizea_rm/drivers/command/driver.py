@@ -20,10 +20,10 @@ from haizea_rm.drivers.command.programs import Programs
 from haizea_rm.drivers.command.supervisor import UNREACHABLE, Result, read_record
 from haizea_rm.drivers.command.time_limits import time_limit
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, Presence, Survey, VmKey
-from haizea_rm.model.driver_settings import CommandSettings
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import OnPreempt, Request
-from haizea_rm.model.settings import Overheads
+from haizea_rm.model.settings.drivers import CommandSettings
+from haizea_rm.model.settings.scheduling import Overheads
 
 NOT_RUNNING = (1, 3)  # the exits of `status` that say so: test's and grep's, and systemctl's
 

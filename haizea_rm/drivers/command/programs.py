@@ -14,8 +14,8 @@ from twisted.internet.protocol import ProcessProtocol
 from haizea_rm.drivers.command import supervisor
 from haizea_rm.drivers.command.supervisor import Job, Result
 from haizea_rm.drivers.interface import DriverError
-from haizea_rm.model.driver_settings import CommandSettings
 from haizea_rm.model.errors import InputError
+from haizea_rm.model.settings.drivers import CommandSettings
 
 log = logging.getLogger(__name__)
 

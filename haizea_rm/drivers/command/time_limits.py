@@ -2,7 +2,7 @@
 
 from math import ceil
 
-from haizea_rm.model.settings import Overheads
+from haizea_rm.model.settings.scheduling import Overheads
 
 LONGEST_QUESTION = 15  # seconds for `health` and `status`
 PATIENCE = 4  # data may move this many times slower than planned, as other leases share the disk and network

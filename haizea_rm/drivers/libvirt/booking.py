@@ -2,9 +2,9 @@
 
 from haizea_rm.drivers.interface import DriverError
 from haizea_rm.drivers.libvirt.catalogue import Catalogue
-from haizea_rm.model.driver_settings import DISK, LibvirtSettings
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import OnPreempt, Request, Role
+from haizea_rm.model.settings.drivers import DISK, LibvirtSettings
 
 
 def amend(request: Request, settings: LibvirtSettings, catalogue: Catalogue) -> Request:

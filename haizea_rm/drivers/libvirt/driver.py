@@ -17,9 +17,9 @@ from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.names import Names
 from haizea_rm.drivers.libvirt.survey import survey
 from haizea_rm.drivers.libvirt.vm import Vm
-from haizea_rm.model.driver_settings import LibvirtSettings
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import Request
+from haizea_rm.model.settings.drivers import LibvirtSettings
 
 GRACE = 0.8  # the share of the planned shutdown that a guest gets; the rest is for destroying it
 LONGEST_PROBE = 15  # seconds

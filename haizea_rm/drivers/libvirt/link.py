@@ -23,8 +23,8 @@ from haizea_rm.drivers.libvirt.isolation.census import Census
 from haizea_rm.drivers.libvirt.job import Job, in_background, words_of
 from haizea_rm.drivers.libvirt.line import Line
 from haizea_rm.drivers.libvirt.names import Names
-from haizea_rm.model.driver_settings import LibvirtHost, LibvirtSettings
 from haizea_rm.model.hosts import Host
+from haizea_rm.model.settings.drivers import LibvirtHost, LibvirtSettings
 
 log = logging.getLogger(__name__)
 

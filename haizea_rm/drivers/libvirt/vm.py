@@ -25,7 +25,7 @@ from haizea_rm.drivers.libvirt.repository import MB, find_image
 from haizea_rm.drivers.libvirt.seed import seed_disk
 from haizea_rm.drivers.libvirt.shares import cap, uncapped
 from haizea_rm.drivers.libvirt.waking import waking
-from haizea_rm.model.driver_settings import DISK
+from haizea_rm.model.settings.drivers import DISK
 
 BUTTON_INTERVAL = 3  # seconds between presses of the power button, which a booting guest may miss
 UNUSED_DISK = 4 * 65536  # bytes: a new overlay is four clusters at most, and its first write adds two

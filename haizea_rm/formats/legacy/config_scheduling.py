@@ -10,7 +10,7 @@ from haizea_rm.formats.times import parse_duration
 from haizea_rm.formats.values import parse_count, parse_number, shown
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.resources import MAX_AMOUNT
-from haizea_rm.model.settings import Suspension
+from haizea_rm.model.settings.scheduling import Suspension
 
 
 def scheduling_sections(ini: Ini, memory: int | None) -> Keys:

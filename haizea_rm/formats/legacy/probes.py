@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from haizea_rm.formats.config_simulation import Accounting
 from haizea_rm.formats.legacy.datafile import Data, Number
-from haizea_rm.model.events import Outcome
 from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.events import Outcome
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import WAITING, State
 

@@ -1,6 +1,6 @@
 import pytest
 
-from haizea_rm.model.events import HostsChanged
+from haizea_rm.model.messages.events import HostsChanged
 from haizea_rm.scheduler.core import Scheduler
 from tests.support.disk import full_disk
 from tests.support.faults import fault

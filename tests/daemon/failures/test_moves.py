@@ -3,7 +3,7 @@
 import pytest
 
 from haizea_rm.drivers.interface import Presence
-from haizea_rm.model.events import Move
+from haizea_rm.model.messages.events import Move
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from haizea_rm.drivers.interface import Presence
-from haizea_rm.model.events import ImagesFound
+from haizea_rm.model.messages.events import ImagesFound
 from haizea_rm.scheduler.core import Scheduler
 from tests.support.disk import full_disk
 

@@ -6,7 +6,7 @@ import pytest
 
 from haizea_rm.daemon.notices import line
 from haizea_rm.model.errors import NotFoundError
-from haizea_rm.model.events import Cancel
+from haizea_rm.model.messages.events import Cancel
 from tests.support.disk import full_disk
 from tests.support.faults import fault
 from tests.support.receivers import WebServer

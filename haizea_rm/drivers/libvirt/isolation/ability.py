@@ -12,7 +12,7 @@ from haizea_rm.drivers.libvirt.isolation.grants import Grants
 from haizea_rm.drivers.libvirt.isolation.rules import trial_filter
 from haizea_rm.drivers.libvirt.job import Job
 from haizea_rm.drivers.libvirt.link import Link
-from haizea_rm.model.driver_settings import LibvirtSettings
+from haizea_rm.model.settings.drivers import LibvirtSettings
 
 _TRIAL = "haizea-trial"
 # Rules for the loopback device, which is on no bridge, never meet a frame.

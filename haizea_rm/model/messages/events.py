@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from haizea_rm.model.actions import Action, Eviction, Transfer
 from haizea_rm.model.advice import Filtered
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.notices import Notice
+from haizea_rm.model.messages.actions import Action, Eviction, Transfer
+from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.request import Request
 from haizea_rm.model.resources import NOTHING, Resources
 
