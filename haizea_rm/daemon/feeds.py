@@ -10,7 +10,7 @@ from haizea_rm.daemon.schedule import title_of
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
-from haizea_rm.scheduler.wording import counted
+from haizea_rm.scheduler.placement.phrases import counted
 
 REFRESH = timedelta(minutes=15)  # a hint to calendar programs
 

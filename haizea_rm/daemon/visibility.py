@@ -14,7 +14,7 @@ from haizea_rm.model.messages.events import Sighting
 from haizea_rm.model.placement import hosts_of
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
-from haizea_rm.scheduler.timers import Timers
+from haizea_rm.scheduler.capacity.timers import Timers
 
 LAST_CHECK = 2  # seconds before batch work ends at which its hosts are checked
 LONGEST_SLEEP = 30  # seconds, in case the clock steps

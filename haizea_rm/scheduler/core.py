@@ -42,19 +42,20 @@ from haizea_rm.model.messages.verdict import Availability, Verdict
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, WAITING, State
-from haizea_rm.scheduler import booking, clock, host_loss, lending, lifecycle, moving, recovery, runs, staging
-from haizea_rm.scheduler.availability import availability
-from haizea_rm.scheduler.clock_step import follow_step
-from haizea_rm.scheduler.draft import Draft
-from haizea_rm.scheduler.forecast import Forecast
-from haizea_rm.scheduler.host_changes import change_hosts
-from haizea_rm.scheduler.ledger import Ledger
-from haizea_rm.scheduler.passes import heal_first, queue_pass
-from haizea_rm.scheduler.refusal import Refusal
-from haizea_rm.scheduler.replanning import refilter, replan
-from haizea_rm.scheduler.responsive import new_walk
-from haizea_rm.scheduler.search import Search
-from haizea_rm.scheduler.updating import update
+from haizea_rm.scheduler.admission.availability import availability
+from haizea_rm.scheduler.admission.refusal import Refusal
+from haizea_rm.scheduler.admission.search import Search
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.handlers import image_transfers, lending, live_migration, submission, tick
+from haizea_rm.scheduler.handlers.clock_step import follow_step
+from haizea_rm.scheduler.handlers.host_changes import change_hosts
+from haizea_rm.scheduler.handlers.queue_pass import heal_first, queue_pass
+from haizea_rm.scheduler.handlers.replanning import refilter, replan
+from haizea_rm.scheduler.handlers.update import update
+from haizea_rm.scheduler.lifecycle import host_loss, recovery, run_records, transitions
+from haizea_rm.scheduler.queue.forecast import Forecast
+from haizea_rm.scheduler.queue.responsive import new_walk
+from haizea_rm.scheduler.state.scheduler_state import Ledger
 
 _VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
 _SOON = 60  # seconds after a slot's end within which a promise may be held up by it
@@ -143,15 +144,15 @@ class Scheduler:
         )
 
     def unconfirmed_actions(self) -> list[Action]:
-        return [lifecycle.unconfirmed(lease) for lease in self.ledger.in_flight.values()]
+        return [transitions.unconfirmed(lease) for lease in self.ledger.in_flight.values()]
 
     def check(self, request: Request, now: int) -> Verdict:
         ledger = self._at(now)
-        return _verdict(lambda: booking.plan(Search(ledger), self._trial_lease(request)))
+        return _verdict(lambda: submission.plan(Search(ledger), self._trial_lease(request)))
 
     def check_series(self, requests: Sequence[Request], now: int) -> Verdict:
         ledger = self._at(now)
-        return _verdict(lambda: booking.plan_series(ledger, self._series(self._unused_id(), requests)))
+        return _verdict(lambda: submission.plan_series(ledger, self._series(self._unused_id(), requests)))
 
     def earliest_start(self, request: Request, now: int) -> int | None:
         """The start that a promise would get; for a reservation, if it were booked as `earliest`."""
@@ -179,7 +180,7 @@ class Scheduler:
         except Refusal as refused:
             raise refused.error from None
         if ledger.repository.enabled:
-            staging.keep_going(ledger)
+            image_transfers.keep_going(ledger)
         outcome, ledger.outcome = ledger.outcome, Outcome()
         return outcome
 
@@ -196,16 +197,16 @@ class Scheduler:
             case QueuePass():
                 queue_pass(ledger)
             case Submit():
-                lease = booking.new_lease(ledger, event.lease_id, event.request)
-                booking.accept(ledger, [lease], self._plan(lease, event.earliest))
+                lease = submission.new_lease(ledger, event.lease_id, event.request)
+                submission.accept(ledger, [lease], self._plan(lease, event.earliest))
             case VmEnded():
                 self._end_vms(self._lease(event.lease_id), event)
             case Tick():
                 ledger.delay_cause = event.delay_cause
-                clock.tick(ledger)
+                tick.tick(ledger)
             case SubmitSeries(lease_id, requests):
                 leases = self._series(lease_id, requests)
-                booking.accept(ledger, leases, booking.plan_series(ledger, leases))
+                submission.accept(ledger, leases, submission.plan_series(ledger, leases))
             case Update(lease_id, request):
                 update(ledger, self._lease(lease_id), request)
             case Confirm(lease_id):
@@ -217,23 +218,23 @@ class Scheduler:
                     recovery.action_failed(ledger, awaiting, event)
             case HostsCleared(action, cleared):
                 if awaiting := self._awaiting(action):
-                    lifecycle.hosts_cleared(ledger, awaiting, cleared)
+                    transitions.hosts_cleared(ledger, awaiting, cleared)
             case VmPaused(lease_id) if lease_id in self.leases:
                 recovery.pause(ledger, self.leases[lease_id], event)
             case VmsRanOn(lease_id, vm_ids) if lease_id in self.leases:
-                runs.ran_on(ledger, self.leases[lease_id], vm_ids)
+                run_records.ran_on(ledger, self.leases[lease_id], vm_ids)
             case VmCameUp(lease_id, vm_id, age) if lease_id in self.leases:
-                runs.came_up(ledger, self.leases[lease_id], vm_id, age)
+                run_records.came_up(ledger, self.leases[lease_id], vm_id, age)
             case Sighting():
                 host_loss.note_sighting(ledger, event)
             case TransferEnded():
-                staging.transfer_ended(ledger, event)
+                image_transfers.transfer_ended(ledger, event)
             case ImagesFound(host_id, images):
                 ledger.repository.found(host_id, images)
             case RoomFound():
                 ledger.note_room(event)
             case Move(lease_id, vm_id, destinations):
-                moving.move(ledger, self._lease(lease_id), vm_id, destinations)
+                live_migration.move(ledger, self._lease(lease_id), vm_id, destinations)
             case Lent():
                 lending.lend(ledger, event)
             case HostsChanged(hosts):
@@ -249,19 +250,19 @@ class Scheduler:
 
     def _plan(self, lease: Lease, earliest: bool) -> Draft:
         if earliest:
-            return booking.plan_earliest(self.ledger, lease)
-        return booking.plan(Search(self.ledger), lease)
+            return submission.plan_earliest(self.ledger, lease)
+        return submission.plan(Search(self.ledger), lease)
 
     def _unused_id(self) -> int:
         """The last in order, as a real one would be: ids break ties, and a trial must break them alike."""
         return next(reversed(self.ledger.leases), 0) + 1
 
     def _trial_lease(self, request: Request) -> Lease:
-        return booking.new_lease(self.ledger, self._unused_id(), request)
+        return submission.new_lease(self.ledger, self._unused_id(), request)
 
     def _series(self, first_id: int, requests: Sequence[Request]) -> list[Lease]:
         return [
-            booking.new_lease(self.ledger, lease_id, request._replace(series=first_id))
+            submission.new_lease(self.ledger, lease_id, request._replace(series=first_id))
             for lease_id, request in enumerate(requests, first_id)
         ]
 
@@ -284,7 +285,7 @@ class Scheduler:
         if lease and action.kind is ActionKind.STOP and lease.state is State.READY:
             recovery.try_elsewhere(self.ledger, lease)
         elif lease:
-            lifecycle.action_done(self.ledger, lease, action)
+            transitions.action_done(self.ledger, lease, action)
 
     def _confirm(self, lease: Lease) -> None:
         if lease.finished:
@@ -295,7 +296,7 @@ class Scheduler:
 
     def _cancel(self, lease: Lease) -> None:
         if not lease.finished:
-            lifecycle.finish(self.ledger, lease, State.CANCELLED, "cancelled on request")
+            transitions.finish(self.ledger, lease, State.CANCELLED, "cancelled on request")
         elif lease.state is not State.CANCELLED:
             raise _already_finished(lease)
 

@@ -10,9 +10,9 @@ from haizea_rm.model.placement import hosts_of, vms_of
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
-from haizea_rm.scheduler.at_risk import short_of_hosts
+from haizea_rm.scheduler.admission.at_risk import short_of_hosts
 from haizea_rm.scheduler.core import Scheduler
-from haizea_rm.scheduler.ledger import Ledger
+from haizea_rm.scheduler.state.scheduler_state import Ledger
 
 _ACTIONS: dict[State, set[ActionKind | None]] = {
     State.READY: {None, ActionKind.START, ActionKind.STOP},

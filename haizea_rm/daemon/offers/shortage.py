@@ -11,7 +11,7 @@ from haizea_rm.model.hosts import HostSet, first_hosts, host_ids, host_set
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import WAITING
 from haizea_rm.scheduler.core import Scheduler
-from haizea_rm.scheduler.waiter import Waiter
+from haizea_rm.scheduler.state.queue_entry import Waiter
 
 PATIENCE = 10  # seconds of waiting that are no shortage yet
 _MAX_CLAIMANTS = 32  # at the head of the queue

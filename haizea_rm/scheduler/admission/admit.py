@@ -1,0 +1,95 @@
+"""Whether a promise of any kind can be made, and how."""
+
+from dataclasses import replace
+
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.placement import Share, hosts_of
+from haizea_rm.scheduler.admission import at_risk, quota
+from haizea_rm.scheduler.admission.deadlines import among_deadlines, around_deadlines, in_window
+from haizea_rm.scheduler.admission.search import Search
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.placement.place import unseated
+from haizea_rm.scheduler.placement.preemption import make_room, take_hosts
+from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
+
+
+def admit(search: Search, lease: Lease) -> Draft | None:
+    ledger, request = search.ledger, lease.request
+    ledger.budget.renew()
+    if request.deadline:
+        return among_deadlines(search, lease)
+    slot = asked_slot(ledger, lease)
+    if request.hosts:
+        return (
+            pin(search, make_hold(ledger.site, lease, slot), slot.begin) if slot.begin >= ledger.now else None
+        )
+    if request.start is None:
+        return around_deadlines(search, slot.begin, slot.end, lambda search: search.at_once(lease))
+    return around_deadlines(search, slot.begin, slot.end, lambda search: search.at(lease, slot.start))
+
+
+def asked_slot(ledger: Ledger, lease: Lease) -> Slot:
+    """The first that the request allows."""
+    request, soonest = lease.request, ledger.now + ledger.timing.overheads.boot
+    start = soonest if request.start is None else request.start
+    if request.hosts:
+        return Slot(
+            start, start, start + request.duration, start + request.duration, (Share(0, 1, request.hosts),)
+        )
+    return ledger.timing.promised(request, max(start, soonest) if request.deadline else start)
+
+
+def pin(search: Search, hold: Hold, since: int) -> Draft | None:
+    """The very hosts that the hold names, from `since` on: for maintenance, or a lease that is lengthened."""
+
+    def attempt(search: Search) -> Draft | None:
+        draft = search.base.fork()
+        if quota.in_the_way(draft, hold.lease, since, hold.slot.stop):
+            return None
+        return None if take_hosts(draft, search.ledger.timing, hold, since) else draft
+
+    return around_deadlines(search, since, hold.end, attempt)
+
+
+def with_overheads(ledger: Ledger, slot: Slot) -> Slot:
+    """A promise's slot, with the present times for boot and shutdown around its run."""
+    overheads = ledger.timing.overheads
+    begin, end = slot.start - overheads.boot, slot.stop + overheads.shutdown
+    return slot if (begin, end) == (slot.begin, slot.end) else slot._replace(begin=begin, end=end)
+
+
+def rehouse(ledger: Ledger, lease: Lease, slot: Slot) -> Draft | None:
+    """Other hosts for a promise that cannot use its own. It may exchange hosts with others at risk."""
+    ledger.budget.renew()
+    search, slot = Search(ledger).without(lease.id), with_overheads(ledger, slot)
+    claims = [
+        hold
+        for hold in search.base.overlapping(slot.begin, slot.end)
+        if at_risk.short_of_hosts(hold.lease)
+        if hold.slot.start >= slot.start or not at_risk.only_delayed(ledger, hold.lease, hold.slot)
+    ]
+    draft = None
+    if lease.request.deadline and slot.begin < ledger.now:
+        draft = in_window(search, lease)  # a later time is better than a shorter one
+    draft = draft or _in_its_time(search, lease, slot, claims)
+    return draft or (in_window(search, lease) if lease.request.deadline else None)
+
+
+def _in_its_time(search: Search, lease: Lease, slot: Slot, claims: list[Hold]) -> Draft | None:
+    """On time, or once work in the way is saved."""
+    ledger = search.ledger
+    timing, need = ledger.timing, ledger.site.need_of(lease)
+    first = max(slot.begin, ledger.now)
+    preferred = hosts_of(slot.placement) | ledger.repository.holders(lease.request)
+    for begin in sorted({first, max([first, *(victim.clear for victim in search.victims(first))])}):
+        start = max(slot.start, begin + timing.overheads.boot)
+        if start >= slot.stop:
+            break
+        base = ledger.draft(overdue_by=GRACE, barred_until=begin if slot.begin <= ledger.now else None)
+        draft = Search(ledger, base).without(lease.id, *(hold.lease.id for hold in claims)).base
+        promise = unseated(lease, Slot(begin, start, slot.stop, slot.end, ()), movable=True)
+        if make_room(draft, timing, replace(promise, hosts=preferred), need):
+            at_risk.restore_claims(draft, claims, lease, slot)
+            return draft
+    return None

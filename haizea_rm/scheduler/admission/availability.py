@@ -1,0 +1,116 @@
+"""How many VMs of a size can be promised, and when."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from itertools import groupby, islice, pairwise, takewhile
+
+from haizea_rm.model.advice import NO_ADVICE, Advice
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.verdict import Availability
+from haizea_rm.model.request import END_OF_TIME, LeaseType, Request, Role
+from haizea_rm.scheduler.admission.search import Search
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.placement.place import ANY_NUMBER, seat, unseated
+from haizea_rm.scheduler.state.scheduler_state import Ledger
+
+MAX_ENTRIES = 20_000
+MAX_CHANGES = 40_000  # reading so many takes about half a second
+
+
+def availability(
+    ledger: Ledger, role: Role, begin: int, end: int, step: int | None, advice: Advice = NO_ADVICE
+) -> list[Availability]:
+    search = Search(ledger)
+    entries = _in_view(ledger, search.cleared(ledger.now), role, begin, end, step, advice)
+    if not (ledger.site.with_disk and ledger.preemptible):
+        return entries
+    # Work that is left to finish gives up its disk, which it would keep if it were suspended.
+    return _the_better(entries, _in_view(ledger, search.base, role, begin, end, step, advice), step)
+
+
+def _the_better(one: list[Availability], other: list[Availability], step: int | None) -> list[Availability]:
+    better: list[Availability] = []
+    starts = [[entry.start for entry in entries] for entries in (one, other)]
+    for since, until in pairwise(sorted({time for entry in one + other for time in entry[:2]})):
+        first, second = (bisect_right(each, since) - 1 for each in starts)
+        best = max(one[first], other[second], key=lambda entry: entry.numnodes)
+        # Only the parts of one entry are joined: two need not be on the same hosts.
+        joins = (
+            step is None
+            and better
+            and better[-1].numnodes == best.numnodes
+            and best.start <= better[-1].start
+        )
+        better.append(Availability(better.pop().start if joins else since, until, best.numnodes))
+    return better
+
+
+def _in_view(
+    ledger: Ledger, view: Draft, role: Role, begin: int, end: int, step: int | None, advice: Advice
+) -> list[Availability]:
+    pieces = list(_pieces(ledger, view, role, advice, begin, min(end, END_OF_TIME)))
+    if (len(pieces) if step is None else (end - begin) / step) > MAX_ENTRIES:
+        raise InputError(
+            f"to: that makes more than {MAX_ENTRIES} entries; ask for less time, or a longer step"
+        )
+    if step is None:
+        runs = [list(run) for _, run in groupby(pieces, key=lambda piece: piece.numnodes)]
+        spans = [(run[0].start, run[-1].end, run) for run in runs]
+    else:
+        starts = [piece.start for piece in pieces]
+        spans = [
+            (since, until, pieces[bisect_right(starts, since) - 1 : bisect_left(starts, until)])
+            for since, until in pairwise([*range(begin, end, step), end])
+        ]
+    with ledger.budget.only_suggesting():
+        return [
+            Availability(since, until, _throughout(ledger, view, role, advice, since, until, run))
+            for since, until, run in spans
+        ]
+
+
+def _pieces(
+    ledger: Ledger, view: Draft, role: Role, advice: Advice, begin: int, end: int
+) -> Iterator[Availability]:
+    """For each stretch, the fewest seats at any instant of a run in it, boot and shutdown included."""
+    boot, shutdown = ledger.timing.overheads.boot, ledger.timing.overheads.shutdown
+    shape = ledger.site.shape(role.size, role.tags, False, advice)
+    first = max(begin - boot, ledger.now)
+    changes = takewhile(lambda change: change[0] < end + shutdown, view.timeline(first))
+    seats = [(time, room.seats(shape)) for time, room in islice(changes, MAX_CHANGES)]
+    if next(changes, None):
+        last = ledger.show_time(seats[-1][0])
+        raise InputError(f"to: leases begin or end over {MAX_CHANGES} times by {last}; ask for less time")
+    seats.append((end + shutdown, 0))
+    reaches = [(since - shutdown, until + boot, count) for (since, count), (until, _) in pairwise(seats)]
+    if begin < ledger.now + boot:
+        reaches.append((begin, ledger.now + boot, 0))
+    reaches.sort(reverse=True)
+    edges = sorted({begin, end, *(time for reach in reaches for time in reach[:2] if begin < time < end)})
+    current: list[tuple[int, int]] = []
+    for since, until in pairwise(edges):
+        while reaches and reaches[-1][0] <= since:
+            _, over, count = reaches.pop()
+            heappush(current, (count, over))
+        while current[0][1] <= since:
+            heappop(current)
+        yield Availability(since, until, current[0][0])
+
+
+def _throughout(
+    ledger: Ledger, view: Draft, role: Role, advice: Advice, since: int, until: int, run: list[Availability]
+) -> int:
+    """Seats at every instant need not be the same seats: promise them only if they can be put together."""
+    count = min(piece.numnodes for piece in run)
+    if not count:
+        return 0
+    request = Request(
+        LeaseType.RESERVATION, until - since, (role._replace(count=count),), since, advice=advice
+    )
+    slot, need = ledger.timing.promised(request, since), ledger.site.need(request)
+    ledger.budget.renew()
+    if seat(view.fork(), unseated(Lease(0, request, 0), slot, movable=True), need, ANY_NUMBER):
+        return count
+    return view.room(view.overlapping(slot.begin, slot.end), slot.begin).seats(need[0][0])

@@ -1,0 +1,187 @@
+"""Why a request does not fit, and what would."""
+
+from bisect import bisect_left
+from dataclasses import replace
+from itertools import takewhile
+
+from haizea_rm.model.errors import ConflictError, ForbiddenError, HaizeaError
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.messages.verdict import Alternative, Verdict
+from haizea_rm.model.request import END_OF_TIME, LeaseType, Role
+from haizea_rm.model.states import UNDER_WAY, State
+from haizea_rm.scheduler.admission import quota
+from haizea_rm.scheduler.admission.admit import admit, asked_slot
+from haizea_rm.scheduler.admission.search import Search
+from haizea_rm.scheduler.capacity.saved_disks import is_saved
+from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.placement import phrases
+from haizea_rm.scheduler.placement.preemption import take_hosts
+from haizea_rm.scheduler.state.scheduler_state import GRACE
+
+_MAX_BLOCKERS = 1000
+
+
+class Refusal(Exception):  # noqa: N818 - an answer, not an error
+    """`check` returns its verdict; a booking raises its error."""
+
+    def __init__(
+        self,
+        sentences: list[str],
+        blockers: list[int] | None = None,
+        alternatives: list[Alternative] | None = None,
+        kind: type[HaizeaError] = ConflictError,
+    ) -> None:
+        self.sentences = sentences
+        reason = " ".join(f"{sentence}." for sentence in sentences)
+        self.verdict = Verdict(
+            False, reason, tuple((blockers or [])[:_MAX_BLOCKERS]), tuple(alternatives or [])
+        )
+        self.error = kind(reason)
+
+
+def refusal(search: Search, lease: Lease) -> Refusal:
+    with search.ledger.budget.only_suggesting():
+        return _refusal(search, lease)
+
+
+def _refusal(search: Search, lease: Lease) -> Refusal:
+    ledger, request, show_time = search.ledger, lease.request, search.ledger.show_time
+    slot = asked_slot(ledger, lease)
+    if slot.end > END_OF_TIME:
+        return Refusal([f"The request does not fit: it would end after {show_time(END_OF_TIME)}"])
+    if request.hosts:
+        return pinned_refusal(
+            search, make_hold(ledger.site, lease, slot), slot.begin, "The maintenance does not fit"
+        )
+    if over := over_quota(search, lease, slot.start, request.deadline or slot.stop):
+        return over
+    asked = ledger.now if request.start is None else request.start
+    alternatives = []
+    blockers: list[int] = []
+    if impossible := phrases.why_impossible(ledger.site, request):
+        sentences = [f"The request can never fit: {impossible}"]
+    else:
+        blockers, sentences = _obstacles(search, lease, slot)
+        ledger.budget.renew()
+        if (draft := search.earliest(lease, asked)) and (hold := draft.hold_of(lease.id)):
+            alternatives.append(Alternative(hold.slot.start, request.numnodes))
+            sentences.append(f"The earliest start that fits is {show_time(hold.slot.start)}")
+    if request.type is not LeaseType.BEST_EFFORT:
+        fitting = _most_that_fit(search, lease)
+        most = sum(role.count for role in fitting)
+        by_role = ", ".join(f"{role.count} {role.name}" for role in fitting if role.name)
+        sentences.append(
+            f"At the time asked, {phrases.counted(most, 'VM')} would fit{by_role and f' ({by_role})'}"
+        )
+        if most:
+            alternatives.append(Alternative(asked, most))
+    return Refusal(sentences, blockers, alternatives)
+
+
+def over_quota(search: Search, lease: Lease, start: int, stop: int) -> Refusal | None:
+    limit, wanted = lease.request.max_nodes, quota.nodes(lease)
+    if limit is None:
+        return None
+    waits_its_turn = lease.request.type is LeaseType.BEST_EFFORT and not lease.slot
+    own = [] if waits_its_turn or wanted > limit else quota.in_the_way(search.base, lease, start, stop)
+    if not own and wanted <= limit:
+        return None
+    ids = sorted(hold.lease.id for hold in own)
+    story = f"Over quota: the limit max_nodes is {limit} at any one time, and this lease has {wanted}"
+    if own:
+        when = search.ledger.show_time(max(start, *(hold.slot.start for hold in own)))
+        used = sum(quota.nodes(hold.lease) for hold in own)
+        story += f", with {used} in use by {phrases.leases(ids)} at {when}"
+    return Refusal([story], ids, kind=ForbiddenError)
+
+
+def pinned_refusal(search: Search, hold: Hold, since: int, heading: str) -> Refusal:
+    """For a hold that needs the very hosts that it names."""
+    ledger = search.ledger
+    if since < ledger.now and not hold.lease.slot:
+        return Refusal([f"{heading}: its start is in the past"])
+    if over := over_quota(search, hold.lease, since, hold.slot.stop):
+        return over
+    in_the_way = [
+        other
+        for other in take_hosts(search.base.fork(), ledger.timing, hold, since)
+        if other.lease.id != hold.lease.id
+    ]
+    blockers, sentences = _who([other.lease for other in in_the_way if not is_saved(other)], search, since)
+    if any(other.hosts & ledger.site.with_disk and other.lease.request.preemptible for other in in_the_way):
+        sentences.append("Work that is suspended needs disk on its hosts, for its disks and its saved memory")
+    clear = [victim.clear for victim in search.victims(since) if victim.hold.hosts & hold.hosts]
+    if not blockers and max(clear, default=since) > since:
+        sentences.append(f"That work can be off the hosts at {ledger.show_time(max(clear))}")
+    when = f"from {ledger.show_time(min(since, hold.slot.stop))} to {ledger.show_time(hold.slot.stop)}"
+    return Refusal(
+        [f"{heading} {when}: its hosts are needed by leases that cannot move", *sentences], blockers
+    )
+
+
+def _obstacles(search: Search, lease: Lease, slot: Slot) -> tuple[list[int], list[str]]:
+    """The promises in the way, and the story."""
+    ledger, request = search.ledger, lease.request
+    site, boot, stop = ledger.site, ledger.timing.overheads.boot, request.deadline or slot.stop
+    when = f"from {ledger.show_time(slot.start)} to {ledger.show_time(stop)}"
+    heading = f"The request does not fit {f'at any time {when}' if request.deadline else when}"
+    if slot.start < ledger.now:
+        return [], [f"{heading}: its start is in the past"]
+    if slot.begin < ledger.now or slot.stop > stop:
+        return [], [f"{heading}: that leaves no time to boot, which takes {boot} s"]
+    if ledger.repository.serves(request) and search.hosts_at(lease, stop - request.duration):
+        return [], [f"{heading}: its image cannot reach the hosts in time"]
+
+    need, draft, end = site.need_of(lease), search.cleared(slot.begin), slot.end + stop - slot.stop
+    window = takewhile(lambda step: step[0] < end, draft.timeline(slot.begin))
+    spare = {time: min(room.seats(shape) - count for shape, count in need) for time, room in window}
+    tight = [time for time, seats in spare.items() if seats < 0]
+
+    def is_in_the_way(hold: Hold) -> bool:
+        at_a_tight_time = bisect_left(tight, hold.begin) < bisect_left(tight, hold.end)
+        return (at_a_tight_time or not tight) and any(hold.hosts & shape.hosts for shape, _ in need)
+
+    neighbours = draft.overlapping(slot.begin, end)
+    # Where no single instant is too full, it is the hosts' bookings over the whole time that clash.
+    room = draft.room_at(min(tight, key=spare.__getitem__)) if tight else draft.room(neighbours, slot.begin)
+    short = "; ".join(phrases.shortages(site, request, need, room, "booked or busy"))
+    in_the_way = [hold for hold in neighbours if is_in_the_way(hold)]
+    blockers, sentences = _who([hold.lease for hold in in_the_way if not is_saved(hold)], search, slot.begin)
+    saved = sorted({hold.lease.id for hold in in_the_way if is_saved(hold)})
+    if saved and (not short or phrases.SHORT_OF_DISK in short):
+        short = short or "its hosts would be short of disk"
+        sentences.append(f"Suspended work keeps its disks and its saved memory: {phrases.leases(saved)}")
+    return blockers, [f"{heading}: {short or 'its roles each fit alone, but not together'}", *sentences]
+
+
+def _who(in_the_way: list[Lease], search: Search, begin: int) -> tuple[list[int], list[str]]:
+    firm, unsaved, stopping = [], [], []
+    for lease in sorted(in_the_way, key=lambda lease: lease.id):
+        if lease.finished or lease.state is State.QUEUED:
+            stopping.append(lease.id)
+        elif not lease.request.preemptible:
+            firm.append(lease.id)
+        elif lease.state in UNDER_WAY or lease.state is State.SUSPENDING:
+            unsaved.append(lease.id)
+    if begin <= search.ledger.now:
+        stopping += [hold.lease.id for hold in search.ledger.overdue(GRACE)]
+    stories = {
+        "In the way:": firm,
+        "There is no time to save or stop best-effort": unsaved,
+        "Still on their hosts: the VMs of": stopping,
+    }
+    return firm, [f"{story} {phrases.leases(ids)}" for story, ids in stories.items() if ids]
+
+
+def _most_that_fit(search: Search, lease: Lease) -> list[Role]:
+    """The request's roles, each trimmed to the most VMs that fit beside those before it."""
+    fitting: list[Role] = []
+    for role in lease.request.roles:
+
+        def too_many(count: int, role: Role = role) -> bool:
+            request = lease.request._replace(roles=(*fitting, role._replace(count=count)))
+            return admit(search, replace(lease, request=request)) is None
+
+        if most := bisect_left(range(1, role.count + 1), True, key=too_many):
+            fitting.append(role._replace(count=most))
+    return fitting

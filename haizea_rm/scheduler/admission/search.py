@@ -1,0 +1,151 @@
+"""Looking for a promise's hosts and time. Nothing is changed: an answer is a new draft, or None."""
+
+from dataclasses import replace
+from itertools import islice
+
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import END_OF_TIME
+from haizea_rm.scheduler.admission import quota
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.images.transfer_plan import Delivery
+from haizea_rm.scheduler.placement.place import unseated
+from haizea_rm.scheduler.placement.preemption import Victim, cut_short, make_room, possible_victims
+from haizea_rm.scheduler.placement.repack import seat_promise
+from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
+
+_CLOSE_LOOKS = 12  # moments at which shared hosts get the full search, before counting says where to look
+_MAX_TURNS = 200  # between a time when hosts are free, and one that the image and the quota allow
+
+
+class Search:
+    def __init__(self, ledger: Ledger, base: Draft | None = None) -> None:
+        """Every answer builds on `base`, which stays as it is."""
+        self.ledger = ledger
+        self.base = base or ledger.draft(overdue_by=GRACE)
+
+    def without(self, *lease_ids: int) -> "Search":
+        base = self.base.fork()
+        for lease_id in lease_ids:
+            base.lift(lease_id)
+        return Search(self.ledger, base)
+
+    def at(self, lease: Lease, start: int) -> Draft | None:
+        if quota.in_the_way(self.base, lease, start, start + lease.request.duration):
+            return None
+        if quota.next_allowed(self.ledger, self.base, lease, start) != start:
+            return None
+        draft = self.hosts_at(lease, start)
+        return draft if draft and self._image_arrives(lease, draft) else None
+
+    def hosts_at(self, lease: Lease, start: int, *, preempt: bool = True) -> Draft | None:
+        """Whether or not its image can reach them in time."""
+        ledger = self.ledger
+        slot = ledger.timing.promised(lease.request, start)
+        if slot.begin < ledger.now or slot.end > END_OF_TIME:
+            return None
+        draft, need = self.base.fork(), ledger.site.need_of(lease)
+        promise = replace(unseated(lease, slot, movable=True), hosts=ledger.repository.holders(lease.request))
+        seated = (
+            make_room(draft, ledger.timing, promise, need) if preempt else seat_promise(draft, promise, need)
+        )
+        return draft if seated else None
+
+    def earliest(
+        self, lease: Lease, first: int, last: int = END_OF_TIME, *, preempt: bool = True
+    ) -> Draft | None:
+        """With the first start from `first` to `last` that fits."""
+        ledger, repository, boot = self.ledger, self.ledger.repository, self.ledger.timing.overheads.boot
+        for _ in range(_MAX_TURNS):
+            draft = self._earliest_hosts(lease, max(first - boot, ledger.now), last - boot, preempt)
+            if draft is None or not (hold := draft.hold_of(lease.id)):
+                return None
+            if (allowed := quota.next_allowed(ledger, self.base, lease, hold.slot.start)) is None:
+                return None
+            if allowed > hold.slot.start:
+                first = allowed
+            elif own := quota.in_the_way(self.base, lease, hold.slot.start, hold.slot.stop):
+                first = min(other.slot.stop for other in own)
+            elif self._image_arrives(lease, draft):
+                return draft
+            else:
+                delivery = repository.delivery(lease, hold.slot.placement, hold.begin + 1)
+                first = repository.earliest(delivery, ledger.now) + boot
+        return None
+
+    def at_once(self, lease: Lease) -> Draft | None:
+        """Now, or once work in its way is saved and its image is there. It waits for no promise."""
+        ledger, repository = self.ledger, self.ledger.repository
+        now, boot = ledger.now, ledger.timing.overheads.boot
+        if draft := self.at(lease, now + boot):
+            return draft
+        clearing = {victim.hold.lease.id: victim.clear for victim in self.victims(now)}
+        for hold in self.base.overlapping(now, now + 1):
+            if hold.lease.vms and hold.slot.stop <= now:
+                clearing[hold.lease.id] = hold.end
+        if not self.without(*clearing).hosts_at(lease, now + boot):
+            return None
+        latest = max(clearing.values(), default=now)
+        if repository.serves(lease.request):
+            latest = repository.earliest(repository.worst_case(lease, latest), now)
+        return self.earliest(lease, now, latest + boot)
+
+    def victims(self, time: int) -> list[Victim]:
+        """All the work that could give way to something that begins then or later."""
+        holds = [self.base.hold_of(lease_id) for lease_id in self.ledger.preemptible]
+        lasting = [hold for hold in holds if hold and hold.end > time]
+        return possible_victims(self.ledger.timing, lasting, self.ledger.now)
+
+    def cleared(self, time: int) -> Draft:
+        """With all preemptible work gone by then, or as soon after as it can be."""
+        return cut_short(self.base, self.ledger.timing, self.victims(time), time)
+
+    def _earliest_hosts(self, lease: Lease, first: int, last: int, preempt: bool) -> Draft | None:
+        found = self._earliest_in(self.cleared(first) if preempt else self.base, lease, first, last, preempt)
+        if preempt and self.ledger.site.with_disk and self.ledger.preemptible:
+            # Work that is left to finish gives up its disk, which it would keep if it were suspended.
+            hold = found and found.hold_of(lease.id)
+            return (
+                self._earliest_in(self.base, lease, first, hold.begin - 1 if hold else last, preempt) or found
+            )
+        return found
+
+    def _earliest_in(self, view: Draft, lease: Lease, first: int, last: int, preempt: bool) -> Draft | None:
+        ledger, overheads = self.ledger, self.ledger.timing.overheads
+        length = overheads.boot + lease.request.duration + overheads.shutdown
+        found = None
+        for begin in view.openings(ledger.site.need_of(lease), first, length, last):
+            if found := self.hosts_at(lease, begin + overheads.boot, preempt=preempt):
+                last = begin - 1
+                break
+        # Counting sees promises where they are now: repacked, they may leave room sooner.
+        for begin, _ in islice(view.timeline(first), _CLOSE_LOOKS):
+            if begin > last or ledger.budget.spent:
+                break
+            if sooner := self.hosts_at(lease, begin + overheads.boot, preempt=preempt):
+                return sooner
+        return found
+
+    def _image_arrives(self, lease: Lease, draft: Draft) -> bool:
+        """If there is time only because some of its hosts have the image, the draft ties it to them."""
+        repository, now, hold = self.ledger.repository, self.ledger.now, draft.hold_of(lease.id)
+        if hold is None or not repository.serves(lease.request):
+            return True
+        drafted = self._deliveries()
+        if repository.has_time(repository.worst_case(lease, hold.begin), now, drafted):
+            return True
+        draft.put(replace(hold, movable=False))
+        placement = hold.slot.placement
+        if not repository.lacking(lease.request, placement):
+            return True
+        return repository.has_time(repository.delivery(lease, placement, hold.begin), now, drafted)
+
+    def _deliveries(self) -> list[Delivery]:
+        """Those of the promises that the base adds or moves."""
+        repository = self.ledger.repository
+        return [
+            repository.worst_case(hold.lease, hold.begin)
+            if hold.movable
+            else repository.delivery(hold.lease, hold.slot.placement, hold.begin)
+            for hold in self.base.changes.values()
+            if hold and not hold.lease.vms and repository.serves(hold.lease.request)
+        ]

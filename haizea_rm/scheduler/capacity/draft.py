@@ -1,0 +1,213 @@
+"""The slot table with changes laid over it. Decisions are worked out here, and applied only when whole."""
+
+from collections import deque
+from collections.abc import Iterator
+from operator import add, itemgetter, sub
+
+from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.request import END_OF_TIME
+from haizea_rm.scheduler.capacity.free_capacity import Room, room_beside, shifted
+from haizea_rm.scheduler.capacity.inventory import Need, Shape, Site
+from haizea_rm.scheduler.capacity.saved_disks import left_by
+from haizea_rm.scheduler.capacity.search_limit import Budget
+from haizea_rm.scheduler.capacity.slot_table import Hold, SlotTable
+
+_FIRST_LOOK = 2 * 86400  # a timeline reads this far ahead, then four times as far, and so on
+_MAX_STEPS = 25_000  # of a timeline, read one by one in a search for openings
+_PATIENCE = 64  # openings tried one by one, before a search takes ever longer strides
+
+
+class Draft:
+    def __init__(
+        self,
+        site: Site,
+        table: SlotTable,
+        now: int,
+        budget: Budget,
+        barred: HostSet = 0,
+        barred_until: int = 0,
+    ) -> None:
+        """No hold that begins by `barred_until` may use the hosts in `barred`."""
+        self.site = site
+        self.now = now
+        self.budget = budget
+        self.changes: dict[int, Hold | None] = {}  # by lease id; None where its hold is lifted
+        self._table = table
+        self._barred = barred
+        self._barred_until = barred_until
+        self._instants: dict[int, Room] = {}
+        self._outlooks: dict[tuple[Shape, int], _Outlook] = {}
+        self._saved: list[Hold] | None = None
+
+    def fork(self) -> "Draft":
+        fork = Draft(self.site, self._table, self.now, self.budget, self._barred, self._barred_until)
+        fork.changes = self.changes.copy()
+        return fork
+
+    def adopt(self, fork: "Draft") -> None:
+        self.changes = fork.changes
+        self._forget()
+
+    def put(self, hold: Hold) -> None:
+        self.changes[hold.lease.id] = hold
+        self._forget()
+
+    def lift(self, lease_id: int) -> None:
+        self.changes[lease_id] = None
+        self._forget()
+
+    def hold_of(self, lease_id: int) -> Hold | None:
+        return self.changes.get(lease_id, self._table.holds.get(lease_id))
+
+    def overlapping(self, begin: int, end: int) -> list[Hold]:
+        holds = self._table.overlapping(begin, end)
+        if changes := self.changes:
+            holds = [hold for hold in holds if hold.lease.id not in changes]
+            holds += [hold for hold in changes.values() if hold and hold.begin < end and hold.end > begin]
+        if self.site.with_disk:
+            holds += [hold for hold in self.saved() if hold.begin < end]
+        return holds
+
+    def saved(self) -> list[Hold]:
+        """The holds of the VMs that are suspended, or are to be. A plan to resume frees no disk."""
+        if self._saved is None:
+            by_lease = self._table.saved | {
+                lease_id: left_by(self.site, hold) if hold else []
+                for lease_id, hold in self.changes.items()
+                if not (hold and hold.planned and hold.lease.vms)
+            }
+            self._saved = [hold for holds in by_lease.values() for hold in holds]
+        return self._saved
+
+    def apart_from(self, lease_id: int) -> "Draft":
+        """A fork in which that lease's saved VMs are out of its way; itself where no disk is counted."""
+        if not self.site.with_disk:
+            return self
+        view = self.fork()
+        view.lift(lease_id)
+        return view
+
+    def room(self, holds: list[Hold], begin: int) -> Room:
+        """What these holds leave to one that begins then."""
+        room = room_beside(self.site, holds, self._barred if begin <= self._barred_until else 0)
+        if room.free is not self.site.capacities:
+            self.budget.spend(len(holds))
+        return room
+
+    def room_at(self, time: int) -> Room:
+        if time not in self._instants:
+            self._instants[time] = self.room(self.overlapping(time, time + 1), time)
+        return self._instants[time]
+
+    def timeline(self, since: int) -> Iterator[tuple[int, Room]]:
+        """The room from `since` on: at every change, and now and then between, so that a reader can stop."""
+        for start, until, holds in self._stretches(since):
+            room = self._room_among(holds, start)
+            yield start, room
+            for time, _, after in _changes(room, holds, start, until):
+                yield time, after
+        yield max(since, END_OF_TIME), Room(0, self.site.capacities)
+
+    def _dips(self, since: int) -> Iterator[tuple[int, Room]]:
+        """Like `timeline`, without the changes that only free room: those are most, and cost to work out."""
+        room = self.room_at(since)
+        for start, _, holds in self._stretches(since):
+            last_begin = max([hold.begin for hold in holds], default=since)
+            if start > since and last_begin >= start:
+                room = self._room_among(holds, start)
+            yield start, room
+            if last_begin > start:
+                changes = _changes(self._room_among(holds, start), holds, start, last_begin + 1)
+                yield from ((time, after) for time, shrinks, after in changes if shrinks)
+        yield max(since, END_OF_TIME), Room(0, self.site.capacities)
+
+    def _room_among(self, holds: list[Hold], time: int) -> Room:
+        if time in self._instants and not self._barred:
+            return self._instants[time]
+        return room_beside(self.site, [hold for hold in holds if hold.begin <= time])
+
+    def _stretches(self, since: int) -> Iterator[tuple[int, int, list[Hold]]]:
+        length = _FIRST_LOOK
+        while since < END_OF_TIME:
+            until = min(since + length, END_OF_TIME)
+            yield since, until, self.overlapping(since, until)
+            since, length = until, 4 * length
+
+    def reach(self, need: Need, since: int, limit: int) -> int:
+        """Until when, up to `limit`, there are seats enough at every instant, if not the same ones."""
+        for shape, count in need:
+            if (shape, since) not in self._outlooks:
+                self._outlooks[shape, since] = _Outlook(shape, self._dips(since))
+            limit = self._outlooks[shape, since].reach(count, limit)
+        return limit
+
+    def openings(self, need: Need, since: int, length: int, last: int = END_OF_TIME) -> Iterator[int]:
+        """Times up to `last` from which there are seats enough at every instant for so long, in order."""
+        candidates: deque[int] = deque()
+        tried, not_before = 0, since
+        for steps, (time, room) in enumerate(self.timeline(since)):
+            if steps > _MAX_STEPS and not candidates and time <= last:
+                yield from self.openings(need, self._leap(need, time), length, last)
+                return
+            while candidates and candidates[0] + length <= time:
+                if (candidate := candidates.popleft()) >= not_before:
+                    yield candidate
+                    tried += 1
+                    if tried >= _PATIENCE:
+                        not_before = candidate + (candidate - since) // 8
+            if not room.may_seat(need):
+                candidates.clear()
+            elif time <= last:
+                candidates.append(time)
+            if time > last and not candidates:
+                return
+
+    def _leap(self, need: Need, since: int) -> int:
+        """To shortly before a time with seats enough. Openings in between are missed."""
+        stride = _FIRST_LOOK
+        while since + stride < END_OF_TIME and not self.room_at(since + stride).may_seat(need):
+            since, stride = since + stride, 2 * stride
+        while (stride := stride // 2) >= _FIRST_LOOK:
+            if not self.room_at(since + stride).may_seat(need):
+                since += stride
+        return since
+
+    def _forget(self) -> None:
+        self._instants.clear()
+        self._outlooks.clear()
+        self._saved = None
+
+
+def _changes(room: Room, holds: list[Hold], since: int, until: int) -> Iterator[tuple[int, bool, Room]]:
+    """Each instant between the two at which holds end or begin, whether any begins, and the room then."""
+    steps = [(hold.end, False, hold) for hold in holds if hold.end < until]
+    steps += [(hold.begin, True, hold) for hold in holds if hold.begin > since]
+    steps.sort(key=itemgetter(0))  # stable, so ends come before beginnings
+    open_hosts, free = room.open, room.free
+    for position, (time, begins, hold) in enumerate(steps, 1):
+        open_hosts = open_hosts & ~hold.filled if begins else open_hosts | hold.filled
+        if hold.shared:
+            free = shifted(free, hold.shared, sub if begins else add)
+        if position == len(steps) or steps[position][0] > time:
+            yield time, begins, Room(open_hosts, free)
+
+
+class _Outlook:
+    """The times at which the seats for a shape fall to a new low, read only as far as anyone asks."""
+
+    def __init__(self, shape: Shape, timeline: Iterator[tuple[int, Room]]) -> None:
+        self._shape = shape
+        self._timeline = timeline
+        self._seen, room = next(timeline)
+        self._lows = [(self._seen, room.seats(shape))]
+
+    def reach(self, count: int, limit: int) -> int:
+        lows = self._lows
+        while self._seen < limit and lows[-1][1] >= count > 0:
+            self._seen, room = next(self._timeline)
+            if (seats := room.seats(self._shape)) < lows[-1][1]:
+                lows.append((self._seen, seats))
+        for time, seats in lows:
+            if seats < count:
+                return min(time, limit)
+        return limit

@@ -1,0 +1,147 @@
+"""What is left of each host, with hosts that have the same left taken together."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import add, itemgetter, sub
+from typing import TypeAlias
+
+from haizea_rm.model.hosts import HostSet
+from haizea_rm.scheduler.capacity.inventory import Amounts, Need, Shape, Site, Usage, how_many
+from haizea_rm.scheduler.capacity.slot_table import Hold, unpacked
+
+Free: TypeAlias = dict[Amounts, HostSet]
+
+
+@dataclass(slots=True)
+class Room:
+    open: HostSet  # the others are filled, whatever `free` says of them
+    free: Free
+
+    def seats(self, shape: Shape) -> int:
+        """How many such VMs fit."""
+        usable = shape.hosts & self.open
+        seats = 0
+        if usable:
+            for amounts, hosts in self.free.items():
+                seats += how_many(amounts, shape.size) * (hosts & usable).bit_count()
+        return seats
+
+    def hosts_with_a_seat(self, shape: Shape) -> HostSet:
+        roomy = sum(hosts for amounts, hosts in self.free.items() if how_many(amounts, shape.size))
+        return roomy & shape.hosts & self.open
+
+    def may_seat(self, need: Need) -> bool:
+        """Whether each role would fit if it were alone."""
+        for shape, missing in need:
+            usable = shape.hosts & self.open
+            for amounts, hosts in self.free.items():
+                if missing <= 0:
+                    break
+                missing -= how_many(amounts, shape.size) * (hosts & usable).bit_count()
+            if missing > 0:
+                return False
+        return True
+
+    def less(self, usages: Iterable[Usage]) -> "Room":
+        return Room(self.open, shifted(self.free, usages, sub))
+
+    def without(self, hold: Hold) -> "Room":
+        return Room(self.open | hold.filled, shifted(self.free, hold.shared, add))
+
+    def beside(self, hold: Hold) -> "Room":
+        return Room(self.open & ~hold.filled, shifted(self.free, hold.shared, sub))
+
+    def lacking(self, usages: list[Usage]) -> HostSet:
+        """The hosts that cannot give this much."""
+        wanted = 0
+        for hosts, _ in usages:
+            wanted |= hosts
+        overdrawn = sum([hosts for amounts, hosts in self.less(usages).free.items() if min(amounts) < 0])
+        return wanted & (overdrawn | ~self.open)
+
+
+class Seats(dict[Shape, int]):
+    """`Room.seats`, remembered."""
+
+    def __init__(self, room: Room) -> None:
+        self.room = room
+
+    def __missing__(self, shape: Shape) -> int:
+        self[shape] = self.room.seats(shape)
+        return self[shape]
+
+
+def shifted(free: Free, usages: Iterable[Usage], operation: Callable[[int, int], int]) -> Free:
+    """A copy with the usages taken or given back."""
+    free = free.copy()
+    for users, amounts in usages:
+        touched = [(left, hosts & users) for left, hosts in free.items() if hosts & users]
+        for left, hosts in touched:
+            free[left] ^= hosts
+            if not free[left]:
+                del free[left]
+        for left, hosts in touched:
+            after = tuple(map(operation, left, amounts))
+            free[after] = free.get(after, 0) | hosts
+    return free
+
+
+def idle_room(site: Site) -> Room:
+    return Room(site.everything, site.capacities)
+
+
+def room_beside(site: Site, holds: Iterable[Hold], barred: HostSet = 0) -> Room:
+    """What the holds leave free all the time."""
+    sharing = []
+    for hold in holds:
+        barred |= hold.filled
+        if hold.shared:
+            sharing.append(hold)
+    open_hosts = site.everything & ~barred
+    return Room(open_hosts, _least_free(site, sharing) if sharing else site.capacities)
+
+
+def _least_free(site: Site, holds: list[Hold]) -> Free:
+    """Host by host: in a busy window nearly every host has a history of its own."""
+    last_begin = max([hold.begin for hold in holds])
+    steps = [(hold.end, -1, hold) for hold in holds if hold.end <= last_begin]
+    steps += [(hold.begin, 1, hold) for hold in holds]
+    steps.sort(key=itemgetter(0))  # stable, so ends come before beginnings
+    used: dict[int, int] = defaultdict(int)
+    peaks: dict[int, list[int]] = defaultdict(list)
+    rising: set[int] = set()
+    for _, sign, hold in steps:
+        for hosts, load in hold.loads():
+            if sign > 0:
+                rising.update(hosts)
+            else:
+                for host in rising.intersection(hosts):
+                    peaks[host].append(used[host])
+                rising.difference_update(hosts)
+            load *= sign
+            for host in hosts:
+                used[host] += load
+    for host in rising:
+        peaks[host].append(used[host])
+
+    alike: dict[tuple[int, ...], HostSet] = defaultdict(int)
+    for host, loads in peaks.items():
+        alike[tuple(loads)] |= 1 << host
+    touched = sum(alike.values())
+    free: Free = defaultdict(int)
+    for capacity, members in site.capacities.items():
+        if idle := members & ~touched:
+            free[capacity] |= idle
+        for history, hosts_alike in alike.items():
+            if both := hosts_alike & members:
+                free[_left_beside(capacity, history)] |= both
+    return dict(free)
+
+
+@lru_cache(maxsize=1 << 16)
+def _left_beside(capacity: Amounts, loads: tuple[int, ...]) -> Amounts:
+    return tuple(
+        [have - max([unpacked(load, index) for load in loads]) for index, have in enumerate(capacity)]
+    )

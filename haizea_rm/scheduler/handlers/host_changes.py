@@ -1,0 +1,38 @@
+"""Following the hosts as they come, go, change and fail."""
+
+from collections.abc import Iterable
+
+from haizea_rm.model.hosts import Host, host_ids, host_set
+from haizea_rm.model.states import ABOUT_TO_BEGIN
+from haizea_rm.scheduler.handlers import lending
+from haizea_rm.scheduler.handlers.replanning import refit
+from haizea_rm.scheduler.lifecycle import host_loss
+from haizea_rm.scheduler.state.scheduler_state import Ledger
+
+
+def change_hosts(ledger: Ledger, hosts: Iterable[Host]) -> None:
+    before = ledger.site.hosts
+    ledger.use_hosts(hosts)
+    after = ledger.site.hosts
+    ledger.former_hosts.update({host_id: host for host_id, host in before.items() if host_id not in after})
+    changed = host_set(host_id for host_id, host in before.items() if after.get(host_id) != host)
+    host_loss.write_off(ledger, changed, before)
+
+    altered = host_set(
+        host_id
+        for host_id in host_ids(changed)
+        if host_id not in after or _equipment(after[host_id]) != _equipment(before[host_id])
+    )
+    unbegun = [
+        hold.lease
+        for hold in ledger.table.holds.values()
+        if hold.hosts & changed and hold.lease.state in ABOUT_TO_BEGIN and not hold.lease.request.hosts
+    ]
+    unbegun.sort(key=lambda lease: lease.id)
+    refit(ledger, unbegun, "its hosts could no longer take it")
+    for host_id in host_ids(altered & ledger.site.lending):
+        lending.take_back(ledger, host_id)
+
+
+def _equipment(host: Host) -> object:
+    return host.capacity, host.tags, host.lends

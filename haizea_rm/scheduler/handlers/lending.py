@@ -1,0 +1,41 @@
+"""Hosts that lend only what they offer, and may take it back."""
+
+from haizea_rm.model.messages.events import Lent
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.lifecycle import transitions
+from haizea_rm.scheduler.placement.preemption import Victim, cut_short, possible_victims
+from haizea_rm.scheduler.state.scheduler_state import Ledger
+
+
+def lend(ledger: Ledger, loan: Lent) -> None:
+    host = ledger.site.hosts.get(loan.host_id)
+    if host is None or not host.lends or ledger.site.loans.get(host.id) == loan:
+        return
+    ledger.lend(loan)
+    take_back(ledger, host.id)
+
+
+def take_back(ledger: Ledger, host_id: int) -> None:
+    """Preempt as little as leaves the host with no more than it lends."""
+    draft, timing, now = ledger.draft(overdue_by=0), ledger.timing, ledger.now
+    holds = [ledger.table.holds[lease_id] for lease_id in ledger.preemptible]
+    staying = [hold for hold in holds if hold.hosts >> host_id & 1 and hold.slot.stop > now]
+    candidates = possible_victims(timing, staying, now)
+    kept: list[Victim] = []
+    for candidate in reversed(candidates):
+        if _fit(draft, [*kept, candidate], host_id):
+            kept.append(candidate)
+    victims = [victim for victim in candidates if victim not in kept]
+    cause = f"host {ledger.site.hosts[host_id].name} {transitions.TAKEN_BACK}"
+    for victim in victims:
+        lease = victim.hold.lease
+        if lease.vms and (hold := cut_short(draft, timing, [victim], now).hold_of(lease.id)):
+            lease.reason, lease.slot = cause, hold.slot._replace(granted=0)
+            ledger.record(lease, f"will be preempted: {cause}")
+        else:
+            transitions.requeue(ledger, lease, cause)
+
+
+def _fit(draft: Draft, work: list[Victim], host_id: int) -> bool:
+    room = draft.room([each.hold for each in work], draft.now)
+    return all(min(free) >= 0 for free, hosts in room.free.items() if hosts >> host_id & 1)

@@ -1,0 +1,185 @@
+"""Planning again when what a plan rests on has changed: the hosts, the overheads or the filters' answers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from haizea_rm.model.advice import Filtered
+from haizea_rm.model.hosts import Host, host_set
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.messages.notices import Notice
+from haizea_rm.model.placement import hosts_of
+from haizea_rm.model.request import LeaseType
+from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
+from haizea_rm.scheduler.admission import at_risk
+from haizea_rm.scheduler.admission.admit import with_overheads
+from haizea_rm.scheduler.admission.deadlines import in_window
+from haizea_rm.scheduler.admission.search import Search
+from haizea_rm.scheduler.capacity.slot_table import make_hold
+from haizea_rm.scheduler.handlers import slot_start
+from haizea_rm.scheduler.lifecycle import transitions
+from haizea_rm.scheduler.placement import disk_space
+from haizea_rm.scheduler.placement.place import claim
+from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
+
+
+def refit(ledger: Ledger, leases: Sequence[Lease], cause: str) -> None:
+    """Check the slots of leases that have not begun; promises first, and otherwise in the order given.
+
+    Each keeps its hosts if they will still do. Else a promise moves or is at risk, and best-effort work is
+    requeued for that cause. The promises that were at risk already get another try.
+    """
+    claims = [lease for lease in ledger.troubled.values() if at_risk.short_of_hosts(lease)]
+    planned = [lease for lease in leases if not at_risk.short_of_hosts(lease)]
+    planned.sort(key=lambda lease: lease.request.type is LeaseType.BEST_EFFORT)
+    for lease in claims + planned:
+        ledger.table.lift(lease.id)
+    displaced = [lease for lease in planned if lease.slot and not _keep(ledger, lease, lease.slot)]
+    newly = {lease.id: lease for lease in displaced if not lease.at_risk}
+    for lease in claims:
+        if lease.slot:
+            ledger.table.put(make_hold(ledger.site, lease, lease.slot))
+    for lease in displaced:
+        _displace(ledger, lease, cause)
+    slot_start.heal(ledger, newly)
+    for lease in newly.values():
+        if lease.at_risk:
+            _announce(ledger, lease)
+    ledger.retry_troubled()
+
+
+def relieve_hosts(ledger: Ledger) -> None:
+    """Plan again what has not begun on the hosts that have turned out to have less room."""
+    short, crowded, ledger.short_of_disk, ledger.crowded = ledger.short_of_disk, ledger.crowded, 0, 0
+    holds = disk_space.overdraft(
+        ledger.draft(overdue_by=GRACE), short, ledger.now, ledger.site.usable_disk
+    ).holds
+    if crowded:
+        holds += [hold for hold in ledger.table.holds.values() if hold.hosts & crowded]
+    leases = {hold.lease.id: hold.lease for hold in holds if hold.lease.state in ABOUT_TO_BEGIN}
+    if unbegun := [lease for _, lease in sorted(leases.items()) if not lease.request.hosts]:
+        refit(ledger, unbegun, "its hosts had too little room")
+
+
+def replan(ledger: Ledger, former_hosts: Iterable[Host]) -> None:
+    """Fit the slots to the ledger's overheads, policy and imaging. Those that fit already are only read."""
+    ledger.former_hosts.update({host.id: host for host in former_hosts})
+    affected: dict[int, Lease] = {}
+    overruns = []
+    for hold in list(ledger.table.holds.values()):
+        lease, old = hold.lease, hold.slot
+        if (new := _retimed(ledger, lease, old)) == old:
+            continue
+        if new.begin < ledger.now <= old.begin and not lease.reason:
+            lease.reason = "the time to boot was raised shortly before its start"
+        lease.slot, ledger.stirred, ledger.freed = new, True, True
+        ledger.record(lease, f"will be preempted at {ledger.show_time(new.stop)}" if new.cut else "")
+        if lease.state in ABOUT_TO_BEGIN and (new.begin < old.begin or new.end > old.end):
+            affected[lease.id] = lease
+        if new.end > old.end:
+            overruns.append((old.end, new.end, hold.hosts))
+    for since, until, hosts in overruns:
+        for hold in ledger.table.overlapping(since, until):
+            if hold.hosts & hosts and hold.lease.state in ABOUT_TO_BEGIN and not hold.lease.request.hosts:
+                affected[hold.lease.id] = hold.lease
+    if affected or ledger.troubled:
+        # Of two that follow each other the second can start late, whereas the first could not run at all.
+        by_start = sorted(affected.values(), key=lambda lease: (ledger.table.holds[lease.id].begin, lease.id))
+        refit(ledger, by_start, "the overheads were changed")
+    _check_images(ledger)
+
+
+def refilter(ledger: Ledger, answers: Mapping[int, tuple[Filtered, ...]]) -> None:
+    """Take the filters' new answers, by lease id."""
+    unbegun = []
+    for lease_id, answer in sorted(answers.items()):
+        lease = ledger.leases.get(lease_id)
+        if lease is None or lease.finished:
+            continue
+        request = lease.request
+        if (filters := _in_force(lease, answer)) != request.advice.filters:
+            lease.request = request._replace(advice=request.advice._replace(filters=filters))
+            ledger.table.lift(lease.id)  # its hold includes its cap on VMs to a host
+            ledger.record(lease)
+            ledger.stirred = ledger.freed = True
+            if lease.state in ABOUT_TO_BEGIN:
+                unbegun.append(lease)
+    if unbegun:
+        refit(ledger, unbegun, "a filter ruled out its hosts")
+
+
+def _in_force(lease: Lease, answer: tuple[Filtered, ...]) -> tuple[Filtered, ...]:
+    """VMs that exist stay where they are, under the caps with which they were placed."""
+    if not (vms := lease.vms + lease.leaving):
+        return answer
+    own = host_set(vm.host for vm in vms) | (hosts_of(lease.slot.placement) if lease.slot else 0)
+    own |= host_set(vm.source for vm in vms if vm.source)
+    caps = {each.by: each.most_per_host for each in lease.request.advice.filters}
+    return tuple([Filtered(name, hosts | own, caps.get(name, 0)) for name, hosts, _ in answer])
+
+
+def _keep(ledger: Ledger, lease: Lease, slot: Slot) -> bool:
+    """Put its hold back on the same hosts, if they will still do."""
+    hold = make_hold(ledger.site, lease, slot, movable=lease.state is State.SCHEDULED)
+    kept = not at_risk.unsuitable(ledger, lease, slot) and claim(
+        ledger.draft(overdue_by=GRACE), hold, max(slot.begin, ledger.now), moves=0
+    )
+    promise = lease.request.type is not LeaseType.BEST_EFFORT
+    # One that is only delayed will still run there, so the next on those hosts must allow for it.
+    if kept or (promise and at_risk.only_delayed(ledger, lease, slot)):
+        ledger.table.put(hold)
+    return kept
+
+
+def _displace(ledger: Ledger, lease: Lease, cause: str) -> None:
+    if lease.request.type is LeaseType.BEST_EFFORT:
+        transitions.requeue(ledger, lease, cause)
+        return
+    if lease.state is State.PREPARING:
+        lease.become(State.SCHEDULED, ledger.now)
+    lease.reason, lease.at_risk = cause, True  # healing finds it hosts, or a fuller reason
+    ledger.record(lease)
+
+
+def _announce(ledger: Ledger, lease: Lease) -> None:
+    ledger.notify(lease, Notice.AT_RISK)
+    ledger.record(lease, f"at risk: {lease.reason}")
+
+
+def _retimed(ledger: Ledger, lease: Lease, slot: Slot) -> Slot:
+    timing, request = ledger.timing, lease.request
+    if request.hosts:
+        return slot
+    if lease.state in ABOUT_TO_BEGIN and request.type is not LeaseType.BEST_EFFORT:
+        return with_overheads(ledger, slot)
+    if slot.stop <= ledger.now or not (lease.state in UNDER_WAY or lease.state is State.PREPARING):
+        return slot  # it is leaving its hosts already
+    if not slot.cut:
+        return slot._replace(end=slot.stop + timing.overheads.shutdown)
+    wanted = timing.ending_by(lease, slot, slot.end)
+    overrun = max(max(ledger.now, slot.start) - wanted.stop, 0)
+    return wanted._replace(stop=wanted.stop + overrun, end=wanted.end + overrun)
+
+
+def _check_images(ledger: Ledger) -> None:
+    """A promise whose image can no longer arrive in time has it sent at once, and is at risk until then."""
+    repository = ledger.repository
+    late = [ledger.leases[lease_id] for lease_id in repository.late(ledger.now)] if repository.enabled else []
+    for lease in late:
+        ledger.budget.renew()
+        if (
+            lease.request.deadline
+            and not lease.at_risk
+            and (draft := in_window(Search(ledger).without(lease.id), lease))
+        ):
+            transitions.apply(ledger, draft)
+        elif lease.state is State.SCHEDULED:
+            transitions.prepare(ledger, lease)  # its own hosts may have the image already
+    for lease_id in repository.late(ledger.now) if late else ():
+        lease = ledger.leases[lease_id]
+        if (
+            lease.state is State.PREPARING
+            and lease.request.type is not LeaseType.BEST_EFFORT
+            and not lease.at_risk
+        ):
+            lease.reason, lease.at_risk = "its image cannot reach its hosts in time", True
+            _announce(ledger, lease)
+    ledger.retry_troubled()

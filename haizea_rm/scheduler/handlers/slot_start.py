@@ -1,0 +1,134 @@
+"""Beginning a slot on time, or as soon as VMs that linger, images and lost hosts allow."""
+
+from collections.abc import Container
+from dataclasses import replace
+
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.messages.notices import Notice
+from haizea_rm.model.request import LeaseType
+from haizea_rm.model.states import State
+from haizea_rm.scheduler.admission import at_risk, quota
+from haizea_rm.scheduler.admission.admit import rehouse
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.capacity.free_capacity import room_beside
+from haizea_rm.scheduler.capacity.slot_table import make_hold
+from haizea_rm.scheduler.lifecycle import transitions
+from haizea_rm.scheduler.placement import phrases
+from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
+
+_NO_IMAGE = "its image had not reached its hosts"
+
+
+def begin(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+    now, request = ledger.now, lease.request
+    homeless = at_risk.short_of_hosts(lease)
+    if lease.at_risk and not homeless:
+        lease.reason = _NO_IMAGE
+    cause = lease.reason or ledger.delay_cause
+    lingering = _lingering(ledger, lease, slot)
+    held_up = bool(lingering) and now >= slot.begin + GRACE
+    if request.type is LeaseType.BEST_EFFORT and (held_up or now >= slot.stop):
+        transitions.requeue(ledger, lease, f"it could not begin: {cause}")
+    elif _can_move(lease, held_up, now - slot.begin) and (draft := rehouse(ledger, lease, slot)):
+        _move(ledger, lease, slot, draft)
+    elif homeless and now >= slot.stop and (later := _later_in_window(ledger, lease, slot)):
+        lease.slot = later
+        ledger.record(lease, f"still at risk; moved to {ledger.show_time(later.start)}")
+    elif now >= slot.stop:
+        cause = at_risk.cause(ledger, lease, slot, "was") if homeless else cause
+        transitions.finish(ledger, lease, State.FAIL, f"its time passed before it could start: {cause}")
+    elif homeless:
+        ledger.record(lease)
+    elif lingering:
+        lease.reason = f"the VMs of {phrases.leases(lingering)} had not left its hosts"
+        ledger.record(lease, f"late: {lease.reason}" if now > slot.begin else "")
+    elif ledger.repository.lacking(request, slot.placement):
+        lease.reason = _NO_IMAGE
+        ledger.record(lease, f"late: {lease.reason}")
+    else:
+        lease.reason, lease.at_risk = cause if _late(lease, now + slot.start - slot.begin) else "", False
+        transitions.boot(ledger, lease, slot)
+
+
+def heal(ledger: Ledger, unannounced: Container[int] = ()) -> None:
+    """Look for hosts for the promises at risk; the first booked is the first served."""
+    waiting = [lease for _, lease in sorted(ledger.troubled.items()) if lease.at_risk]
+    while waiting:
+        for lease in waiting:
+            _try_to_heal(ledger, lease)
+            if not lease.at_risk and lease.id not in unannounced:
+                ledger.notify(lease, Notice.HEALED)
+        before, waiting = waiting, [lease for lease in waiting if lease.at_risk]
+        if len(waiting) == len(before):  # else one that has moved may have left room for an earlier one
+            break
+    for lease in waiting:
+        if lease.slot and at_risk.short_of_hosts(lease):
+            _renew_claim(ledger, lease, lease.slot)
+
+
+def _try_to_heal(ledger: Ledger, lease: Lease) -> None:
+    slot, repository = lease.slot, ledger.repository
+    if slot and at_risk.short_of_hosts(lease):
+        if draft := rehouse(ledger, lease, slot):
+            _move(ledger, lease, slot, draft)
+    elif slot and ledger.now < slot.begin:
+        in_time = repository.free_at(ledger.now) <= slot.begin and lease.id not in repository.late(ledger.now)
+        if lease.staged or in_time:
+            lease.reason, lease.at_risk = "", False
+            ledger.record(lease, "its image is in time after all")
+
+
+def _move(ledger: Ledger, lease: Lease, slot: Slot, draft: Draft) -> None:
+    hold = draft.hold_of(lease.id)
+    if hold and lease.at_risk and _late(lease, hold.slot.start):
+        if hold.begin > ledger.now and not ledger.repository.serves(lease.request):
+            # The work in its way is told to leave. Until it has, hosts may turn up that are free sooner.
+            draft.put(make_hold(ledger.site, lease, slot._replace(placement=hold.slot.placement)))
+        elif at_risk.short_of_hosts(lease):
+            lease.reason = f"it had no hosts to boot on until {ledger.show_time(hold.begin)}"
+    transitions.apply(ledger, draft)
+
+
+def _renew_claim(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+    """So that nothing else is booked where it could go, and its reason is that of the present."""
+    claimed = slot._replace(placement=at_risk.best_claim(ledger, lease, slot))
+    reason = at_risk.cause(ledger, lease, claimed)
+    if (claimed, reason) != (slot, lease.reason):
+        lease.slot, lease.reason = claimed, reason
+        ledger.record(lease)
+
+
+def _later_in_window(ledger: Ledger, lease: Lease, slot: Slot) -> Slot | None:
+    """Where a deadline lease goes on waiting for hosts, once the time that it had has passed."""
+    request, draft = lease.request, ledger.draft(overdue_by=GRACE)
+    start: int | None = ledger.now + ledger.timing.overheads.boot + 1
+    while start is not None and start + request.duration <= (request.deadline or 0):
+        if (allowed := quota.next_allowed(ledger, draft, lease, start)) == start:
+            return ledger.timing.promised(request, start)._replace(placement=slot.placement)
+        start = allowed
+    return None
+
+
+def _late(lease: Lease, start: int) -> bool:
+    return lease.request.fixed_start is not None and start > lease.request.fixed_start + GRACE
+
+
+def _can_move(lease: Lease, held_up: bool, late: int) -> bool:
+    request = lease.request
+    overdue = request.deadline is not None and late > GRACE
+    return not request.hosts and (held_up or at_risk.short_of_hosts(lease) or overdue)
+
+
+def _lingering(ledger: Ledger, lease: Lease, slot: Slot) -> list[int]:
+    """The leases whose VMs should have left its hosts, and are in its way."""
+    hosts, now = ledger.table.holds[lease.id].hosts, ledger.now
+    overdue = [replace(hold, end=now + 1) for hold in ledger.overdue() if hold.hosts & hosts]
+    if not overdue:
+        return []
+    present = [
+        hold for hold in ledger.table.overlapping(now, now + 1) if hold.hosts & hosts and hold.lease.vms
+    ]
+    lacking = room_beside(ledger.site, overdue + present).lacking(
+        ledger.site.usage(lease.request, slot.placement)
+    )
+    return sorted(hold.lease.id for hold in overdue if hold.hosts & lacking)

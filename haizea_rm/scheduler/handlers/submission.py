@@ -1,0 +1,88 @@
+"""New leases: plan first, which may raise a Refusal and changes nothing; then accept."""
+
+from collections.abc import Sequence
+
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import LeaseType, Request
+from haizea_rm.model.states import State
+from haizea_rm.scheduler.admission.admit import admit
+from haizea_rm.scheduler.admission.refusal import Refusal, over_quota, refusal
+from haizea_rm.scheduler.admission.search import Search
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.lifecycle import transitions
+from haizea_rm.scheduler.placement import phrases
+from haizea_rm.scheduler.placement.packing import fits_idle_site
+from haizea_rm.scheduler.state.scheduler_state import Ledger
+
+_MOST_DATES = 20
+
+
+def new_lease(ledger: Ledger, lease_id: int, request: Request) -> Lease:
+    """As it will be if it is accepted."""
+    now = ledger.now
+    lease = Lease(lease_id, request, now, lapses=now + request.hold if request.hold else None)
+    lease.become(State.PENDING, now)
+    lease.become(State.QUEUED if request.type is LeaseType.BEST_EFFORT else State.SCHEDULED, now)
+    return lease
+
+
+def plan(search: Search, lease: Lease) -> Draft:
+    site, request = search.ledger.site.at_best, lease.request
+    if request.max_nodes is None or request.numnodes <= request.max_nodes:
+        if request.type is LeaseType.BEST_EFFORT:
+            if fits_idle_site(site, site.need(request)):
+                return search.base
+        elif draft := admit(search, lease):
+            return draft
+    raise refusal(search, lease)
+
+
+def plan_earliest(ledger: Ledger, lease: Lease) -> Draft:
+    """Moves the reservation's start to the first that fits."""
+    search, request = Search(ledger), lease.request
+    try:
+        return plan(search, lease)
+    except Refusal as refused:
+        draft = search.earliest(lease, request.start or ledger.now)
+        if (
+            not draft
+            or not (hold := draft.hold_of(lease.id))
+            or over_quota(search, lease, hold.slot.start, hold.slot.stop)
+        ):
+            raise refused from None
+    lease.request = request._replace(start=hold.slot.start)
+    return draft
+
+
+def plan_series(ledger: Ledger, leases: Sequence[Lease]) -> Draft:
+    search, clashes = Search(ledger), []
+    first_refusal = None
+    for lease in leases:
+        too_wide = lease.request.max_nodes is not None and lease.request.numnodes > lease.request.max_nodes
+        if not too_wide and (draft := admit(search, lease)):
+            search = Search(ledger, draft)
+        else:
+            first_refusal = first_refusal or refusal(search, lease)
+            clashes.append(ledger.show_time(lease.request.start or 0))
+    if first_refusal is None:
+        return search.base
+    more = f"; and {len(clashes) - _MOST_DATES} more" if len(clashes) > _MOST_DATES else ""
+    dates = "; ".join(clashes[:_MOST_DATES]) + more
+    heading = f"The series clashes on {len(clashes)} of its {len(leases)} dates: {dates}"
+    blockers = [lease_id for lease_id in first_refusal.verdict.blockers if lease_id in ledger.leases]
+    sentences = [heading, f"On the first of them: {first_refusal.sentences[0]}", *first_refusal.sentences[1:]]
+    raise Refusal(sentences, blockers, kind=type(first_refusal.error))
+
+
+def accept(ledger: Ledger, leases: Sequence[Lease], draft: Draft) -> None:
+    for lease in leases:
+        request, hold = lease.request, draft.hold_of(lease.id)
+        size = phrases.counted(request.numnodes, "host" if request.hosts else "VM")
+        what = f"{request.type.value}, {size} for {request.duration} s"
+        decision = f"accepted: {what} from {ledger.show_time(hold.slot.start)}" if hold else f"queued: {what}"
+        ledger.record(lease, decision)
+    transitions.apply(ledger, draft)
+    if ledger.front is not None and leases[0].state is State.QUEUED:
+        ledger.newcomers.append(leases[0].id)
+    else:
+        ledger.stirred = True

@@ -1,0 +1,167 @@
+"""Changing a lease: whole, or not at all."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+
+from haizea_rm.model.durations import format_duration
+from haizea_rm.model.errors import ForbiddenError
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.request import END_OF_TIME, LeaseType, Request
+from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
+from haizea_rm.scheduler.admission import quota
+from haizea_rm.scheduler.admission.admit import admit, pin
+from haizea_rm.scheduler.admission.refusal import Refusal, pinned_refusal
+from haizea_rm.scheduler.admission.search import Search
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.capacity.slot_table import make_hold
+from haizea_rm.scheduler.handlers.submission import plan
+from haizea_rm.scheduler.lifecycle import transitions
+from haizea_rm.scheduler.placement.disk_space import make_room_to_save
+from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES
+from haizea_rm.scheduler.placement.place import claim
+from haizea_rm.scheduler.state.scheduler_state import Ledger
+
+_CHANGEABLE = {
+    "start": "start",
+    "duration": "duration",
+    "deadline": "deadline",
+    "roles": "numnodes",
+    "name": "name",
+}
+
+
+def update(ledger: Ledger, lease: Lease, request: Request) -> None:
+    """Raises a Refusal before it has changed anything."""
+    changes = [
+        name
+        for field, name in _CHANGEABLE.items()
+        if getattr(request, field) != getattr(lease.request, field)
+    ]
+    draft = None
+    if lease.finished:
+        raise Refusal([f"Lease {lease.id} has already finished: it is {lease.state.label}"])
+    if changes in ([], ["name"]):
+        lease.request = request
+    elif lease.state is State.QUEUED:
+        plan(Search(ledger), replace(lease, request=request, slot=None, vms=()))
+        lease.request = request
+    elif lease.state in ABOUT_TO_BEGIN and request.type is not LeaseType.BEST_EFFORT:
+        lease, draft = _book_anew(ledger, lease, request)
+    elif fixed := [name for name in changes if name in ("start", "numnodes")]:
+        raise Refusal(
+            [f"Lease {lease.id} is {lease.state.label}: its {' and '.join(fixed)} can no longer change"]
+        )
+    elif lease.slot and (lease.state in UNDER_WAY or lease.state is State.PREPARING):
+        lease.slot, draft = _change_end(ledger, lease, lease.slot, request)
+        lease.request = request
+    elif ledger.timing.work(request) > lease.worked:
+        lease.request = request
+    else:
+        raise _too_short(lease, lease.worked)
+    ledger.record(lease, f"changed: {', '.join(changes) or 'nothing'}")
+    if draft:
+        transitions.apply(ledger, draft)
+    ledger.stirred = ledger.freed = True
+
+
+def _book_anew(ledger: Ledger, lease: Lease, request: Request) -> tuple[Lease, Draft]:
+    """A copy takes its place, so that a refusal leaves the lease untouched."""
+    changed = replace(lease, request=request, slot=None, reason="", at_risk=False, staged=False)
+    if changed.state is State.PREPARING:
+        changed.become(State.SCHEDULED, ledger.now)
+    search = Search(ledger).without(lease.id)
+    try:
+        return changed, plan(search, changed)
+    except Refusal as refused:
+        if request.deadline:
+            _refuse_if_over_quota(search, changed)
+        if request.duration > lease.request.duration:
+
+            def fits(duration: int) -> bool:
+                return (
+                    admit(search, replace(changed, request=request._replace(duration=duration))) is not None
+                )
+
+            if longest := _longest(0, request.duration, fits):
+                raise _adding(refused, f"The longest that would fit is {format_duration(longest)}") from None
+        raise
+
+
+def _refuse_if_over_quota(search: Search, lease: Lease) -> None:
+    """For a deadline lease that does not fit: it may be only its owner's limits on time that keep it out."""
+    request = lease.request
+    if request.max_ahead is None and request.max_weekly is None:
+        return
+    draft = admit(search, replace(lease, request=request._replace(max_ahead=None, max_weekly=None)))
+    if draft and (hold := draft.hold_of(lease.id)):
+        too_far = quota.next_allowed(search.ledger, search.base, lease, hold.slot.start) is None
+        limit, when = (
+            "max_ahead" if too_far else "node_hours_per_week",
+            search.ledger.show_time(hold.slot.start),
+        )
+        story = f"Over quota: lease {lease.id} would have to move to {when}, past the limit {limit}"
+        raise Refusal([story], kind=ForbiddenError)
+
+
+def _change_end(ledger: Ledger, lease: Lease, slot: Slot, request: Request) -> tuple[Slot, Draft | None]:
+    timing, old = ledger.timing, lease.request.duration
+    changed = replace(lease, request=request)
+
+    def lasting(duration: int) -> Slot:
+        more = timing.work(request._replace(duration=duration)) - timing.work(lease.request)
+        return slot._replace(stop=slot.stop + more, end=slot.end + more)
+
+    stop = slot.start + timing.left(changed) if slot.cut else lasting(request.duration).stop
+    if stop < ledger.now or stop <= slot.start:
+        raise _too_short(lease, lease.worked + max(ledger.now - slot.start, 0))
+    if stop + slot.end - slot.stop > END_OF_TIME or (request.deadline and stop > request.deadline):
+        limit = (
+            f"its deadline, {ledger.show_time(request.deadline)}"
+            if request.deadline
+            else "the end of the calendar"
+        )
+        raise Refusal(
+            [f"Lease {lease.id} would end at {ledger.show_time(min(stop, END_OF_TIME))}, after {limit}"]
+        )
+    if slot.cut:
+        return timing.ending_by(changed, slot, slot.end), None
+    if request.duration <= old:
+        return lasting(request.duration), None
+    search, since = Search(ledger), max(slot.end, ledger.now)
+
+    def keep_for(duration: int) -> Draft | None:
+        ledger.budget.renew()
+        hold = make_hold(ledger.site, lease, lasting(duration))
+        if quota.in_the_way(search.base, changed, slot.stop, hold.slot.stop):
+            return None
+        if request.type is not LeaseType.BEST_EFFORT:
+            return pin(search, hold, since)
+        draft = search.base.fork()
+        return draft if claim(draft, hold, since, BEST_EFFORT_MOVES) else None
+
+    if draft := keep_for(request.duration):
+        return lasting(request.duration), draft
+    suspended = timing.ending_by(changed, slot, slot.end)
+    if timing.suspendable(request) and suspended.stop >= max(ledger.now, slot.start):
+        trial = search.base.fork()
+        trial.put(cut := make_hold(ledger.site, lease, suspended))
+        if not make_room_to_save(trial, cut, moves=0):
+            return suspended, None
+    wanted = make_hold(ledger.site, changed, lasting(request.duration))
+    refused = pinned_refusal(search, wanted, since, f"Lease {lease.id} cannot go on")
+    longest = _longest(old, request.duration, lambda duration: keep_for(duration) is not None)
+    until = ledger.show_time(lasting(longest).stop)
+    raise _adding(refused, f"The longest that would fit is {format_duration(longest)}, until {until}")
+
+
+def _longest(known: int, wanted: int, fits: Callable[[int], bool]) -> int:
+    return known + bisect_left(range(known + 1, wanted), True, key=lambda duration: not fits(duration))
+
+
+def _adding(refused: Refusal, sentence: str) -> Refusal:
+    return Refusal([*refused.sentences, sentence], kind=type(refused.error))
+
+
+def _too_short(lease: Lease, run: int) -> Refusal:
+    return Refusal([f"Lease {lease.id} has already run for {format_duration(run)}: to end it now, cancel it"])

@@ -1,0 +1,1 @@
+"""Plans the transfers of images, and tracks the hosts' caches. It may use only `model`."""

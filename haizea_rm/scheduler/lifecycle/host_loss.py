@@ -1,0 +1,62 @@
+"""What becomes of the VMs on hosts that cannot be seen, or are lost."""
+
+from collections.abc import Mapping
+
+from haizea_rm.model.hosts import Host, HostSet, HostState, first_hosts, host_ids, host_set
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.events import Sighting
+from haizea_rm.model.states import State
+from haizea_rm.scheduler.lifecycle import recovery
+from haizea_rm.scheduler.placement import phrases
+from haizea_rm.scheduler.state.scheduler_state import Ledger
+
+
+def note_sighting(ledger: Ledger, sighting: Sighting) -> None:
+    sighting.apply_to(ledger.unseen)
+    ledger.retry_overrunning()
+
+
+def write_off(ledger: Ledger, changed: HostSet, before: Mapping[int, Host]) -> None:
+    """Silence alone loses nothing: only a host that is marked down, given up or gone does."""
+    after = ledger.site.hosts
+    lost = [host_id for host_id in host_ids(changed) if host_id not in after or after[host_id].lost]
+    gone = host_set(lost)
+    for_good = host_set(host_id for host_id in lost if host_id not in after or after[host_id].removed)
+    ledger.retry_overrunning()
+    if (transfer := ledger.repository.in_flight) and not transfer.hosts & ~(
+        changed & ledger.site.down | gone
+    ):
+        ledger.repository.ended(transfer, arrived=False)  # so that a hung host holds up no other's images
+    for lease in list(ledger.leases.values()) if gone else ():
+        if hosts := gone & lease.hosts_in_use:
+            _let_go_of_copies(ledger, lease, hosts)
+            lease.written_off |= hosts & lease.hosts_in_use
+            ledger.record(lease)
+            # Saved VMs are safe on their host's disk until it returns.
+            fatal = for_good if lease.state in (State.SUSPENDED_QUEUED, State.MIGRATING) else gone
+            if vms := tuple([vm for vm in lease.vms if fatal & (1 << vm.host | 1 << vm.source)]):
+                recovery.lose_vms(ledger, lease, vms, what_happened(fatal & hosts, before, after))
+
+
+def _let_go_of_copies(ledger: Ledger, lease: Lease, hosts: HostSet) -> None:
+    """A VM on its way between two hosts needs only one of them."""
+    if lease.action is ActionKind.MOVE and any(vm.source and hosts >> vm.host & 1 for vm in lease.vms):
+        recovery.stay_put(ledger, lease, "the host that it was moving to is lost")
+    elif lease.action is ActionKind.RESUME:
+        lease.settle(arrived={vm.id for vm in lease.vms if hosts >> vm.source & 1})
+
+
+def what_happened(hosts: HostSet, before: Mapping[int, Host], after: Mapping[int, Host]) -> str:
+    stories = []
+    for host_id in host_ids(first_hosts(hosts, 3)):
+        name, host = before[host_id].name, after.get(host_id)
+        if host is None:
+            stories.append(f"host {name} was removed")
+        elif host.status is HostState.UP:
+            stories.append(f"host {name} was changed")
+        else:
+            why = host.status_reason and f" ({host.status_reason})"
+            stories.append(f"host {name} was {host.status.value}{why}")
+    more = hosts.bit_count() - len(stories)
+    return ", ".join(stories) + (f" and {phrases.counted(more, 'other host')} too" if more else "")

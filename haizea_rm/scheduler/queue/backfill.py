@@ -1,0 +1,279 @@
+"""A walk down the queue: who starts, who goes on for longer, and who gets a planned slot."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.lease import Slot
+from haizea_rm.model.request import END_OF_TIME
+from haizea_rm.scheduler.admission import quota
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.capacity.free_capacity import Room, Seats
+from haizea_rm.scheduler.capacity.inventory import Need, avoiding
+from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.capacity.timing import Lengths
+from haizea_rm.scheduler.images.transfer_plan import Delivery
+from haizea_rm.scheduler.placement import disk_space
+from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES, stretch
+from haizea_rm.scheduler.placement.place import claim, seat, unseated
+from haizea_rm.scheduler.state.queue_entry import Waiter
+from haizea_rm.scheduler.state.scheduler_state import Ledger
+
+MAX_PLANS = 500  # conservative backfilling looks no further down the queue than this
+_MAX_TRIES = 4  # on other hosts, where those chosen would have no room to save a lease
+_MAX_GAINS = 64  # in one walk, so that calls and timers get their turn before the next
+
+
+class QueueWalk:
+    """Works on a draft. Plans are made only when someone further down could get in their way."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.draft = ledger.draft(overdue_by=0)
+        self.line = ledger.line
+        self.front: list[int] = []  # the ids of the leases that hold up those behind them
+        self.gains = 0  # leases that start, or go on for longer
+        self._ledger = ledger
+        self._seats: Seats
+        self._timing = ledger.timing
+        self._repository = ledger.repository
+        self._deliveries: list[Delivery] = []
+        self._at_quota: set[tuple[str, int, int]] = set()
+        self._unplanned: list[Waiter] = []
+        self._cut_short: set[int] = set()  # by this walk
+
+    @property
+    def unfinished(self) -> bool:
+        return self.gains >= _MAX_GAINS
+
+    def next_review(self) -> int | None:
+        """When to walk again even if nothing happens."""
+        return None
+
+    def walk(self) -> None:
+        for waiter in [waiter for waiter in self.line if waiter.under_way]:
+            if (slot := waiter.lease.slot) and slot.granted > slot.end:
+                self._stretch(waiter, slot.granted)
+                if self.unfinished:
+                    return
+        self._seats = Seats(self.draft.room_at(self.draft.now))
+        line = iter(self.line)
+        may_overtake = self._walk_front(line)
+        for waiter in self._hopeful(line) if may_overtake else [each for each in line if each.under_way]:
+            if self.unfinished:
+                return
+            if waiter.under_way:
+                self._stretch(waiter, END_OF_TIME)
+            elif not (waiter.lease.action or waiter.lease.leaving):
+                self._serve(waiter)
+
+    def _walk_front(self, line: Iterator[Waiter]) -> bool:
+        """As far as leases hold up those behind them. Returns whether the rest may overtake."""
+        planned_slots = self._ledger.policy.planned_slots
+        plans = min(planned_slots, MAX_PLANS)
+        for waiter in line:
+            if waiter.under_way:
+                self._stretch(waiter, END_OF_TIME)
+            elif waiter.lease.action or waiter.lease.leaving:
+                if not planned_slots:
+                    self.front.append(waiter.lease.id)
+                    return False
+            elif not self._serve(waiter) and waiter.possible and not self._over_quota(waiter):
+                self.front.append(waiter.lease.id)
+                if not plans:
+                    return False
+                self._unplanned.append(waiter)
+                plans -= 1
+                # Others may overtake a lease that has no plan only if the policy is to plan for a few.
+                if not plans and planned_slots <= MAX_PLANS:
+                    return True
+            if self.unfinished:
+                return False
+        return False
+
+    def _hopeful(self, waiters: Iterator[Waiter]) -> Iterable[Waiter]:
+        """Most of a long queue is ruled out here, by one look-up each."""
+        seats = self._seats
+        if self._repository.enabled:  # a lease may be given hosts that are not free yet
+            return waiters
+        return [each for each in waiters if each.count <= seats[each.shape] or each.under_way]
+
+    def _serve(self, waiter: Waiter) -> bool:
+        fits = waiter.count <= self._seats[waiter.shape] or self._repository.enabled
+        if served := (fits and self._start(waiter, self._seats.room)) or self._make_room(waiter):
+            self._seats = Seats(self.draft.room_at(self.draft.now))
+        return served
+
+    def make_plans(self) -> None:
+        if not self._unplanned:
+            return
+        draft = self.draft
+        # Hosts that are idle now are left for whatever can use them until the plan begins.
+        busy = ~draft.room_at(draft.now).open
+        for waiter in self._unplanned:
+            since = draft.now + 1
+            if self._needs_image(waiter):
+                since = self._repository.free_at(draft.now) + self._repository.seconds_for_one_host(
+                    waiter.lease.request
+                )
+            for begin in draft.openings(waiter.need, since, waiter.lengths.shortest):
+                if self._place(draft, waiter, begin, busy, planned=True):
+                    break
+        self._unplanned.clear()
+
+    def _start(self, waiter: Waiter, room: Room) -> bool:
+        if self._over_quota(waiter):
+            return False
+        if self._repository.enabled and self._needs_image(waiter):
+            started = self._start_after_transfer(waiter, room)
+        elif (self._repository.enabled or len(waiter.need) > 1) and not room.may_seat(waiter.need):
+            started = False
+        else:
+            self.make_plans()
+            draft, least = self.draft, self.draft.now + waiter.lengths.shortest
+            has_gap = draft.reach(waiter.need, draft.now, least) == least
+            started = has_gap and self._place(draft, waiter, draft.now, 0, planned=False)
+        self.gains += started
+        return started
+
+    def _make_room(self, waiter: Waiter) -> bool:
+        """For a lease that cannot start as things are. In the order of arrival nobody gives way to it."""
+        return False
+
+    def _over_quota(self, waiter: Waiter) -> bool:
+        """Such a lease is passed over, and keeps nobody waiting."""
+        lease, now = waiter.lease, self.draft.now
+        if lease.request.max_nodes is None:
+            return False
+        until = now + waiter.anywhere.whole
+        if self._needs_image(waiter):
+            until += self._repository.worst_case(lease, now).seconds
+        key = lease.request.owner, lease.request.max_nodes - quota.nodes(lease), until
+        if key not in self._at_quota and quota.in_the_way(self.draft, lease, now, until):
+            self._at_quota.add(key)
+        return key in self._at_quota
+
+    def _needs_image(self, waiter: Waiter) -> bool:
+        return not waiter.lease.vms and self._repository.serves(waiter.lease.request)
+
+    def _start_after_transfer(self, waiter: Waiter, room: Room) -> bool:
+        """Now on hosts that have its image, or else once it is sent, if sending can begin now.
+
+        So images go out in the order of the queue, and no hosts are held for a lease that waits its turn.
+        """
+        draft, repository, lease, now = self.draft, self._repository, waiter.lease, self.draft.now
+        begins = []
+        if waiter.count <= self._seats[waiter.shape]:
+            holders = Room(room.open & repository.holders(lease.request), room.free)
+            begins += [now] if holders.may_seat(waiter.need) else []
+        if self._may_send():
+            soonest = now + repository.seconds_for_one_host(lease.request)
+            begins += [soonest] if draft.room_at(soonest).may_seat(waiter.need) else []
+        for begin in begins:
+            self.make_plans()
+            needed = self._take_with_image(draft.fork(), waiter, begin)
+            if needed == begin:
+                return True
+            if needed and begin > now:
+                begins.append(needed)  # its hosts get the image one after another
+        return False
+
+    def _may_send(self) -> bool:
+        return not self._repository.in_flight and (self._repository.multicast or not self._deliveries)
+
+    def _take_with_image(self, trial: Draft, waiter: Waiter, begin: int) -> int | None:
+        """`begin` if it has got a slot from then; a later time if it lacks only the time for sending."""
+        repository, lease, now = self._repository, waiter.lease, self.draft.now
+        placed = self._place(trial, waiter, begin, repository.holders(lease.request), planned=False)
+        if not placed or not (hold := trial.hold_of(lease.id)):
+            return None
+        if repository.lacking(lease.request, hold.slot.placement):
+            delivery = repository.delivery(lease, hold.slot.placement, begin)
+            if not repository.has_time(delivery, now, self._deliveries):
+                return now + delivery.seconds if begin < now + delivery.seconds else None
+            self._deliveries.append(delivery)
+        self.draft.adopt(trial)
+        return begin
+
+    def _stretch(self, waiter: Waiter, limit: int) -> None:
+        draft = self.draft
+        hold = None if waiter.lease.id in self._cut_short else draft.hold_of(waiter.lease.id)
+        if hold and hold.slot.cut and hold.end > draft.now and draft.room_at(hold.end).may_seat(waiter.need):
+            lease = waiter.lease
+            if quota.in_the_way(draft, lease, hold.slot.stop, hold.slot.start + self._timing.left(lease)):
+                return
+            self.make_plans()
+            self.gains += stretch(draft, self._timing, hold, waiter.need, limit)
+
+    def _place(self, draft: Draft, waiter: Waiter, begin: int, prefer: HostSet, *, planned: bool) -> bool:
+        if waiter.may_stay:
+            if self._place_at_home(draft, waiter, begin):
+                return True
+            if waiter.may_move and self._home_is_sooner(draft, waiter, begin):
+                return False
+        if not waiter.may_move:
+            return False
+        lease = waiter.lease
+        preferences = [hosts for hosts in (waiter.home_hosts, prefer) if hosts]
+
+        def seated_until(draft: Draft, need: Need, end: int) -> Hold | None:
+            wanted = unseated(lease, Slot(begin, begin, end, end, ()), movable=planned, planned=planned)
+            seated = seat(draft, wanted, need, BEST_EFFORT_MOVES, preferences)
+            if seated is None:
+                return None
+            slot = self._timing.stay(lease, waiter.saved_at, seated.slot.placement, begin, end)
+            draft.put(hold := seated.during(slot))
+            return hold
+
+        def anywhere_until(end: int) -> Hold | None:
+            need = waiter.whole_need
+            if not draft.site.with_disk:
+                return seated_until(draft, need, end)
+            for _ in range(_MAX_TRIES):
+                trial = draft.apart_from(lease.id)
+                if not (hold := seated_until(trial, need, end)):
+                    break
+                if not (short := disk_space.make_room_to_save(trial, hold)):
+                    draft.adopt(trial)
+                    return hold
+                need = avoiding(need, short)
+            return None
+
+        return self._take_gap(draft, waiter, begin, waiter.anywhere, anywhere_until)
+
+    def _place_at_home(self, draft: Draft, waiter: Waiter, begin: int) -> bool:
+        def at_home_until(end: int) -> Hold | None:
+            slot = self._timing.stay(waiter.lease, waiter.saved_at, waiter.saved_at, begin, end)
+            hold = make_hold(draft.site, waiter.lease, slot, planned=begin > draft.now)
+            return hold if claim(draft, hold, begin, BEST_EFFORT_MOVES) else None
+
+        return self._take_gap(draft, waiter, begin, waiter.at_home, at_home_until)
+
+    def _take_gap(
+        self,
+        draft: Draft,
+        waiter: Waiter,
+        begin: int,
+        lengths: Lengths,
+        place_until: Callable[[int], Hold | None],
+    ) -> bool:
+        reach = draft.reach(waiter.need, begin, begin + lengths.whole)
+        least = begin + lengths.shortest
+        if reach < least:
+            return False
+        if place_until(reach):
+            return True
+        # There are seats enough all the way, but no set of hosts that has them throughout.
+        hold = place_until(least) if reach > least else None
+        if hold and not hold.planned:
+            stretch(draft, self._timing, hold, waiter.need, reach)
+        return hold is not None
+
+    def _home_is_sooner(self, draft: Draft, waiter: Waiter, begin: int) -> bool:
+        arrival, home = begin + waiter.longest_move, waiter.home_hosts
+        ends = {
+            hold.end
+            for hold in draft.overlapping(begin, arrival)
+            if hold.hosts & home and hold.end <= arrival
+        }
+        if any(hold.hosts & home for hold in self._ledger.overdue() if hold.end == begin):
+            ends.add(begin + 1)
+        return any(self._place_at_home(draft.fork(), waiter, end) for end in sorted(ends, reverse=True)[:4])

@@ -1,0 +1,120 @@
+"""When each waiting lease is planned to run, and what it waits for."""
+
+from functools import cached_property
+
+from haizea_rm.model.hosts import host_ids
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.states import WAITING
+from haizea_rm.scheduler.admission import quota
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.capacity.free_capacity import Room, idle_room
+from haizea_rm.scheduler.placement import phrases
+from haizea_rm.scheduler.queue.backfill import QueueWalk
+from haizea_rm.scheduler.queue.responsive import new_walk
+from haizea_rm.scheduler.state.queue_entry import Waiter
+from haizea_rm.scheduler.state.scheduler_state import Ledger
+
+_MOST_NAMED = 3
+
+
+class Forecast:
+    """Good until the next event. It costs one queue pass, and only if a waiting lease is asked about."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def slot(self, lease: Lease) -> Slot | None:
+        if lease.state not in WAITING:
+            return lease.slot
+        hold = self._draft.changes.get(lease.id)
+        return hold.slot if hold else None
+
+    def reason(self, lease: Lease) -> str:
+        waiter = self._waiters.get(lease.id) if lease.state in WAITING else None
+        story = [
+            f"at risk: {lease.reason}" if lease.at_risk else lease.reason,
+            self._silence(lease),
+            *(f"VM {vm_id} is paused: {cause}" for vm_id, cause in lease.paused[:_MOST_NAMED]),
+            self._ledger.stuck.get(lease.id),
+        ]
+        if waiter is None:
+            return "; ".join(filter(None, story))
+        slot = self.slot(lease)
+        plan = (
+            f"planned to {'resume' if lease.vms else 'start'} at {self._ledger.show_time(slot.start)}"
+            if slot
+            else ""
+        )
+        return "; ".join(filter(None, [*story, self._obstacle(waiter), plan]))
+
+    def _silence(self, lease: Lease) -> str:
+        site, show_time = self._ledger.site, self._ledger.show_time
+        silent = [site.hosts[each] for each in host_ids(site.silent and site.silent & lease.hosts_in_use)]
+        stories = [
+            f"host {host.name} has not answered since {show_time(host.silence.since)}"
+            for host in silent
+            if host.silence and not host.lost
+        ]
+        more = len(stories) - _MOST_NAMED
+        return ", ".join(stories[:_MOST_NAMED]) + (f", nor have {more} more" if more > 0 else "")
+
+    @cached_property
+    def _walk(self) -> QueueWalk:
+        walk = new_walk(self._ledger)
+        walk.walk()
+        walk.make_plans()
+        return walk
+
+    @property
+    def _draft(self) -> Draft:
+        return self._walk.draft
+
+    @cached_property
+    def _waiters(self) -> dict[int, Waiter]:
+        return {waiter.lease.id: waiter for waiter in self._walk.line if waiter.lease.state in WAITING}
+
+    @cached_property
+    def _room(self) -> Room:
+        return self._ledger.draft(overdue_by=0).room_at(self._ledger.now)
+
+    @cached_property
+    def _first_in_line(self) -> int:
+        return next(lease_id for lease_id, waiter in self._waiters.items() if waiter.possible)
+
+    def _obstacle(self, waiter: Waiter) -> str:
+        ledger, lease = self._ledger, waiter.lease
+        if lease.action or lease.leaving:
+            return "waiting for its stopped VMs to be removed"
+        if (hold := self._draft.changes.get(lease.id)) and not hold.planned:
+            return "about to start"
+        if not waiter.possible and (lease.avoid or lease.unfit) and waiter.may_move:
+            return "waiting for hosts other than those on which it failed"
+        if not waiter.possible:
+            impossible = phrases.why_impossible(ledger.site, lease.request) if waiter.may_move else ""
+            if waiter.may_move and not impossible and ledger.site.lending:
+                idle = idle_room(ledger.site)
+                short = phrases.shortages(ledger.site, lease.request, waiter.need, idle, "lending too little")
+                return f"waiting for an offer: {'; '.join(short) or 'its roles do not fit together'}"
+            return f"waiting for hosts: {impossible or 'those that hold its saved VMs are not up'}"
+        lengths = waiter.lengths
+        if own := quota.in_the_way(self._draft, lease, ledger.now, ledger.now + lengths.whole):
+            others = phrases.leases(sorted(hold.lease.id for hold in own))
+            return (
+                f"waiting for its owner's quota: max_nodes is {lease.request.max_nodes}, shared with {others}"
+            )
+        if short := phrases.shortages(ledger.site, lease.request, waiter.need, self._room, "busy"):
+            return f"waiting for hosts: {'; '.join(short)}"
+        if waiter.may_stay and self._room.lacking(ledger.site.usage(lease.request, waiter.saved_at)):
+            return "waiting for the hosts that hold its saved VMs"
+        if not lease.vms and ledger.repository.in_flight and ledger.repository.serves(lease.request):
+            return "waiting for its turn to have its image sent"
+        reach = self._draft.reach(waiter.need, ledger.now, ledger.now + lengths.shortest)
+        if reach < ledger.now + lengths.shortest:
+            next_up = [
+                hold.lease.id for hold in self._draft.overlapping(reach, reach + 1) if hold.begin == reach
+            ]
+            who = f" by {phrases.leases(sorted(next_up))}" if next_up else ""
+            return f"waiting for a longer gap: the free hosts are needed{who} at {ledger.show_time(reach)}"
+        if lease.id != self._first_in_line:
+            return f"waiting behind lease {self._first_in_line} in the queue"
+        return "waiting for hosts that can take all its VMs together, for long enough"

@@ -1,0 +1,141 @@
+"""A walk down the queue in the responsive order, in which waiting work may suspend running work."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property, reduce
+from itertools import islice
+from operator import or_
+
+from haizea_rm.model.settings.scheduling import QueueOrder
+from haizea_rm.model.states import WAITING
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.capacity.inventory import Shape
+from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.placement.disk_space import make_room_to_save
+from haizea_rm.scheduler.queue.backfill import QueueWalk
+from haizea_rm.scheduler.queue.priority import Standings, left_in_peace
+from haizea_rm.scheduler.state.queue_entry import Waiter
+from haizea_rm.scheduler.state.scheduler_state import Ledger
+
+REVIEW = 300  # seconds between looks at a queue in which nothing happens: standings change with time
+_MAX_OPENINGS = 4
+
+
+def new_walk(ledger: Ledger) -> QueueWalk:
+    return ResponsiveWalk(ledger) if ledger.policy.queue_order is QueueOrder.RESPONSIVE else QueueWalk(ledger)
+
+
+class ResponsiveWalk(QueueWalk):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger)
+        self._standings = Standings(ledger, self._over_quota)
+        self.line = sorted(ledger.line, key=lambda waiter: self._standings[waiter.lease.id])
+        self._hopeless: dict[Shape, int] = {}  # so many VMs could not make room, so nobody further down can
+
+    def _hopeful(self, waiters: Iterator[Waiter]) -> Iterable[Waiter]:
+        return waiters
+
+    def next_review(self) -> int | None:
+        ledger, now = self._ledger, self.draft.now
+        if not any(waiter.lease.state in WAITING and waiter.possible for waiter in self.line):
+            return None
+        slots = [
+            lease.slot
+            for lease in ledger.preemptible.values()
+            if lease.slot and self._timing.suspendable(lease.request)
+        ]
+        # What is booting or resuming can be suspended once it runs.
+        return min([now + REVIEW, *(slot.start for slot in slots if slot.start > now)]) if slots else None
+
+    @cached_property
+    def _running(self) -> list[Waiter]:
+        """What could be suspended now: by the site's own rank, and then the last in order first."""
+        ledger = self._ledger
+        at_rest = [ledger.waiter(lease) for lease in ledger.preemptible.values() if lease.at_rest]
+        return sorted(
+            [each for each in at_rest if each.suspendable and not left_in_peace(each, ledger.now)],
+            key=lambda each: (each.lease.request.advice.preempt_rank, self._standings[each.lease.id]),
+            reverse=True,
+        )
+
+    @cached_property
+    def _soon(self) -> int:
+        """By then whatever is leaving its hosts, or is told to now, has left."""
+        now, holds = self.draft.now, self._ledger.table.holds
+        leaving = [holds[lease_id] for lease_id in self._ledger.in_flight if lease_id in holds]
+        ends = [hold.end for hold in leaving if hold.slot.stop <= now]
+        return max([now + 1, *ends, *(now + each.tail for each in self._running)])
+
+    def _make_room(self, waiter: Waiter) -> bool:
+        shape, count = waiter.shape, waiter.count
+        if count >= self._hopeless.get(shape, count + 1) or not waiter.possible or self._over_quota(waiter):
+            return False
+        if self._victims(waiter, self._soon) is None:
+            if waiter.may_move and len(waiter.need) == 1:
+                self._hopeless[shape] = count
+            return False
+        self.make_plans()
+        return self._make_room_and_send(waiter) if self._needs_image(waiter) else self._make_room_now(waiter)
+
+    def _make_room_now(self, waiter: Waiter) -> bool:
+        """It gets only a plan, and starts in the pass that follows the last save."""
+        now, victims = self.draft.now, self._victims(waiter, self._soon)
+        if victims is None:
+            return False
+        if (trial := self._suspending(victims, now)) is None:
+            return False
+        openings = trial.openings(waiter.need, now + 1, waiter.lengths.shortest, self._soon)
+        vacated = reduce(or_, [hold.hosts for hold in victims], 0)
+        for begin in list(islice(openings, _MAX_OPENINGS)):
+            if self._place(trial, waiter, begin, vacated, planned=True):
+                self.draft.adopt(trial)
+                self._note(victims)
+                return True
+        return False
+
+    def _make_room_and_send(self, waiter: Waiter) -> bool:
+        """The victims run on while its image is sent."""
+        now, begins = self.draft.now, [self._soon]
+        if self._may_send():
+            begins.append(max(self._soon, now + self._repository.worst_case(waiter.lease, now).seconds))
+        for begin in begins:
+            victims = self._victims(waiter, begin)
+            trial = self._suspending(victims, begin) if victims else None
+            if victims and trial and self._take_with_image(trial, waiter, begin) == begin:
+                self._note(victims)
+                return True
+        return False
+
+    def _victims(self, waiter: Waiter, time: int) -> list[Hold] | None:
+        """Those last in order that leave room for it then, less any that turn out not to be needed."""
+        draft, own = self.draft, self._standings[waiter.lease.id]
+        room, victims = draft.room_at(time), []
+        candidates = (
+            each.lease.id for each in self._running if own.may_suspend(self._standings[each.lease.id])
+        )
+        while not waiter.may_fit(room):
+            if (lease_id := next(candidates, None)) is None:
+                return None
+            if (hold := draft.hold_of(lease_id)) and hold.end > time:
+                room = room.without(hold)
+                victims.append(hold)
+        for hold in victims[-2::-1]:
+            if waiter.may_fit(tighter := room.beside(hold)):
+                room = tighter
+                victims.remove(hold)
+        return victims
+
+    def _suspending(self, victims: list[Hold], by: int) -> Draft | None:
+        """None if their hosts have no room to save them."""
+        fork, now = self.draft.fork(), self.draft.now
+        for hold in victims:
+            lease = hold.lease
+            end = max(by, now + self._ledger.waiter(lease).tail)
+            slot = self._timing.ending_by(lease, hold.slot, end)._replace(granted=0)
+            fork.put(cut := make_hold(fork.site, lease, slot))
+            if make_room_to_save(fork, cut):
+                return None
+        return fork
+
+    def _note(self, victims: list[Hold]) -> None:
+        self._cut_short.update(hold.lease.id for hold in victims)
+        self.gains += bool(victims)

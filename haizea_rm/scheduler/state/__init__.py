@@ -1,0 +1,1 @@
+"""The leases, and the indexes derived from them. It may use `placement`, `capacity` and `images`."""

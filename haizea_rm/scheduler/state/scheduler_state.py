@@ -1,0 +1,251 @@
+"""The scheduler's state. The leases are the truth; every index is derived from them in one place."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+
+from haizea_rm.model.hosts import Host, HostSet
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.events import Lent, Outcome, RoomFound
+from haizea_rm.model.messages.notices import Notice
+from haizea_rm.model.placement import only_on, vms_of
+from haizea_rm.model.resources import MAX_AMOUNT, Resources, total_of
+from haizea_rm.model.settings.drivers import DISK
+from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy
+from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.capacity.inventory import Site
+from haizea_rm.scheduler.capacity.saved_disks import saved_holds
+from haizea_rm.scheduler.capacity.search_limit import Budget
+from haizea_rm.scheduler.capacity.slot_table import Hold, SlotTable, make_hold
+from haizea_rm.scheduler.capacity.timers import Timers
+from haizea_rm.scheduler.capacity.timing import Timing
+from haizea_rm.scheduler.images.transfer_plan import Repository
+from haizea_rm.scheduler.placement.preemption import can_give_way
+from haizea_rm.scheduler.state.queue_entry import Waiter
+
+GRACE = 2  # seconds that hosts may be late before anything is done about it
+_LEASE_ID = attrgetter("lease.id")
+_WEEK = 7 * 86400
+_A_MONDAY = 4 * 86400
+
+
+class Ledger:
+    def __init__(
+        self,
+        hosts: Iterable[Host],
+        policy: Policy,
+        overheads: Overheads,
+        show_time: Callable[[int], str],
+        leases: Iterable[Lease],
+        imaging: Imaging,
+    ) -> None:
+        self.policy = policy
+        self.timing = Timing(policy, overheads)
+        self.show_time = show_time
+        self.week_of: Callable[[int], tuple[int, int]] = _utc_week  # the bounds of a time's week, for quotas
+        self.former_hosts: dict[int, Host] = {}  # by id; a promise at risk may still claim them
+        self.leases = {lease.id: lease for lease in sorted(leases, key=lambda lease: lease.id)}
+        self.now = max((lease.since for lease in self.leases.values() if lease.slot and lease.vms), default=0)
+        self.outcome = Outcome()
+        self.repository = Repository(imaging, overheads.network_rate)
+        self.site = Site(hosts, {}, {}, self.timing.suspendable)
+        for loan in self._loans_in_use():
+            self.site.lend(loan)
+        self.table = SlotTable()
+        self.timers = Timers()
+        self.lapses = Timers()
+        self.budget = Budget()
+        # Queued, suspended, or under way in a slot that ends before their work does; by arrival.
+        self.line: list[Waiter] = []
+        self.review_at: int | None = None  # when the queue is due a pass, even if nothing happens
+        self._waiters: dict[int, Waiter] = {}
+        self.preemptible: dict[int, Lease] = {}  # those that hold hosts, and could give them up
+        self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
+        self.unseen: dict[int, int] = {}  # by host id: since when nobody has seen what its VMs do
+        self.overrunning: dict[int, Lease] = {}  # their time is up, but they cannot be taken off their hosts
+        self.delay_cause = "the daemon was not running"  # why it may be behind its timers
+        self.stuck: dict[int, str] = {}  # why their VMs could not be removed at the last try
+        self.troubled: dict[int, Lease] = {}  # they are short of hosts, or cannot begin on them yet
+        self.short_of_disk: HostSet = 0  # they may have too little for what is promised there
+        self.crowded: HostSet = 0  # likewise, because of VMs that are set aside
+        self.stirred = True  # something happened that may let waiting work start
+        # Until then whoever could not start still cannot, so a pass looks only at the front and newcomers.
+        self.front: list[int] | None = None  # the leases that hold up others, if the order is steady
+        self.newcomers: list[int] = []
+        self.freed = True  # and it may let a promise at risk find hosts
+        # In this order the slot table only appends.
+        for lease in sorted(self.leases.values(), key=lambda lease: lease.slot.begin if lease.slot else 0):
+            self._index(lease)
+        self.retry_troubled()
+
+    def use_hosts(self, hosts: Iterable[Host]) -> None:
+        before, self.site = self.site, Site(hosts, self.site.loans, self.site.rooms, self.site.suspendable)
+        self.stirred = self.freed = True
+        self._waiters.clear()
+        stale = [waiter.lease for waiter in self.line]
+        if _layout(before) != _layout(self.site):
+            self.table = SlotTable()
+            stale = list(self.leases.values())
+        for lease in stale:
+            self._index(lease)
+
+    def lend(self, loan: Lent) -> None:
+        self.site.lend(loan)
+        self.stirred = True
+        self._waiters.clear()
+        self.line = [self.waiter(waiter.lease) for waiter in self.line]
+
+    def note_room(self, found: RoomFound) -> None:
+        site, host_id = self.site, found.host_id
+        if host_id not in site.hosts or found == (before := site.rooms.get(host_id, RoomFound(host_id))):
+            return
+        had = site.usable_disk(host_id) if site.with_disk else MAX_AMOUNT
+        site.note_room(found)
+        if found.disk is not None and DISK not in site.countable:
+            self.use_hosts(site.hosts.values())
+        self.stirred = self.freed = True
+        if self.site.with_disk and self.site.usable_disk(host_id) < had:
+            self.short_of_disk |= 1 << host_id
+        if found.strays.cpu > before.strays.cpu or found.strays.mem > before.strays.mem:
+            self.crowded |= 1 << host_id
+        self._waiters.clear()
+        self.line = [self.waiter(waiter.lease) for waiter in self.line]
+
+    def retry_troubled(self) -> None:
+        """Those whose time has come get another try at the next tick."""
+        for lease in self.troubled.values():
+            if lease.slot:
+                self.timers.set(lease.id, lease.slot.begin)
+
+    def overrun(self, lease: Lease) -> None:
+        """It keeps its hosts past its slot, until it changes or `retry_overrunning` is called."""
+        self.record(lease)
+        self.timers.set(lease.id, None)
+        self.overrunning[lease.id] = lease
+
+    def retry_overrunning(self) -> None:
+        for lease_id in self.overrunning:
+            self.timers.set(lease_id, self.now)
+
+    def record(self, lease: Lease, decision: str = "") -> None:
+        """Call after every change to a lease."""
+        self.outcome.changed[lease.id] = lease
+        if decision:
+            self.outcome.decisions.append((lease.id, decision))
+        if lease.detail and not (lease.reason or lease.id in self.stuck):
+            lease.detail = ""
+        if lease.live:
+            self.leases[lease.id] = lease
+        else:
+            self.leases.pop(lease.id, None)
+        self._index(lease)
+
+    def waiter(self, lease: Lease) -> Waiter:
+        if lease.id not in self._waiters:
+            self._waiters[lease.id] = Waiter(lease, self.site, self.timing, self.policy.migration)
+        return self._waiters[lease.id]
+
+    def notify(self, lease: Lease, notice: Notice) -> None:
+        self.outcome.notices.append((lease.id, notice))
+
+    def warning_time(self, lease: Lease) -> int | None:
+        """Once for each end that it is given. A lease no longer than the warning gets none."""
+        slot, warning = lease.slot, self.policy.warning
+        if not (slot and 0 < warning < lease.request.duration and lease.state is State.ACTIVE):
+            return None
+        return None if slot.cut or lease.warned == slot.stop else slot.stop - warning
+
+    def overdue(self, by: int = 0) -> list[Hold]:
+        """Holds that ended at least so long ago, whose VMs are not known to be gone."""
+        holds, latest = self.table.holds, self.now - by
+        late = self.in_flight | self.overrunning if self.overrunning else self.in_flight
+        return [hold for lease_id in late if (hold := holds.get(lease_id)) and hold.end <= latest]
+
+    def draft(self, *, overdue_by: int, barred_until: int | None = None) -> Draft:
+        """Nothing that begins now, or by `barred_until`, gets the hosts of holds that are so overdue."""
+        barred: HostSet = 0
+        for hold in self.overdue(overdue_by):
+            barred |= hold.hosts
+        return Draft(self.site, self.table, self.now, self.budget, barred, barred_until or self.now)
+
+    def _loans_in_use(self) -> list[Lent]:
+        sizes: dict[int, list[Resources]] = defaultdict(list)
+        for lease in self.leases.values() if self.site.lending else ():
+            if lease.slot and lease.request.preemptible:
+                for vm in vms_of(only_on(lease.slot.placement, self.site.lending)):
+                    sizes[vm.host].append(lease.request.roles[vm.role].size)
+        return [Lent(host_id, total_of(parts)) for host_id, parts in sizes.items()]
+
+    def _index(self, lease: Lease) -> None:
+        lease_id, slot, state = lease.id, lease.slot, lease.state
+        if slot is None:
+            self.table.lift(lease_id)
+        else:
+            promised = state is State.SCHEDULED and not (lease.at_risk or lease.request.hosts)
+            hold = self.table.holds.get(lease_id)
+            if hold is None or hold.slot is not slot or hold.movable != promised:
+                self.table.put(make_hold(self.site, lease, slot, movable=promised))
+        if self.site.with_disk and lease.request.preemptible:
+            self._index_saved(lease)
+
+        self._waiters.pop(lease_id, None)
+        position = bisect_left(self.line, lease_id, key=_LEASE_ID)
+        in_line = position < len(self.line) and self.line[position].lease.id == lease_id
+        if state in WAITING or (slot and slot.cut and state in UNDER_WAY):
+            self.line[position : position + in_line] = [self.waiter(lease)]
+        elif in_line:
+            del self.line[position]
+
+        self.overrunning.pop(lease_id, None)
+        _keep_if(self.in_flight, lease, lease.action or lease.leaving)
+        _keep_if(self.troubled, lease, lease.reason and state in ABOUT_TO_BEGIN)
+        _keep_if(self.preemptible, lease, can_give_way(lease))
+        if self.repository.enabled:
+            self.repository.index(lease)
+        self.timers.set(lease_id, self._wake_time(lease, slot) if slot else None)
+        self.lapses.set(lease_id, lease.lapses)
+
+    def _index_saved(self, lease: Lease) -> None:
+        before = self.table.saved.pop(lease.id, [])
+        if holds := saved_holds(self.site, lease):
+            self.table.saved[lease.id] = holds
+            # Not every suspension is planned: a host may fail, or a start be late.
+            if not before or holds[0].hosts & ~before[0].hosts or 0 < holds[0].begin < before[0].begin:
+                self.short_of_disk |= holds[0].hosts
+        elif before:
+            self.stirred = self.freed = True
+
+    def _wake_time(self, lease: Lease, slot: Slot) -> int | None:
+        if lease.action and (slot.cut or lease.action is not ActionKind.MOVE):
+            return None  # a lease may end while a VM moves, but cannot be saved until it has arrived
+        match lease.state:
+            case State.ACTIVE:
+                warning = self.warning_time(lease)
+                return slot.stop if warning is None else warning
+            case State.READY | State.RESUMED_READY:
+                return slot.start
+            case State.SCHEDULED | State.PREPARING if lease.reason:
+                return next((time for time in (slot.begin, slot.begin + GRACE) if time > self.now), slot.stop)
+            case State.SCHEDULED | State.PREPARING:
+                return slot.begin
+        return None
+
+
+def _layout(site: Site) -> object:
+    """All that a hold is worked out from."""
+    return site.fixed, site.countable, site.with_disk
+
+
+def _utc_week(time: int) -> tuple[int, int]:
+    start = time - (time - _A_MONDAY) % _WEEK
+    return start, start + _WEEK
+
+
+def _keep_if(index: dict[int, Lease], lease: Lease, belongs: object) -> None:
+    if belongs:
+        index[lease.id] = lease
+    else:
+        index.pop(lease.id, None)

@@ -1,0 +1,97 @@
+"""The slot table and its queries against a model that looks at every host in every second."""
+
+from random import Random
+
+import pytest
+
+from haizea_rm.model.hosts import first_hosts, host_ids, host_ranges, host_set
+from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.placement import Share, vms_of
+from haizea_rm.scheduler.capacity.draft import Draft
+from haizea_rm.scheduler.capacity.inventory import Site
+from haizea_rm.scheduler.capacity.search_limit import Budget
+from haizea_rm.scheduler.capacity.slot_table import SlotTable, make_hold
+from tests.support.pool import Pool, host, immediate, role
+
+HOSTS = Pool([host(), host(), host(2, 2048), host(4, 4096, ["fast"]), host(4, 2048, gpu=2)]).hosts
+ROLES = [role(), role(cpu=0.5, mem=512), role(cpu=2), role(tags=["fast"]), role(gpu=1, mem=256)]
+STEPS = 40
+
+
+def amounts(resources):
+    return [resources.cpu, resources.mem, dict(resources.extra).get("gpu", 0)]
+
+
+class Model:
+    def __init__(self, unit):
+        self.unit = unit
+        self.leases = {}
+
+    def seats_on(self, host, role, begin, end):
+        if not role.tags <= host.tags:
+            return 0
+        fits = []
+        for time in range(begin, end, self.unit):
+            free = amounts(host.capacity)
+            for lease in self.leases.values():
+                for vm in vms_of(lease.slot.placement):
+                    if vm.host == host.id and lease.slot.begin <= time < lease.slot.end:
+                        free = [
+                            a - b for a, b in zip(free, amounts(lease.request.roles[0].size), strict=True)
+                        ]
+            fits += [have // take for have, take in zip(free, amounts(role.size), strict=True) if take]
+        return min(fits)
+
+    def seats(self, role, begin, end):
+        return sum(self.seats_on(host, role, begin, end) for host in HOSTS)
+
+
+@pytest.mark.parametrize("unit", [1, 50, 43200])  # across shelves, and across a timeline's stretches
+@pytest.mark.parametrize("seed", range(5))
+def test_queries_agree_with_brute_force(seed, unit):
+    random, site, table, model = Random(seed), Site(HOSTS), SlotTable(), Model(unit)
+    draft = Draft(site, table, 0, Budget())
+
+    def window():
+        begin = random.randrange(STEPS)
+        return begin * unit, (begin + random.choice([1, 2, 5, 17])) * unit
+
+    for step in range(40):
+        target = table if step < 25 else draft
+        lease_id, wanted, (begin, end) = random.randrange(1, 20), random.choice(ROLES), window()
+        model.leases.pop(lease_id, None)
+        target.lift(lease_id)
+        seats = [(each.id, model.seats_on(each, wanted, begin, end)) for each in random.sample(HOSTS, 2)]
+        if placement := tuple(Share(0, random.randint(1, most), 1 << id_) for id_, most in seats if most):
+            lease = Lease(lease_id, immediate(vms=wanted), 0, slot=Slot(begin, begin, end, end, placement))
+            model.leases[lease_id] = lease
+            target.put(make_hold(site, lease, lease.slot))
+
+    by_step = {each: [model.seats(each, n * unit, n * unit + 1) for n in range(3 * STEPS)] for each in ROLES}
+    for _ in range(30):
+        wanted, (begin, end), count = random.choice(ROLES), window(), random.randint(1, 6)
+        shape, seats = site.shape(wanted.size, wanted.tags), by_step[wanted]
+        holds = draft.overlapping(begin, end)
+        overlapping = [x.id for x in model.leases.values() if x.slot.begin < end and x.slot.end > begin]
+        assert sorted(hold.lease.id for hold in holds) == sorted(overlapping)
+        assert draft.room(holds, begin).seats(shape) == model.seats(wanted, begin, end)
+        assert draft.room_at(begin).seats(shape) == seats[begin // unit]
+
+        short = [time for time in range(begin, end, unit) if seats[time // unit] < count]
+        assert draft.reach(((shape, count),), begin, end) == min(short, default=end)
+
+        steps = (end - begin) // unit
+        open_from = (n * unit for n in range(begin // unit, 2 * STEPS) if min(seats[n : n + steps]) >= count)
+        assert next(draft.openings(((shape, count),), begin, end - begin), None) == next(open_from, None)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_host_sets_agree_with_lists(seed):
+    random = Random(seed)
+    ids = sorted(random.sample(range(1, 300), random.randrange(200)))
+    hosts = host_set(ids)
+    assert host_ids(hosts) == ids
+    assert all(run.stop not in ids and run.start - 1 not in ids for run in host_ranges(hosts))
+    assert [host_ids(first_hosts(hosts, n)) for n in range(len(ids) + 2)] == [
+        ids[:n] for n in range(len(ids) + 2)
+    ]
