@@ -32,9 +32,9 @@ def agent(host: str | None, keep_cpu: str, keep_mem: str, every: str) -> None:
 
     from haizea_rm.client.agent.meter import Meter
     from haizea_rm.client.agent.reporter import Reporter
-    from haizea_rm.formats.sizes import parse_cpu, parse_size
-    from haizea_rm.formats.times import parse_duration
-    from haizea_rm.formats.values import named
+    from haizea_rm.formats.values.basic import named
+    from haizea_rm.formats.values.sizes import parse_cpu, parse_size
+    from haizea_rm.formats.values.times import parse_duration
     from haizea_rm.model.resources import Resources
 
     meter = Meter()
@@ -54,7 +54,7 @@ def agent(host: str | None, keep_cpu: str, keep_mem: str, every: str) -> None:
 
 
 def _parse_kept(text: str, whole: int, parse_amount: Callable[[str], int]) -> int:
-    from haizea_rm.formats.values import is_number, parse_number, shown
+    from haizea_rm.formats.values.basic import is_number, parse_number, shown
 
     if not text.strip().endswith("%"):
         return 0 if is_number(text) and not float(text) else parse_amount(text)

@@ -18,7 +18,7 @@ def backup(file: Path, config: Path | None) -> None:
 
     If records are damaged, the file is made all the same, they are named, and the exit status is 1.
     """
-    from haizea_rm.formats.config import load_config
+    from haizea_rm.formats.config.file import load_config
     from haizea_rm.store import copying, damage
 
     found = copying.back_up(state := load_config(config).state, file)
@@ -42,7 +42,7 @@ def restore(file: Path, replace: bool, config: Path | None) -> None:
     The file is copied into the configuration's state. No daemon may run on either. The ids that the
     replaced state gave are not given again.
     """
-    from haizea_rm.formats.config import load_config
+    from haizea_rm.formats.config.file import load_config
     from haizea_rm.store import copying, damage
 
     site = load_config(config)

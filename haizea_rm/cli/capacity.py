@@ -12,7 +12,7 @@ from haizea_rm.cli.flags import size_options
 from haizea_rm.cli.output import print_rows
 from haizea_rm.cli.words import moment
 from haizea_rm.client.structs import AvailabilityStruct, UsageStruct
-from haizea_rm.formats.spreadsheet import as_text
+from haizea_rm.formats.files.spreadsheet import as_text
 
 _FREE_COLUMNS: dict[str, Callable[[AvailabilityStruct], object]] = {
     "From": lambda span: moment(span["starts_at"]),

@@ -24,7 +24,7 @@ def convert(path: Path, out: Path | None) -> None:
     """Write a Haizea 1.0 or 1.1 configuration as YAML that behaves the same."""
     import yaml
 
-    from haizea_rm.formats.config import load_config
+    from haizea_rm.formats.config.file import load_config
     from haizea_rm.formats.legacy.config import translate_file
 
     translation = translate_file(path)

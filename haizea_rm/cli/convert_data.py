@@ -8,8 +8,8 @@ import click
 
 from haizea_rm.cli.command import command, json_option
 from haizea_rm.cli.output import print_json
-from haizea_rm.formats.spreadsheet import as_text
-from haizea_rm.formats.values import is_number, safe_text
+from haizea_rm.formats.files.spreadsheet import as_text
+from haizea_rm.formats.values.basic import is_number, safe_text
 
 
 @command(

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from haizea_rm.cli.command import Declared
-from haizea_rm.formats.files import MB, in_file, read_text
-from haizea_rm.formats.guest_data import parse_ssh_keys, parse_user_data
+from haizea_rm.formats.files.textfile import MB, in_file, read_text
+from haizea_rm.formats.requests.guest_data import parse_ssh_keys, parse_user_data
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import OnPreempt
 
@@ -85,7 +85,7 @@ def _content(path: Path, parse: Callable[[object], str]) -> str:
 
 
 def _time_limit(text: str) -> int:
-    from haizea_rm.formats.times import parse_duration
+    from haizea_rm.formats.values.times import parse_duration
 
     return parse_duration(text)
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, tzinfo
 
 from haizea_rm.client.rpc import Client
 from haizea_rm.client.structs import HostStruct, LeaseStruct, RoleStruct
-from haizea_rm.formats.times import parse_time
-from haizea_rm.formats.values import named
-from haizea_rm.formats.zones import parse_zone
+from haizea_rm.formats.values.basic import named
+from haizea_rm.formats.values.times import parse_time
+from haizea_rm.formats.values.zones import parse_zone
 from haizea_rm.model.errors import InputError, NotFoundError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import UNLIMITED, LeaseType, Request, Role

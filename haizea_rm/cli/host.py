@@ -22,7 +22,7 @@ def _state_command(name: str, state: HostState, summary: str) -> Command:
 
 
 def _set_state(patterns: tuple[str, ...], state: HostState, reason: str, as_json: bool) -> None:
-    from haizea_rm.formats.hostnames import parse_host_names
+    from haizea_rm.formats.values.hostnames import parse_host_names
 
     names = list(dict.fromkeys(name for pattern in patterns for name in parse_host_names(pattern)))
     client = connect()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import click
 
 from haizea_rm.cli.command import command
-from haizea_rm.formats.values import shown
+from haizea_rm.formats.values.basic import shown
 from haizea_rm.model.errors import HaizeaError, InputError
 
 _CONFIGURATIONS = {"libvirt": "libvirt.yaml", "simulated": "haizea.yaml"}

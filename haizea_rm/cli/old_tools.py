@@ -8,8 +8,8 @@ import click
 from haizea_rm.cli.command import command
 from haizea_rm.cli.output import warn
 from haizea_rm.cli.workload import FILE, read, write
-from haizea_rm.formats.sizes import parse_memory
-from haizea_rm.formats.values import named, parse_count, parse_flag
+from haizea_rm.formats.values.basic import named, parse_count, parse_flag
+from haizea_rm.formats.values.sizes import parse_memory
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.workload import Job
 
@@ -60,8 +60,8 @@ def swf2lwf(
     from haizea_rm.formats.legacy.ini import words
     from haizea_rm.formats.legacy.site import read_site
     from haizea_rm.formats.legacy.swf import Wishes, read_wishes
-    from haizea_rm.formats.times import parse_duration
-    from haizea_rm.formats.workload import JOB_SIZE
+    from haizea_rm.formats.values.times import parse_duration
+    from haizea_rm.formats.workloads.workload import JOB_SIZE
     from haizea_rm.model.workload import Workload
     from haizea_rm.simulation.traces import reshaping
 

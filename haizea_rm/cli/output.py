@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from haizea_rm.formats.values import safe_text
+from haizea_rm.formats.values.basic import safe_text
 
 Row = TypeVar("Row")
 

@@ -3,7 +3,7 @@
 import click
 
 from haizea_rm.cli.command import Declared
-from haizea_rm.formats.values import named
+from haizea_rm.formats.values.basic import named
 from haizea_rm.model.errors import InputError
 
 _from = click.option(
@@ -17,7 +17,7 @@ def period_options(declared: Declared) -> Declared:
 
 
 def parse_period(since: str, until: str | None) -> tuple[int, int | None]:
-    from haizea_rm.formats.times import parse_duration
+    from haizea_rm.formats.values.times import parse_duration
 
     start = named("--from", parse_duration, since)
     end = None if until is None else named("--to", parse_duration, until)

@@ -11,7 +11,7 @@ from haizea_rm.cli.output import print_fields, print_json, print_table, warn
 from haizea_rm.cli.request_file import requested
 
 if TYPE_CHECKING:
-    from haizea_rm.formats.config import Config
+    from haizea_rm.formats.config.file import Config
 
 _FILE = click.Path(path_type=Path)
 
@@ -93,7 +93,7 @@ def test(
     """
     import time
 
-    from haizea_rm.formats.request import parse_request
+    from haizea_rm.formats.requests.request import parse_request
     from haizea_rm.simulation.plugin_trial import try_plugin
 
     group = click.get_current_context().parent
@@ -113,7 +113,7 @@ plugins.add_command(test)
 
 
 def _site(path: Path | None) -> "Config":
-    from haizea_rm.formats.config import load_config, parse_config
+    from haizea_rm.formats.config.file import load_config, parse_config
 
     return load_config(path) if path else parse_config({"plugins": {}}, Path.cwd())
 

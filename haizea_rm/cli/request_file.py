@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from haizea_rm.cli.command import connect
-from haizea_rm.formats.files import MB, in_file, read_text
-from haizea_rm.formats.guest_data import parse_ssh_keys
-from haizea_rm.formats.values import named, shown
+from haizea_rm.formats.files.textfile import MB, in_file, read_text
+from haizea_rm.formats.requests.guest_data import parse_ssh_keys
+from haizea_rm.formats.values.basic import named, shown
 from haizea_rm.model.errors import InputError
 
 # A flag, and a key that it replaces.
@@ -52,7 +52,7 @@ def requested(path: Path | None, flags: Mapping[str, object], start: str = "") -
 @contextmanager
 def _opened(path: Path) -> Iterator[dict[str, object]]:
     """The request in a <lease> file or in YAML. An InputError, from the block too, gets the file."""
-    from haizea_rm.formats.yamlfile import open_yaml
+    from haizea_rm.formats.files.yamlfile import open_yaml
 
     try:
         if lease := _lease_document(path):

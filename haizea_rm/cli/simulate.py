@@ -11,12 +11,12 @@ import click
 from haizea_rm.cli.command import command, config_option, json_option
 from haizea_rm.cli.output import print_fields, print_json, warn
 from haizea_rm.cli.words import duration
-from haizea_rm.formats.sizes import parse_cpu, parse_memory
-from haizea_rm.formats.values import named
+from haizea_rm.formats.values.basic import named
+from haizea_rm.formats.values.sizes import parse_cpu, parse_memory
 from haizea_rm.model.resources import Resources
 
 if TYPE_CHECKING:
-    from haizea_rm.formats.config import Config
+    from haizea_rm.formats.config.file import Config
 
 
 @command("simulate", "haizea simulate month.swf.gz reservations.lwf --config site.yaml --out results")
@@ -40,7 +40,7 @@ def simulate(
     The files (SWF, text LWF or XML LWF) are merged on one clock. By default they are those that the
     configuration names. No daemon is needed.
     """
-    from haizea_rm.formats.config import load_config
+    from haizea_rm.formats.config.file import load_config
 
     job_size = Resources(named("--cpu", parse_cpu, cpu), named("--mem", parse_memory, mem))
     site = load_config(config, for_simulation=True)
@@ -57,7 +57,7 @@ def run_replay(
     as_json: bool = False,
 ) -> None:
     from haizea_rm.formats.sweep import WorkloadFile, on_site
-    from haizea_rm.formats.workload import JOB_SIZE, read_workload
+    from haizea_rm.formats.workloads.workload import JOB_SIZE, read_workload
     from haizea_rm.simulation.adjustment import adjusted
     from haizea_rm.simulation.replay import replay
 

@@ -52,7 +52,7 @@ def start(ctx: click.Context, conf: Path | None, fg: bool, stop: bool) -> None:
 
 def _run(path: Path, fg: bool) -> None:
     from haizea_rm.cli import background
-    from haizea_rm.formats.config import load_config
+    from haizea_rm.formats.config.file import load_config
     from haizea_rm.formats.legacy.config import translate_file
     from haizea_rm.formats.legacy.ini import is_ini
 

@@ -13,7 +13,7 @@ import click
 
 from haizea_rm.cli.command import REFUSED, command, json_option
 from haizea_rm.cli.output import print_fields, print_json, warn
-from haizea_rm.formats.values import safe_text
+from haizea_rm.formats.values.basic import safe_text
 from haizea_rm.model.errors import InputError
 
 if TYPE_CHECKING:

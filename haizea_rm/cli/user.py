@@ -12,7 +12,7 @@ from haizea_rm.cli.output import print_rows, warn
 from haizea_rm.model.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
-    from haizea_rm.formats.config import Config
+    from haizea_rm.formats.config.file import Config
     from haizea_rm.store.users import Users
 
 # Required: the default configuration has no sign-in, and a store in whatever the current folder is.
@@ -27,7 +27,7 @@ _config_option = click.option(
 
 
 def _load(config_path: Path) -> "Config":
-    from haizea_rm.formats.config import load_config
+    from haizea_rm.formats.config.file import load_config
 
     config = load_config(config_path)
     if config.auth != "tokens":

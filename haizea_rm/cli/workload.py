@@ -11,8 +11,8 @@ from haizea_rm.cli.command import Declared, command, connect, examples, json_opt
 from haizea_rm.cli.output import print_fields, print_json, warn
 from haizea_rm.cli.period import parse_period, period_options
 from haizea_rm.cli.words import duration
-from haizea_rm.formats.sizes import parse_cpu, parse_memory
-from haizea_rm.formats.values import named, parse_count, parse_number, shown
+from haizea_rm.formats.values.basic import named, parse_count, parse_number, shown
+from haizea_rm.formats.values.sizes import parse_cpu, parse_memory
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.workload import Workload
@@ -53,7 +53,7 @@ def _output_options(declared: Declared) -> Declared:
 @json_option
 def describe(paths: tuple[Path, ...], config: Path | None, cpu: str, mem: str, as_json: bool) -> None:
     """Give the size, length and load of workloads, taken together."""
-    from haizea_rm.formats.config import load_config
+    from haizea_rm.formats.config.file import load_config
     from haizea_rm.simulation.traces import description
 
     workloads = [read(path, cpu, mem) for path in paths]
@@ -161,8 +161,8 @@ def generate(
     config: Path | None, hosts: str | None, out: Path | None, format_name: str | None, **given: str
 ) -> None:
     """Draw reservations that take a share of a site."""
-    from haizea_rm.formats.config import load_config
-    from haizea_rm.formats.times import parse_duration
+    from haizea_rm.formats.config.file import load_config
+    from haizea_rm.formats.values.times import parse_duration
     from haizea_rm.simulation.traces import reservations
 
     if (config is None) == (hosts is None):
@@ -230,7 +230,7 @@ def _range(text: str, parse_end: Callable[[str], int]) -> tuple[int, int]:
 
 
 def read(path: Path, cpu: str = "1", mem: str = "1024") -> Workload:
-    from haizea_rm.formats.workload import read_workload
+    from haizea_rm.formats.workloads.workload import read_workload
 
     return _with_warnings(read_workload(path, _size(cpu, mem)))
 
@@ -242,7 +242,7 @@ def _with_warnings(result: Workload) -> Workload:
 
 
 def write(result: Workload, out: Path | None, format_name: str | None, source: Path | None = None) -> None:
-    from haizea_rm.formats.lwf_writer import choose_format, encode, write_workload
+    from haizea_rm.formats.workloads.lwf_writer import choose_format, encode, write_workload
 
     format_name = format_name or choose_format(result, out)
     if out is None or str(out) == "-":

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime
 
 from haizea_rm.client.structs import LeaseStruct
-from haizea_rm.formats.values import named, parse_word
+from haizea_rm.formats.values.basic import named, parse_word
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import TRANSITIONS, State
 

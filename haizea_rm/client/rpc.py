@@ -15,7 +15,7 @@ from haizea_rm.client.login import Login, find_login
 from haizea_rm.client.progress import parse_state
 from haizea_rm.client.structs import LeaseDetails
 from haizea_rm.client.waiting import Obstacle, patiently, until_reached, until_running, wait_for
-from haizea_rm.formats.values import named
+from haizea_rm.formats.values.basic import named
 from haizea_rm.model.errors import ConflictError, HaizeaError, InputError, UnavailableError
 from haizea_rm.model.states import State
 
@@ -105,7 +105,7 @@ class Client(Calls):
 
 def _seconds(timeout: Duration | None) -> float | None:
     if isinstance(timeout, str):
-        from haizea_rm.formats.times import parse_duration
+        from haizea_rm.formats.values.times import parse_duration
 
         return named("timeout", parse_duration, timeout)
     return timeout.total_seconds() if isinstance(timeout, timedelta) else timeout

@@ -10,7 +10,7 @@ from twisted.python.threadpool import ThreadPool
 
 from haizea_rm.daemon.engine import Engine
 from haizea_rm.daemon.refiltering import Refilterer
-from haizea_rm.formats.config import Config
+from haizea_rm.formats.config.file import Config
 from haizea_rm.model.advice import Filtered
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.lease import Lease

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import create_model
 
 from haizea_rm.daemon.usage import Unit
-from haizea_rm.formats.request import VmFields
+from haizea_rm.formats.requests.request import VmFields
 from haizea_rm.formats.schema import (
     Duration,
     FieldError,
@@ -19,8 +19,8 @@ from haizea_rm.formats.schema import (
     parsed_by,
     validate,
 )
-from haizea_rm.formats.times import format_time, parse_time
-from haizea_rm.formats.values import named, parse_count, parse_text, parse_word, shown
+from haizea_rm.formats.values.basic import named, parse_count, parse_text, parse_word, shown
+from haizea_rm.formats.values.times import format_time, parse_time
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import HostState
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Role

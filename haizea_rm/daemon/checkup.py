@@ -20,7 +20,7 @@ from haizea_rm.daemon.tls import load_identity
 from haizea_rm.daemon.views import with_detail
 from haizea_rm.drivers.choice import make_driver
 from haizea_rm.drivers.interface import Driver, DriverError
-from haizea_rm.formats.config import Config, load_config
+from haizea_rm.formats.config.file import Config, load_config
 from haizea_rm.model.errors import HaizeaError, InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease

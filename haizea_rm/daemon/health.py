@@ -13,7 +13,7 @@ from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.engine import Engine
 from haizea_rm.drivers.calls import Failure, failure_of
 from haizea_rm.drivers.interface import Driver
-from haizea_rm.formats.config import Health
+from haizea_rm.formats.config.file import Health
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.hosts import Host, HostSet, HostState, Silence, host_ids
 from haizea_rm.model.lease import Lease

@@ -11,7 +11,7 @@ from haizea_rm.daemon.omissions import remember_driver, require_complete_for
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.routes import Routes
 from haizea_rm.daemon.upkeep import Upkeep
-from haizea_rm.formats.config import Config
+from haizea_rm.formats.config.file import Config
 from haizea_rm.model.leadership import Standing
 from haizea_rm.store.store import Store
 from haizea_rm.store.users import User, Users

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from haizea_rm.formats.config import Config
+from haizea_rm.formats.config.file import Config
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.store.store import Store

@@ -18,8 +18,8 @@ from haizea_rm.daemon.reconciler import Reconciler
 from haizea_rm.daemon.strays import SetAside
 from haizea_rm.drivers import choice
 from haizea_rm.drivers.interface import Driver, DriverError
-from haizea_rm.formats.config import Config
-from haizea_rm.formats.values import shown
+from haizea_rm.formats.config.file import Config
+from haizea_rm.formats.values.basic import shown
 from haizea_rm.model.errors import NotFoundError, UnavailableError
 from haizea_rm.model.hosts import Host, HostState
 from haizea_rm.model.lease import Lease

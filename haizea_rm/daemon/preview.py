@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from haizea_rm.daemon.legacy.accounting import SiteScheduler
 from haizea_rm.daemon.roster import identified, removed
-from haizea_rm.formats.config import Config
+from haizea_rm.formats.config.file import Config
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.events import HostsChanged, Replan

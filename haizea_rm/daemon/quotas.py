@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 from haizea_rm.daemon.engine import Engine
 from haizea_rm.daemon.usage import HOUR, Calendar, Period, Run, Unit, runs
-from haizea_rm.formats.quota_config import Quota
-from haizea_rm.formats.times import format_time
+from haizea_rm.formats.config.quotas import Quota
+from haizea_rm.formats.values.times import format_time
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import ForbiddenError
 from haizea_rm.model.hosts import Host

@@ -3,7 +3,7 @@
 import ipaddress
 import socket
 
-from haizea_rm.formats.config import Config
+from haizea_rm.formats.config.file import Config
 from haizea_rm.model.errors import InputError
 
 _USE_TOKENS = "Set `auth: tokens`, and make an operator with `haizea user add NAME --admin --config FILE`"

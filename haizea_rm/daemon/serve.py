@@ -27,7 +27,7 @@ from haizea_rm.daemon.omissions import require_complete
 from haizea_rm.daemon.safety import require_safe
 from haizea_rm.daemon.systemd import Notifier
 from haizea_rm.daemon.tls import Identity, load_identity
-from haizea_rm.formats.config import Address, Config, Tls, load_config
+from haizea_rm.formats.config.file import Address, Config, Tls, load_config
 from haizea_rm.model.errors import ConflictError, HaizeaError, InputError
 from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.store.opening import open_state, require_psycopg

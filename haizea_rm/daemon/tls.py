@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from OpenSSL import SSL
 from twisted.internet.ssl import CertificateOptions
 
-from haizea_rm.formats.config import Config, Tls
-from haizea_rm.formats.files import MB, in_file, read_text
+from haizea_rm.formats.config.file import Config, Tls
+from haizea_rm.formats.files.textfile import MB, in_file, read_text
 from haizea_rm.model.errors import InputError
 
 

@@ -7,9 +7,7 @@ from typing import Annotated, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from haizea_rm.formats.sizes import parse_cpu, parse_memory
-from haizea_rm.formats.times import parse_duration
-from haizea_rm.formats.values import (
+from haizea_rm.formats.values.basic import (
     MAX_PATH,
     MAX_RESOURCES,
     parse_count,
@@ -19,6 +17,8 @@ from haizea_rm.formats.values import (
     shown,
     suggestion,
 )
+from haizea_rm.formats.values.sizes import parse_cpu, parse_memory
+from haizea_rm.formats.values.times import parse_duration
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.resources import amount_of
 

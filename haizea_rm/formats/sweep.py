@@ -7,7 +7,8 @@ from math import prod
 from pathlib import Path
 from typing import Annotated, NamedTuple, TypeAlias
 
-from haizea_rm.formats.config import Config, parse_config
+from haizea_rm.formats.config.file import Config, parse_config
+from haizea_rm.formats.files.yamlfile import MAX_DEPTH, open_yaml
 from haizea_rm.formats.legacy.config import open_ini
 from haizea_rm.formats.legacy.ini import is_ini
 from haizea_rm.formats.schema import (
@@ -20,9 +21,8 @@ from haizea_rm.formats.schema import (
     parsed_by,
     validate,
 )
-from haizea_rm.formats.values import parse_text, shown
-from haizea_rm.formats.workload import JOB_SIZE
-from haizea_rm.formats.yamlfile import MAX_DEPTH, open_yaml
+from haizea_rm.formats.values.basic import parse_text, shown
+from haizea_rm.formats.workloads.workload import JOB_SIZE
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.resources import Resources

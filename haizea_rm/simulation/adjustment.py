@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from math import ceil
 
-from haizea_rm.formats.config_simulation import Simulation, Stretch
+from haizea_rm.formats.config.simulation import Simulation, Stretch
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import UNLIMITED, LeaseType
 from haizea_rm.model.workload import Job, Workload

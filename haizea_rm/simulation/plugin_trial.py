@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
 
-from haizea_rm.formats.config import Config
+from haizea_rm.formats.config.file import Config
 from haizea_rm.model.errors import InputError, UnavailableError
 from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.messages.events import ActionDone, Event, QueuePass, Submit

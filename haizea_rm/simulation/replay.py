@@ -9,7 +9,7 @@ from math import inf
 from pathlib import Path
 from typing import TextIO
 
-from haizea_rm.formats.config import Config
+from haizea_rm.formats.config.file import Config
 from haizea_rm.formats.legacy.datafile import prepare, write_data
 from haizea_rm.formats.legacy.probes import Probes
 from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError, UnavailableError

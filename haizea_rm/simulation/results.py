@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable
 from typing import TextIO
 
-from haizea_rm.formats.spreadsheet import as_text
+from haizea_rm.formats.files.spreadsheet import as_text
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import Action, Transfer

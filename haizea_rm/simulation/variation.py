@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from random import Random
 
-from haizea_rm.formats.config_simulation import GivenImages, Simulation
+from haizea_rm.formats.config.simulation import GivenImages, Simulation
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.workload import Job, Workload
 

@@ -7,7 +7,7 @@ import pytest
 from haizea_rm.cli.history import export_history
 from haizea_rm.client import calls
 from haizea_rm.client.rpc import Client
-from haizea_rm.formats.workload import read_workload
+from haizea_rm.formats.workloads.workload import read_workload
 from haizea_rm.model.errors import NotFoundError
 from tests.support.commands import NO_SERVER
 from tests.support.site import Site, at

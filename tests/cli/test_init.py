@@ -8,7 +8,7 @@ import yaml
 from click.testing import CliRunner
 
 from haizea_rm.cli.main import haizea
-from haizea_rm.formats.config import load_config
+from haizea_rm.formats.config.file import load_config
 from tests.support.commands import ROOT
 
 

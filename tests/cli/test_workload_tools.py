@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from haizea_rm.formats.workload import read_workload
+from haizea_rm.formats.workloads.workload import read_workload
 
 DAY = 86400
 TRACE = """\

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from haizea_rm.formats.config import load_config
+from haizea_rm.formats.config.file import load_config
 from haizea_rm.model.hosts import host_ids
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import OnPreempt

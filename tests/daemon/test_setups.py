@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization
 
 from haizea_rm.daemon.safety import require_safe
 from haizea_rm.daemon.tls import load_identity
-from haizea_rm.formats.config import load_config
+from haizea_rm.formats.config.file import load_config
 from haizea_rm.model.errors import InputError
 from tests.support.certificates import Authority
 

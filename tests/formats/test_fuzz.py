@@ -7,18 +7,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from haizea_rm.formats.config import load_config
-from haizea_rm.formats.hostnames import parse_host_names
+from haizea_rm.formats.config.file import load_config
 from haizea_rm.formats.legacy.ini import read_ini
-from haizea_rm.formats.recurrence import MAX_OCCURRENCES, parse_rule
-from haizea_rm.formats.request import parse_request
-from haizea_rm.formats.sizes import parse_cpu, parse_rate, parse_size
-from haizea_rm.formats.times import parse_duration, parse_time
-from haizea_rm.formats.workload import read_workload
+from haizea_rm.formats.requests.recurrence import MAX_OCCURRENCES, parse_rule
+from haizea_rm.formats.requests.request import parse_request
+from haizea_rm.formats.values.hostnames import parse_host_names
+from haizea_rm.formats.values.sizes import parse_cpu, parse_rate, parse_size
+from haizea_rm.formats.values.times import parse_duration, parse_time
+from haizea_rm.formats.workloads.workload import read_workload
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import END_OF_TIME, UNLIMITED
-from tests.formats.test_config import FULL
-from tests.formats.test_workload import LWF, SWF, XML
+from tests.formats.config.test_file import FULL
+from tests.formats.workloads.test_workload import LWF, SWF, XML
 
 NOW = 1_803_859_200
 ZONE = ZoneInfo("America/New_York")

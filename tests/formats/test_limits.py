@@ -6,13 +6,15 @@ from itertools import chain, repeat
 
 import pytest
 
-from haizea_rm.formats import files, hostnames, lwf_xml
-from haizea_rm.formats.files import MB, read_text
-from haizea_rm.formats.table import Table
-from haizea_rm.formats.workload import read_workload
-from haizea_rm.formats.yamlfile import open_yaml
+from haizea_rm.formats.files import textfile
+from haizea_rm.formats.files.table import Table
+from haizea_rm.formats.files.textfile import MB, read_text
+from haizea_rm.formats.files.yamlfile import open_yaml
+from haizea_rm.formats.values import hostnames
+from haizea_rm.formats.workloads import lwf_xml
+from haizea_rm.formats.workloads.workload import read_workload
 from haizea_rm.model.errors import InputError
-from tests.formats.test_workload import LWF, SWF, XML
+from tests.formats.workloads.test_workload import LWF, SWF, XML
 
 
 @pytest.mark.parametrize(
@@ -34,7 +36,7 @@ def test_an_endless_row():
 
 
 def test_requests_that_were_read_do_not_count_as_held(monkeypatch):
-    monkeypatch.setattr("haizea_rm.formats.xmlfile.MAX_ELEMENTS", 30)
+    monkeypatch.setattr("haizea_rm.formats.files.xmlfile.MAX_ELEMENTS", 30)
     requests = XML[XML.index("<lease-request ") : XML.index("</lease-requests>")]
     assert len(lwf_xml.parse([XML.replace(requests, requests * 5)], "w").jobs) == 15
 
@@ -44,7 +46,7 @@ def test_where_pieces_end_changes_nothing(tmp_path, monkeypatch, text):
     path = tmp_path / "w"
     path.write_text(f"\n \n\n\n{text}", newline="\r\n")
     whole = read_workload(path)
-    monkeypatch.setattr(files, "PIECE", 3)
+    monkeypatch.setattr(textfile, "PIECE", 3)
     assert read_workload(path) == whole
     path.write_bytes(b"\n" * 9 + b"caf\xe9")
     with pytest.raises(InputError, match="line 10: is not UTF-8"):

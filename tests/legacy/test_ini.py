@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from haizea_rm.formats.config import Config, load_config
+from haizea_rm.formats.config.file import Config, load_config
 from haizea_rm.formats.legacy.config import translate_file
 from haizea_rm.formats.legacy.image_list import read_image_list
 from haizea_rm.formats.legacy.options import _KNOWN

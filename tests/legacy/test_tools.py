@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from haizea_rm.formats.workload import read_workload
+from haizea_rm.formats.workloads.workload import read_workload
 from tests.support.commands import shell
 from tests.support.legacy import SITE
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from haizea_rm.formats.config import parse_config
+from haizea_rm.formats.config.file import parse_config
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.settings.plugins import Kind, Use
 from haizea_rm.plugins import catalogue as catalogues

@@ -3,7 +3,7 @@
 import csv
 from collections import Counter
 
-from haizea_rm.formats.config import parse_config
+from haizea_rm.formats.config.file import parse_config
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.workload import Job, Workload

@@ -5,8 +5,8 @@ from random import Random
 import pytest
 import yaml
 
-from haizea_rm.formats.config import load_config
-from haizea_rm.formats.workload import read_workload
+from haizea_rm.formats.config.file import load_config
+from haizea_rm.formats.workloads.workload import read_workload
 from haizea_rm.model.errors import InputError
 from haizea_rm.simulation.replay import replay
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from haizea_rm.formats.config import load_config
+from haizea_rm.formats.config.file import load_config
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.workload import Job, Workload
 from haizea_rm.simulation.replay import replay

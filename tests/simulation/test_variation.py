@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from haizea_rm.formats.config import parse_config
+from haizea_rm.formats.config.file import parse_config
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.resources import Resources

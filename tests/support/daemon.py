@@ -16,7 +16,7 @@ from urllib.request import urlopen
 import yaml
 
 from haizea_rm.daemon.clock import DRIFT
-from haizea_rm.formats.config import load_config
+from haizea_rm.formats.config.file import load_config
 from haizea_rm.store.opening import open_state
 from haizea_rm.store.users import Users
 

@@ -11,8 +11,8 @@ from twisted.internet.pollreactor import PollReactor
 
 from haizea_rm.drivers.choice import make_driver
 from haizea_rm.drivers.interface import DriverError, Guest, Presence, Survey
-from haizea_rm.formats.config import load_config
-from haizea_rm.formats.request import parse_request
+from haizea_rm.formats.config.file import load_config
+from haizea_rm.formats.requests.request import parse_request
 from tests.support.daemon import PATIENCE
 
 EXAMPLE = Path(__file__).parents[2] / "etc/command-driver"

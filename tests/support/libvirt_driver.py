@@ -11,8 +11,8 @@ from twisted.internet.pollreactor import PollReactor
 
 from haizea_rm.drivers.interface import Guest
 from haizea_rm.drivers.libvirt import LibvirtDriver
-from haizea_rm.formats.config import load_config
-from haizea_rm.formats.request import parse_request
+from haizea_rm.formats.config.file import load_config
+from haizea_rm.formats.requests.request import parse_request
 from tests.support.daemon import PATIENCE
 from tests.support.libvirt_hosts import COUNTER
 

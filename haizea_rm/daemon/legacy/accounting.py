@@ -7,10 +7,10 @@ from datetime import datetime
 from pathlib import Path
 
 from haizea_rm.daemon.usage import Calendar, Unit
-from haizea_rm.formats.config import Config
+from haizea_rm.formats.config.file import Config
 from haizea_rm.formats.legacy.datafile import prepare, write_data
 from haizea_rm.formats.legacy.probes import Probes
-from haizea_rm.formats.times import format_time
+from haizea_rm.formats.values.times import format_time
 from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease

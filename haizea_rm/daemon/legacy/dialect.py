@@ -10,7 +10,7 @@ from haizea_rm.daemon.operations import Operations
 from haizea_rm.daemon.rpc import SIGNATURES, Dispatcher
 from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.legacy.lease_xml import lease_document, parse_lease
-from haizea_rm.formats.values import shown
+from haizea_rm.formats.values.basic import shown
 from haizea_rm.model.errors import InputError, NotFoundError
 from haizea_rm.model.resources import CORE
 from haizea_rm.store.users import User

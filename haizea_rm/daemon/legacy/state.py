@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from haizea_rm.formats.config import Config
+from haizea_rm.formats.config.file import Config
 from haizea_rm.formats.legacy import HOME
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.settings.database import DatabaseUrl

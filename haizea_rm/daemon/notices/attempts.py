@@ -17,8 +17,8 @@ from twisted.internet.ssl import Certificate, optionsForClientTLS, trustRootFrom
 from twisted.protocols.policies import ProtocolWrapper, WrappingFactory
 from twisted.python.failure import Failure
 
-from haizea_rm.formats.files import MB
-from haizea_rm.formats.notice_config import Trust
+from haizea_rm.formats.config.notices import Trust
+from haizea_rm.formats.files.textfile import MB
 
 MOST_RECEIVED = MB  # Twisted limits the length of a reply's lines, but not their number
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from twisted.internet.endpoints import connectProtocol, wrapClientTLS
 
 from haizea_rm.daemon.notices.attempts import Server, Setback, in_thread
-from haizea_rm.formats.notice_config import Email
-from haizea_rm.formats.values import safe_text
+from haizea_rm.formats.config.notices import Email
+from haizea_rm.formats.values.basic import safe_text
 from haizea_rm.store.letters import Letter
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.engine import Engine
 from haizea_rm.daemon.notices.facts import facts, headline
 from haizea_rm.daemon.notices.line import Line
-from haizea_rm.formats.notice_config import Notices
+from haizea_rm.formats.config.notices import Notices
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.notices import Notice
 from haizea_rm.store.letters import Letter

@@ -11,7 +11,7 @@ from twisted.mail import smtp
 from twisted.python.failure import Failure
 
 from haizea_rm.daemon.notices.attempts import Setback
-from haizea_rm.formats.notice_config import Email
+from haizea_rm.formats.config.notices import Email
 
 CLOSING = 421  # the server's own trouble, whichever command it answers
 FIRST_PERMANENT = 500

@@ -13,11 +13,11 @@ from haizea_rm.daemon.offers.account import Offer
 from haizea_rm.daemon.offers.amounts import NOTHING, Amounts, amounts_of, in_use, resources_of
 from haizea_rm.daemon.offers.loan import Loan
 from haizea_rm.daemon.offers.shortage import Claim, review_claims
-from haizea_rm.formats.config import Config
-from haizea_rm.formats.config_hosts import AssumedSize
-from haizea_rm.formats.offers import HostReport
-from haizea_rm.formats.offers_config import Offers
-from haizea_rm.formats.values import MAX_RESOURCES
+from haizea_rm.formats.config.file import Config
+from haizea_rm.formats.config.hosts import AssumedSize
+from haizea_rm.formats.config.offers import Offers
+from haizea_rm.formats.requests.host_report import HostReport
+from haizea_rm.formats.values.basic import MAX_RESOURCES
 from haizea_rm.model.errors import ConflictError, HaizeaError, InputError, UnavailableError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease

@@ -5,7 +5,7 @@ from copy import copy
 
 from haizea_rm.daemon.offers.account import Account, Offer
 from haizea_rm.daemon.offers.amounts import NOTHING, Amounts, sum_of
-from haizea_rm.formats.offers import MAX_OFFERS
+from haizea_rm.formats.requests.host_report import MAX_OFFERS
 
 _GRADES = 10  # of a share; finer ones would make the scheduler sort hosts by noise
 

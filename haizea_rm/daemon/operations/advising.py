@@ -7,8 +7,8 @@ from math import ceil
 from operator import itemgetter
 
 from haizea_rm.daemon.pool import Pool
-from haizea_rm.formats.booking import Booking
-from haizea_rm.formats.times import format_time
+from haizea_rm.formats.requests.booking import Booking
+from haizea_rm.formats.values.times import format_time
 from haizea_rm.model.advice import Advice
 from haizea_rm.model.errors import ConflictError, ForbiddenError
 from haizea_rm.model.lease import Lease

@@ -12,8 +12,8 @@ from haizea_rm.daemon.arguments import parse_id
 from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.quotas import Warden
 from haizea_rm.daemon.views import Struct, Views, with_detail
-from haizea_rm.formats.quota_config import Quota
-from haizea_rm.formats.recurrence import MAX_OCCURRENCES
+from haizea_rm.formats.config.quotas import Quota
+from haizea_rm.formats.requests.recurrence import MAX_OCCURRENCES
 from haizea_rm.model.errors import NotFoundError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease

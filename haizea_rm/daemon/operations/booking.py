@@ -9,8 +9,8 @@ from haizea_rm.daemon.operations.advising import advised, followed_up
 from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
 from haizea_rm.daemon.quotas import with_limits
 from haizea_rm.daemon.views import Struct
-from haizea_rm.formats.booking import Booking, only, parse_booking, parse_maintenance
-from haizea_rm.formats.values import parse_text
+from haizea_rm.formats.requests.booking import Booking, only, parse_booking, parse_maintenance
+from haizea_rm.formats.values.basic import parse_text
 from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError
 from haizea_rm.model.messages.events import Heal, Submit, SubmitSeries
 from haizea_rm.model.messages.verdict import Verdict

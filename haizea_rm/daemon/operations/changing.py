@@ -6,8 +6,8 @@ from haizea_rm.daemon.operations.advising import MAX_ROUNDS, advised_change, fol
 from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
 from haizea_rm.daemon.quotas import with_limits
 from haizea_rm.daemon.views import Struct
-from haizea_rm.formats.times import format_time
-from haizea_rm.formats.update import parse_update
+from haizea_rm.formats.requests.update import parse_update
+from haizea_rm.formats.values.times import format_time
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
 from haizea_rm.model.lease import Lease

@@ -5,7 +5,7 @@ from haizea_rm.daemon.arguments import parse_name
 from haizea_rm.daemon.offers.status import site_status
 from haizea_rm.daemon.operations.base import BaseOperations
 from haizea_rm.daemon.views import Struct
-from haizea_rm.formats.offers import HostReport
+from haizea_rm.formats.requests.host_report import HostReport
 from haizea_rm.formats.schema import validate
 from haizea_rm.store.users import User
 

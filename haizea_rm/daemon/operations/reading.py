@@ -8,7 +8,7 @@ from haizea_rm.daemon.arguments import parse_listing
 from haizea_rm.daemon.operations.base import BaseOperations
 from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.schema import FieldError
-from haizea_rm.formats.values import shown, suggestion
+from haizea_rm.formats.values.basic import shown, suggestion
 from haizea_rm.model.errors import InputError
 from haizea_rm.store.users import User
 

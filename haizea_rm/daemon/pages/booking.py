@@ -8,9 +8,9 @@ from http import HTTPStatus
 from haizea_rm.daemon.pages.visit import Visit, picked, redirect
 from haizea_rm.daemon.pages.wording import typed
 from haizea_rm.daemon.web import Reply
-from haizea_rm.formats.recurrence import MAX_OCCURRENCES
+from haizea_rm.formats.requests.recurrence import MAX_OCCURRENCES
 from haizea_rm.formats.schema import FieldError
-from haizea_rm.formats.values import named, parse_count, parse_word
+from haizea_rm.formats.values.basic import named, parse_count, parse_word
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import ConflictError, ForbiddenError, HaizeaError
 from haizea_rm.model.request import END_OF_TIME

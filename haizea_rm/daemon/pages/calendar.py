@@ -11,7 +11,7 @@ from haizea_rm.daemon.pages.visit import Visit
 from haizea_rm.daemon.pages.window import VIEWS, Window
 from haizea_rm.daemon.schedule import Entry, Kind
 from haizea_rm.daemon.web import Reply
-from haizea_rm.formats.values import named, parse_word
+from haizea_rm.formats.values.basic import named, parse_word
 from haizea_rm.model.placement import hosts_of
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.store.users import fold_name

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from haizea_rm.daemon.pages.visit import Visit, picked, redirect
 from haizea_rm.daemon.web import Reply
-from haizea_rm.formats.values import named, parse_word
+from haizea_rm.formats.values.basic import named, parse_word
 from haizea_rm.model.errors import HaizeaError
 from haizea_rm.model.hosts import HostState
 

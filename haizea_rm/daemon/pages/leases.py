@@ -5,7 +5,7 @@ from itertools import islice
 
 from haizea_rm.daemon.pages.visit import Visit, picked, redirect
 from haizea_rm.daemon.web import Reply
-from haizea_rm.formats.values import named, parse_word
+from haizea_rm.formats.values.basic import named, parse_word
 from haizea_rm.model.errors import HaizeaError
 from haizea_rm.model.states import FINISHED
 

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from haizea_rm.daemon.access import require_method
 from haizea_rm.daemon.pages.visit import Visit, redirect
 from haizea_rm.daemon.web import Reply
-from haizea_rm.formats.values import named, parse_word
+from haizea_rm.formats.values.basic import named, parse_word
 from haizea_rm.model.errors import NotFoundError
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.store.passes import Purpose

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
-from haizea_rm.formats.times import parse_time
-from haizea_rm.formats.values import named, parse_word
+from haizea_rm.formats.values.basic import named, parse_word
+from haizea_rm.formats.values.times import parse_time
 
 # How long each view is, and the seconds to which a drag in it snaps.
 VIEWS = {

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from haizea_rm.daemon.pages.visit import PAGE_LENGTH
 from haizea_rm.daemon.schedule import Kind, title_of
 from haizea_rm.daemon.views import with_detail
-from haizea_rm.formats.zones import timestamp
+from haizea_rm.formats.values.zones import timestamp
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import InputError
 

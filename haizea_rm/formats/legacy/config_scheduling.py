@@ -5,9 +5,9 @@ from math import inf, nextafter
 
 from haizea_rm.formats.legacy.ini import Ini
 from haizea_rm.formats.legacy.options import Keys, choice, given, parse_choice
-from haizea_rm.formats.sizes import parse_rate, parse_size
-from haizea_rm.formats.times import parse_duration
-from haizea_rm.formats.values import parse_count, parse_number, shown
+from haizea_rm.formats.values.basic import parse_count, parse_number, shown
+from haizea_rm.formats.values.sizes import parse_rate, parse_size
+from haizea_rm.formats.values.times import parse_duration
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.resources import MAX_AMOUNT
 from haizea_rm.model.settings.scheduling import Suspension

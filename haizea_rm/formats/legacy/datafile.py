@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from haizea_rm.formats.files import MB, LineError, in_file, read_text
-from haizea_rm.formats.values import safe_text, shown, suggestion
+from haizea_rm.formats.files.textfile import MB, LineError, in_file, read_text
+from haizea_rm.formats.values.basic import safe_text, shown, suggestion
 from haizea_rm.model.errors import InputError
 
 MAX_BYTES = 256 * MB

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from haizea_rm.formats.files import MB, LineError, in_file, read_text
+from haizea_rm.formats.files.table import MAX_TITLES
+from haizea_rm.formats.files.textfile import MB, LineError, in_file, read_text
 from haizea_rm.formats.legacy.ini import words
-from haizea_rm.formats.request import MAX_IMAGE_NAME
-from haizea_rm.formats.sizes import parse_size
-from haizea_rm.formats.table import MAX_TITLES
-from haizea_rm.formats.values import parse_text, safe_text, shown
+from haizea_rm.formats.requests.request import MAX_IMAGE_NAME
+from haizea_rm.formats.values.basic import parse_text, safe_text, shown
+from haizea_rm.formats.values.sizes import parse_size
 from haizea_rm.model.errors import InputError
 
 MAX_BYTES = 32 * MB

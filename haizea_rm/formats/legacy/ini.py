@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from haizea_rm.formats.files import MB, LineError, read_text
-from haizea_rm.formats.table import MAX_TITLES
-from haizea_rm.formats.values import safe_text, shown
+from haizea_rm.formats.files.table import MAX_TITLES
+from haizea_rm.formats.files.textfile import MB, LineError, read_text
+from haizea_rm.formats.values.basic import safe_text, shown
 from haizea_rm.model.errors import InputError
 
 MAX_BYTES = 2 * MB

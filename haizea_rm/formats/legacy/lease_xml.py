@@ -6,7 +6,12 @@ from typing import Any
 from xml.etree.ElementTree import Element as Node
 from xml.etree.ElementTree import SubElement, tostring
 
-from haizea_rm.formats.lwf_elements import (
+from haizea_rm.formats.files.xmlfile import Element, parse_xml
+from haizea_rm.formats.requests.request import MAX_IMAGE_NAME
+from haizea_rm.formats.values.basic import parse_count, parse_flag, parse_text
+from haizea_rm.formats.values.sizes import parse_size
+from haizea_rm.formats.values.times import format_clock, parse_duration
+from haizea_rm.formats.workloads.lwf_elements import (
     GRAMMAR,
     PLENTIFUL,
     STANDARD_TYPES,
@@ -15,11 +20,6 @@ from haizea_rm.formats.lwf_elements import (
     start_of,
     tags_of,
 )
-from haizea_rm.formats.request import MAX_IMAGE_NAME
-from haizea_rm.formats.sizes import parse_size
-from haizea_rm.formats.times import format_clock, parse_duration
-from haizea_rm.formats.values import parse_count, parse_flag, parse_text
-from haizea_rm.formats.xmlfile import Element, parse_xml
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.resources import CORE
 

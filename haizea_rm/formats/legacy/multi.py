@@ -5,17 +5,17 @@ from functools import cache
 from itertools import chain, pairwise, product
 from pathlib import Path
 
-from haizea_rm.formats.config import parse_config
-from haizea_rm.formats.files import in_file, read_pieces
+from haizea_rm.formats.config.file import parse_config
+from haizea_rm.formats.files.textfile import in_file, read_pieces
+from haizea_rm.formats.files.xmlfile import parse_xml
 from haizea_rm.formats.legacy import options
 from haizea_rm.formats.legacy.config import base_folder, translate
 from haizea_rm.formats.legacy.ini import Ini, Option, Sections, read_ini, words
-from haizea_rm.formats.lwf_elements import GRAMMAR
 from haizea_rm.formats.schema import parse_path
 from haizea_rm.formats.sweep import MAX_RUNS, Run, WorkloadFile, on_site
-from haizea_rm.formats.values import parse_flag, parse_text, shown
-from haizea_rm.formats.workload import MAX_BYTES
-from haizea_rm.formats.xmlfile import parse_xml
+from haizea_rm.formats.values.basic import parse_flag, parse_text, shown
+from haizea_rm.formats.workloads.lwf_elements import GRAMMAR
+from haizea_rm.formats.workloads.workload import MAX_BYTES
 from haizea_rm.model.errors import InputError
 
 _COMMON = "common"

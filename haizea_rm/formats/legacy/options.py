@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from typing import TypeAlias
 
 from haizea_rm.formats.legacy.ini import Ini
-from haizea_rm.formats.times import parse_duration
-from haizea_rm.formats.values import parse_count, parse_flag, parse_word, shown, suggestion
+from haizea_rm.formats.values.basic import parse_count, parse_flag, parse_word, shown, suggestion
+from haizea_rm.formats.values.times import parse_duration
 from haizea_rm.model.errors import InputError
 
 Keys: TypeAlias = dict[str, object]

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from haizea_rm.formats.files import MB, in_file, read_pieces
-from haizea_rm.formats.hostnames import MAX_HOSTS
-from haizea_rm.formats.lwf_elements import GRAMMAR, SiteReader, alike_hosts
-from haizea_rm.formats.sizes import parse_size
-from haizea_rm.formats.values import named, parse_count, parse_label, shown
-from haizea_rm.formats.xmlfile import parse_xml
+from haizea_rm.formats.files.textfile import MB, in_file, read_pieces
+from haizea_rm.formats.files.xmlfile import parse_xml
+from haizea_rm.formats.values.basic import named, parse_count, parse_label, shown
+from haizea_rm.formats.values.hostnames import MAX_HOSTS
+from haizea_rm.formats.values.sizes import parse_size
+from haizea_rm.formats.workloads.lwf_elements import GRAMMAR, SiteReader, alike_hosts
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.resources import CORE, Resources

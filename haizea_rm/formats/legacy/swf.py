@@ -4,11 +4,11 @@ from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
-from haizea_rm.formats.files import in_file, read_pieces
-from haizea_rm.formats.swf import COLUMNS
-from haizea_rm.formats.table import Table
-from haizea_rm.formats.values import parse_number
-from haizea_rm.formats.workload import MAX_BYTES
+from haizea_rm.formats.files.table import Table
+from haizea_rm.formats.files.textfile import in_file, read_pieces
+from haizea_rm.formats.values.basic import parse_number
+from haizea_rm.formats.workloads.swf import COLUMNS
+from haizea_rm.formats.workloads.workload import MAX_BYTES
 from haizea_rm.model.errors import InputError
 
 

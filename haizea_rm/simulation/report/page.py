@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from haizea_rm.formats.values import safe_text
+from haizea_rm.formats.values.basic import safe_text
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.states import State

@@ -12,9 +12,9 @@ from typing import NamedTuple, TextIO, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from haizea_rm.formats.files import MB, LineError, in_file, read_text
-from haizea_rm.formats.table import MAX_TITLES
-from haizea_rm.formats.values import named, parse_number, safe_text, shown
+from haizea_rm.formats.files.table import MAX_TITLES
+from haizea_rm.formats.files.textfile import MB, LineError, in_file, read_text
+from haizea_rm.formats.values.basic import named, parse_number, safe_text, shown
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State

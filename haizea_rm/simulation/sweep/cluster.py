@@ -12,7 +12,7 @@ from uuid import uuid4
 
 import distributed
 
-from haizea_rm.formats.values import shown
+from haizea_rm.formats.values.basic import shown
 from haizea_rm.model.errors import InputError, UnavailableError
 from haizea_rm.simulation.sweep.task import Ending, Task, code_digest, failure, perform
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from haizea_rm.formats.legacy.datafile import prepare
 from haizea_rm.formats.sweep import Run, WorkloadFile
-from haizea_rm.formats.workload import read_workload
+from haizea_rm.formats.workloads.workload import read_workload
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.workload import Workload
 from haizea_rm.simulation.sweep.folder import SweepFolder, folder_names

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from haizea_rm.formats.spreadsheet import as_text
+from haizea_rm.formats.files.spreadsheet import as_text
 from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.simulation.sweep.task import DATAFILE, Ending, Task
 

@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeAlias
 from pydantic import BaseModel
 
 import haizea_rm
-from haizea_rm.formats.config import Config, load_config
-from haizea_rm.formats.config_simulation import Simulation
+from haizea_rm.formats.config.file import Config, load_config
+from haizea_rm.formats.config.simulation import Simulation
 from haizea_rm.model.errors import HaizeaError
 from haizea_rm.model.workload import Workload
 from haizea_rm.simulation.adjustment import adjusted

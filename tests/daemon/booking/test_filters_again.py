@@ -2,7 +2,7 @@
 
 import pytest
 
-from haizea_rm.formats.config import load_config
+from haizea_rm.formats.config.file import load_config
 from tests.support.plugins import plugin, write_plugins
 from tests.support.site import at
 

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from haizea_rm.formats.config import load_config
+from haizea_rm.formats.config.file import load_config
 from tests.support.drivers import ScriptedDriver
 
 # Never run: it gets the site health checks and surveys, which a simulated one does without.

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from haizea_rm.formats.config import load_config
+from haizea_rm.formats.config.file import load_config
 from haizea_rm.model.errors import InputError, UnavailableError
 from tests.support.disk import full_disk
 from tests.support.site import seconds

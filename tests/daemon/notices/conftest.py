@@ -5,7 +5,7 @@ import yaml
 from twisted.internet.defer import Deferred
 
 from haizea_rm.daemon.notices import line
-from haizea_rm.formats.config import load_config
+from haizea_rm.formats.config.file import load_config
 from tests.support.receivers import MailServer, WebServer
 
 

@@ -5,7 +5,7 @@ import pytest
 from twisted.internet.defer import Deferred
 
 from haizea_rm.daemon.notices import line
-from haizea_rm.formats.notice_config import NoticesSection, notices
+from haizea_rm.formats.config.notices import NoticesSection, notices
 from haizea_rm.formats.schema import validate
 from haizea_rm.store.letters import Letter
 from tests.support.receivers import SECRET, SlowServer, WebServer, free_port

@@ -1,0 +1,1 @@
+"""Reads the configuration, with a module for each section. It may use all of `formats`."""

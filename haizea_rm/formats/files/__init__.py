@@ -1,0 +1,1 @@
+"""Reads the kinds of file that the formats are built on. It may use `schema` and `values`."""

@@ -1,0 +1,1 @@
+"""Checks what clients send. It may use `files`, `schema` and `values`."""

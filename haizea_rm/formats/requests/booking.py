@@ -1,0 +1,98 @@
+"""What one call books: a lease, a series of them, or a maintenance window."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime, tzinfo
+from typing import Annotated, NamedTuple
+
+from haizea_rm.formats.requests.recurrence import parse_rule
+from haizea_rm.formats.requests.request import check_times, parse_request
+from haizea_rm.formats.schema import FieldError, Flag, Section, parse_list, parsed_by, validate
+from haizea_rm.formats.values.basic import named
+from haizea_rm.formats.values.hostnames import MAX_HOSTS, parse_host_list
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.hosts import Host, host_set
+from haizea_rm.model.request import LeaseType, Request, maintenance
+
+
+class Booking(NamedTuple):
+    requests: tuple[Request, ...]  # one, unless it repeats
+    repeats: bool = False
+    earliest: bool = False
+
+
+class _Manner(Section):
+    repeat: object = None
+    earliest: Flag = False
+
+
+def only(fields: Mapping[str, object], *keys: str) -> dict[str, object]:
+    """The fields with those keys, however they are spelled."""
+    return {key: value for key, value in fields.items() if str(key).strip().lower() in keys}
+
+
+def parse_booking(
+    fields: Mapping[str, object], now: int, zone: tzinfo, amend: Callable[[Request], Request]
+) -> Booking:
+    """`amend` sees the request once, before it is repeated."""
+    request = amend(parse_request(fields, now, zone))
+    given = validate(_Manner, only(fields, *_Manner.model_fields))
+    if given.repeat is None and not given.earliest:
+        return Booking((request,))
+    if request.type is LeaseType.BEST_EFFORT:
+        key = "earliest" if given.earliest else "repeat"
+        raise FieldError((key,), "needs a start of now or a time, not best_effort")
+    if given.earliest and any(value is not None for value in only(fields, "end").values()):
+        raise FieldError(("end",), "needs a fixed start: with earliest, give a duration")
+    request = _fixed(request, now)
+    if given.repeat is None and request.deadline is None:
+        return Booking((request,), earliest=True)
+    if given.earliest:
+        raise FieldError(("earliest",), "cannot be combined with repeat or deadline")
+    first = request.start or now
+    starts = named("repeat", parse_rule, given.repeat, start=first, zone=zone)
+    series = [_moved(request, first, start, zone) for start in starts]
+    # A retry finds the first lease, and no two leases may share the key.
+    return Booking((series[0], *(later._replace(request_id="") for later in series[1:])), repeats=True)
+
+
+def _fixed(request: Request, now: int) -> Request:
+    """`now` as a time like any other."""
+    return request._replace(type=LeaseType.RESERVATION, start=now) if request.start is None else request
+
+
+def _moved(request: Request, first: int, start: int, zone: tzinfo) -> Request:
+    """A deadline keeps its local time, as the start does."""
+    moved = request._replace(start=start)
+    if request.deadline is not None and start != first:
+        window = datetime.fromtimestamp(request.deadline, zone) - datetime.fromtimestamp(first, zone)
+        try:
+            moved = moved._replace(deadline=int((datetime.fromtimestamp(start, zone) + window).timestamp()))
+        except OverflowError:
+            raise FieldError(("deadline",), "the series would end after the year 9998") from None
+    check_times(moved, start, zone)
+    return moved
+
+
+def _parse_hosts(value: object) -> list[str]:
+    names = parse_host_list(parse_list([value] if isinstance(value, str) else value, MAX_HOSTS))
+    if not names:
+        raise InputError("name at least one")
+    return names
+
+
+class _Maintenance(Section):
+    hosts: Annotated[list[str], parsed_by(_parse_hosts)]
+    start: object  # these are read as a lease's are
+    duration: object
+    name: object = None
+
+
+def parse_maintenance(
+    fields: Mapping[str, object], now: int, zone: tzinfo, find: Callable[[list[str]], list[Host]]
+) -> Request:
+    given = validate(_Maintenance, fields)
+    window = parse_request(only(fields, "start", "duration", "name"), now, zone)
+    if window.type is LeaseType.BEST_EFFORT:
+        raise FieldError(("start",), "maintenance starts now or at a time, not best_effort")
+    hosts = host_set(host.id for host in find(given.hosts))
+    return maintenance(hosts, window.start or now, window.duration, window.name)

@@ -1,0 +1,199 @@
+"""A request for a lease, as a client sends it."""
+
+import re
+from collections.abc import Container, Mapping
+from datetime import tzinfo
+from typing import Annotated
+
+from haizea_rm.formats.requests.guest_data import parse_ssh_keys, parse_user_data
+from haizea_rm.formats.schema import (
+    Cpu,
+    Duration,
+    Extras,
+    FieldError,
+    Flag,
+    KeyPath,
+    Memory,
+    Section,
+    Tags,
+    Text,
+    parse_list,
+    parsed_by,
+    validate,
+    with_amount,
+)
+from haizea_rm.formats.values.basic import (
+    MAX_LABEL,
+    MAX_ROLES,
+    named,
+    parse_count,
+    parse_text,
+    parse_word,
+    shown,
+    spelling,
+)
+from haizea_rm.formats.values.sizes import parse_size
+from haizea_rm.formats.values.times import format_time, parse_time
+from haizea_rm.model.durations import format_duration
+from haizea_rm.model.errors import InputError
+from haizea_rm.model.request import END_OF_TIME, UNLIMITED, LeaseType, OnPreempt, Request, Role
+from haizea_rm.model.resources import CORE, Resources
+from haizea_rm.model.settings.drivers import DISK
+
+MAX_VMS = 100_000
+MAX_IMAGE_NAME = 1024
+START_GRACE = 60  # seconds by which a start may have passed
+
+_KEYWORDS = {
+    "now": LeaseType.IMMEDIATE,
+    **dict.fromkeys(["best_effort", "best-effort", "best effort", "besteffort"], LeaseType.BEST_EFFORT),
+}
+
+VmCount = Annotated[int, parsed_by(parse_count, least=1, most=MAX_VMS)]
+
+
+class VmFields(Section):
+    """What a role takes from the request, unless it has its own."""
+
+    cpu: Cpu = CORE
+    mem: Memory = 1024
+    disk: Annotated[int, parsed_by(parse_size)] = 0
+    resources: Extras = ()
+    tags: Tags = frozenset()
+    vmimage: Annotated[str, parsed_by(parse_text, longest=MAX_IMAGE_NAME)] = ""
+
+    def as_role(self, name: str, count: int, path: KeyPath = ()) -> Role:
+        extra = with_amount(self.resources, DISK, self.disk or None, (*path, DISK))
+        return Role(name, count, Resources(self.cpu, self.mem, extra), self.tags, self.vmimage)
+
+
+class _RoleFields(VmFields):
+    name: Annotated[str, parsed_by(parse_text, longest=MAX_LABEL)] = ""
+    count: VmCount = 1
+    essential: Flag = False
+
+
+class _RequestFields(VmFields):
+    start: object  # read afterwards, with the clock and the zone
+    duration: Duration | None = None
+    end: object = None
+    numnodes: VmCount | None = None
+    roles: Annotated[list[_RoleFields], parsed_by(parse_list, most=MAX_ROLES)] | None = None
+    vmimagesize: Annotated[int, parsed_by(parse_size)] = 0
+    name: Text = ""
+    preemptible: Flag = True
+    on_preempt: Annotated[OnPreempt, parsed_by(parse_word, words=OnPreempt)] = OnPreempt.SUSPEND
+    request_id: Text = ""
+    ssh_key: Annotated[str, parsed_by(parse_ssh_keys)] = ""
+    user_data: Annotated[str, parsed_by(parse_user_data)] = ""
+    keep_disk: Flag = False
+    deadline: object = None
+    hold: Duration | None = None
+    repeat: object = None  # these two say how to book it: see booking.py
+    earliest: object = None
+
+
+def parse_request(fields: Mapping[str, object], now: int, zone: tzinfo) -> Request:
+    """Raises an InputError that names the field."""
+    given = validate(_RequestFields, fields)
+    kind, start = named("start", parse_start, given.start, now=now, zone=zone)
+    deadline = None
+    if given.deadline is not None:
+        if kind is LeaseType.BEST_EFFORT:
+            raise FieldError(("deadline",), "needs a start of now or a time, not best_effort")
+        deadline = named("deadline", parse_time, given.deadline, now=now, zone=zone)
+        kind, start = LeaseType.DEADLINE, start or now
+    if given.hold == 0:
+        raise FieldError(("hold",), "must be at least 1 second; for a firm booking, leave it out")
+    request = Request(
+        type=kind,
+        duration=_duration(given, kind, start or now, now, zone),
+        roles=_roles(given),
+        start=start,
+        preemptible=given.preemptible and kind is LeaseType.BEST_EFFORT,
+        on_preempt=given.on_preempt,
+        image=given.vmimage,
+        image_size=given.vmimagesize,
+        name=given.name,
+        request_id=given.request_id,
+        ssh_key=given.ssh_key,
+        user_data=given.user_data,
+        keep_disk=given.keep_disk,
+        deadline=deadline,
+        hold=given.hold or 0,
+    )
+    check_times(request, now, zone)
+    return request
+
+
+def _duration(given: _RequestFields, kind: LeaseType, start: int, now: int, zone: tzinfo) -> int:
+    if given.end is None:
+        if given.duration is None:
+            raise FieldError(("duration",), "is required")
+        return given.duration
+    if given.duration is not None:
+        raise FieldError(("end",), "cannot be combined with duration")
+    if kind in (LeaseType.BEST_EFFORT, LeaseType.DEADLINE):
+        raise FieldError(("end",), "needs a fixed start: with best_effort or a deadline, give a duration")
+    return time_until(named("end", parse_time, given.end, now=now, zone=zone), start, zone)
+
+
+def time_until(end: int, start: int, zone: tzinfo) -> int:
+    if end <= start:
+        raise FieldError(
+            ("end",), f"{format_time(end, zone)} is not after the start, {format_time(start, zone)}"
+        )
+    return end - start
+
+
+def check_times(request: Request, now: int, zone: tzinfo) -> None:
+    start, duration, deadline = request.start or now, request.duration, request.deadline
+    if not duration:
+        raise FieldError(("duration",), "must be at least 1 second")
+    if duration > UNLIMITED:
+        raise FieldError(("duration",), f"would be longer than the limit of {UNLIMITED // 86400} days")
+    if start + duration >= END_OF_TIME:
+        raise FieldError(("duration",), "the lease would end after the year 9998")
+    if deadline is not None and start + duration > deadline:
+        raise FieldError(
+            ("deadline",),
+            f"{format_time(deadline, zone)} is too soon: a duration of {format_duration(duration)} "
+            f"from {format_time(start, zone)} ends at {format_time(start + duration, zone)}",
+        )
+
+
+def parse_start(
+    value: object, now: int, zone: tzinfo, known: Container[int | None] = ()
+) -> tuple[LeaseType, int | None]:
+    """A time that is `known` is taken as it is, though it may have passed."""
+    if isinstance(value, str) and (kind := _KEYWORDS.get(spelling(value, "a time"))):
+        return kind, None
+    if isinstance(value, str) and not re.search(r"\d|day|tomorrow|noon", value, re.IGNORECASE):
+        raise InputError(
+            f"expected now, best_effort or a time such as '2027-03-01 14:00', not {shown(value)}"
+        )
+    start = parse_time(value, now, zone)
+    if start in known:
+        return LeaseType.RESERVATION, start
+    if start < now - START_GRACE:
+        raise InputError(f"{format_time(start, zone)} is in the past: it is now {format_time(now, zone)}")
+    return LeaseType.RESERVATION, max(start, now)
+
+
+def _roles(given: _RequestFields) -> tuple[Role, ...]:
+    if given.roles is None:
+        return (given.as_role("", given.numnodes or 1),)
+    roles: dict[str, Role] = {}
+    for index, role in enumerate(given.roles):
+        name = role.name or f"role{index + 1}"
+        if name in roles:
+            raise FieldError(("roles", index, "name"), f"another role is named {shown(name)}")
+        inherited = {key: getattr(given, key) for key in VmFields.model_fields.keys() - role.model_fields_set}
+        vms = role.model_copy(update=inherited).as_role(name, role.count, ("roles", index))
+        roles[name] = vms._replace(essential=role.essential)
+    total = sum(role.count for role in given.roles)
+    if not 1 <= total <= MAX_VMS:
+        raise FieldError(("roles",), f"they have {total} VMs in all; a lease has from 1 to {MAX_VMS}")
+    if given.numnodes not in (None, total):
+        raise FieldError(("numnodes",), f"is {given.numnodes}, but the roles have {total} VMs; leave it out")
+    return tuple(roles.values())

@@ -1,0 +1,1 @@
+"""Parses single values, such as sizes, times and names. It may use only `model`."""

@@ -1,0 +1,1 @@
+"""Reads and writes workload files. It may use `requests` and all below it."""
