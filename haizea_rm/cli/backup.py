@@ -19,9 +19,9 @@ def backup(file: Path, config: Path | None) -> None:
     If records are damaged, the file is made all the same, they are named, and the exit status is 1.
     """
     from haizea_rm.formats.config.file import load_config
-    from haizea_rm.store import copying, damage
+    from haizea_rm.store import backups, damage
 
-    found = copying.back_up(state := load_config(config).state, file)
+    found = backups.back_up(state := load_config(config).state, file)
     click.echo(f"{state} is backed up in {file}.")
     if found:
         warn(f"Damaged, in the state and in this backup: {damage.named(found)}. {damage.WAY_ON}.")
@@ -43,10 +43,10 @@ def restore(file: Path, replace: bool, config: Path | None) -> None:
     replaced state gave are not given again.
     """
     from haizea_rm.formats.config.file import load_config
-    from haizea_rm.store import copying, damage
+    from haizea_rm.store import backups, damage
 
     site = load_config(config)
-    restored = copying.restore(file, site.state, keep_in=site.state_folder if replace else None)
+    restored = backups.restore(file, site.state, keep_in=site.state_folder if replace else None)
     click.echo(f"{file} is copied into {site.state}.")
     if restored.replaced:
         click.echo(f"What was there is kept in {restored.replaced}.")

@@ -13,7 +13,7 @@ from haizea_rm.model.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
     from haizea_rm.formats.config.file import Config
-    from haizea_rm.store.users import Users
+    from haizea_rm.store.tables.users import Users
 
 # Required: the default configuration has no sign-in, and a store in whatever the current folder is.
 _config_option = click.option(
@@ -37,8 +37,8 @@ def _load(config_path: Path) -> "Config":
 
 @contextmanager
 def _users(config: "Config") -> Iterator["Users"]:
-    from haizea_rm.store.opening import open_state
-    from haizea_rm.store.users import Users
+    from haizea_rm.store.database.opening import open_state
+    from haizea_rm.store.tables.users import Users
 
     with open_state(config.state, alone=False) as connection:
         yield Users(connection)

@@ -9,7 +9,7 @@ from twisted.internet.interfaces import IReactorTime
 
 from haizea_rm.model.errors import ForbiddenError, HaizeaError
 from haizea_rm.model.lease import Lease
-from haizea_rm.store.users import User, Users, fold_name
+from haizea_rm.store.tables.users import User, Users, fold_name
 
 log = logging.getLogger(__name__)
 

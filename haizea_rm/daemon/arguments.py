@@ -26,7 +26,7 @@ from haizea_rm.model.hosts import HostState
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Role
 from haizea_rm.model.states import FINISHED, State
 from haizea_rm.store.store import Search
-from haizea_rm.store.users import fold_name
+from haizea_rm.store.tables.users import fold_name
 
 MAX_KEYS = 100
 WEEK = 7 * 86400

@@ -27,10 +27,11 @@ from haizea_rm.model.lease import Lease
 from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.model.settings.drivers import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.plugins.catalogue import discover
-from haizea_rm.store import checksums, damage
-from haizea_rm.store.opening import inspect_state
+from haizea_rm.store import damage
+from haizea_rm.store.database import checksums
+from haizea_rm.store.database.opening import inspect_state
 from haizea_rm.store.store import Store
-from haizea_rm.store.users import Users
+from haizea_rm.store.tables.users import Users
 
 if TYPE_CHECKING:  # an extra
     from haizea_rm.drivers.libvirt import LibvirtDriver
@@ -105,7 +106,7 @@ def _soundness(connection: Connection, state: Path | DatabaseUrl) -> Iterator[Fi
     if found := damage.damaged(connection):
         yield Finding("records", Result.PROBLEM, f"damaged: {damage.named(found)}. {damage.WAY_ON}")
     if isinstance(state, DatabaseUrl):
-        from haizea_rm.store.postgresql import may_lose_commits  # an extra
+        from haizea_rm.store.database.postgresql import may_lose_commits  # an extra
 
         if may_lose_commits(connection, state):
             loss = "none is synchronous, so a failover loses bookings: set synchronous_standby_names"

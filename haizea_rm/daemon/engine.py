@@ -37,9 +37,9 @@ from haizea_rm.model.messages.events import (
 )
 from haizea_rm.model.messages.notices import Notice
 from haizea_rm.scheduler.core import Scheduler
-from haizea_rm.store.letters import Letter
+from haizea_rm.store.database.transactions import IN_DOUBT, AwayError
 from haizea_rm.store.store import Store, StoreError
-from haizea_rm.store.transactions import IN_DOUBT, AwayError
+from haizea_rm.store.tables.pending_notices import Letter
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from twisted.internet.defer import Deferred, DeferredLock
 from twisted.internet.task import deferLater
 
 from haizea_rm.drivers.interface import Driver
-from haizea_rm.store.transactions import Fence
+from haizea_rm.store.database.transactions import Fence
 
 ASK_EVERY = 0.25  # seconds
 

@@ -10,7 +10,7 @@ from haizea_rm.daemon.office import Office
 from haizea_rm.daemon.web import FORM, READING, Reply, Request, Site, refusal
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.leadership import HEADER, Standing
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 STANDING_BY = "this daemon stands by: send the call to the one that leads"
 

@@ -14,7 +14,7 @@ from haizea_rm.daemon.upkeep import Upkeep
 from haizea_rm.formats.config.file import Config
 from haizea_rm.model.leadership import Standing
 from haizea_rm.store.store import Store
-from haizea_rm.store.users import User, Users
+from haizea_rm.store.tables.users import User, Users
 
 if TYPE_CHECKING:  # an extra
     from haizea_rm.store.election import Term

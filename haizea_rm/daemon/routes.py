@@ -14,7 +14,7 @@ from haizea_rm.daemon.pulse import Pulse
 from haizea_rm.daemon.rpc import Dispatcher
 from haizea_rm.daemon.slices import Slicer
 from haizea_rm.daemon.web import Reply, Request, Site
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 if TYPE_CHECKING:
     from haizea_rm.daemon.pages.router import Pages

@@ -13,7 +13,7 @@ from haizea_rm.daemon import wire
 from haizea_rm.daemon.access import require_method
 from haizea_rm.daemon.slices import Slicer
 from haizea_rm.model.errors import HaizeaError, InputError, UnavailableError
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 log = logging.getLogger(__name__)
 

@@ -30,7 +30,7 @@ from haizea_rm.daemon.tls import Identity, load_identity
 from haizea_rm.formats.config.file import Address, Config, Tls, load_config
 from haizea_rm.model.errors import ConflictError, HaizeaError, InputError
 from haizea_rm.model.settings.database import DatabaseUrl
-from haizea_rm.store.opening import open_state, require_psycopg
+from haizea_rm.store.database.opening import open_state, require_psycopg
 
 if TYPE_CHECKING:  # an extra
     from haizea_rm.store.election import Term

@@ -9,8 +9,8 @@ from twisted.internet.defer import Deferred, DeferredLock
 from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.office import Office
 from haizea_rm.model.settings.database import DatabaseUrl
+from haizea_rm.store.database.transactions import AwayError
 from haizea_rm.store.election import DEPOSED, Election, Term
-from haizea_rm.store.transactions import AwayError
 
 log = logging.getLogger(__name__)
 

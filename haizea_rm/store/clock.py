@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from haizea_rm.store import schema
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.transactions import transaction
 from haizea_rm.store.store import Store
-from haizea_rm.store.transactions import transaction
-from haizea_rm.store.values import put_value
+from haizea_rm.store.tables.values import put_value
 
 _NAME = "clock"
 

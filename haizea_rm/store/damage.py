@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Executable, Row, Select, Table, select
 
-from haizea_rm.store import rows, schema, user_data
-from haizea_rm.store.checksums import checksum, is_sound
-from haizea_rm.store.transactions import StoreError, is_server, transaction
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.checksums import checksum, is_sound
+from haizea_rm.store.database.transactions import StoreError, is_server, transaction
+from haizea_rm.store.tables import rows, user_data
 
 ROWS_AT_A_TIME = 5000
 MOST_NAMED = 20

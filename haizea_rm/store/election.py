@@ -16,10 +16,10 @@ from sqlalchemy import Connection
 
 from haizea_rm.model.errors import HaizeaError
 from haizea_rm.model.settings.database import DatabaseUrl
-from haizea_rm.store import postgresql
-from haizea_rm.store.formats import upgrade
-from haizea_rm.store.postgresql import LEADING, LOCK_CLASS, WRITING, Session, new_session
-from haizea_rm.store.transactions import cause_of
+from haizea_rm.store.database import postgresql
+from haizea_rm.store.database.postgresql import LEADING, LOCK_CLASS, WRITING, Session, new_session
+from haizea_rm.store.database.transactions import cause_of
+from haizea_rm.store.database.versions import upgrade
 
 # In seconds.
 BEAT = 0.25  # between two questions to the server

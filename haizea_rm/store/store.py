@@ -17,14 +17,23 @@ from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import FINISHED, State
-from haizea_rm.store import codec, damage, rows, schema, user_data
-from haizea_rm.store.checksums import checksum, is_sound, report
-from haizea_rm.store.letters import Letter, Letters
-from haizea_rm.store.passes import Passes
-from haizea_rm.store.periods import Periods
-from haizea_rm.store.transactions import AwayError, failing_as, fence_of, file_of, is_server, transaction
-from haizea_rm.store.transactions import StoreError as StoreError
-from haizea_rm.store.values import Values
+from haizea_rm.store import codec, damage
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.checksums import checksum, is_sound, report
+from haizea_rm.store.database.transactions import (
+    AwayError,
+    failing_as,
+    fence_of,
+    file_of,
+    is_server,
+    transaction,
+)
+from haizea_rm.store.database.transactions import StoreError as StoreError
+from haizea_rm.store.tables import rows, user_data
+from haizea_rm.store.tables.pending_notices import Letter, Letters
+from haizea_rm.store.tables.periods import Periods
+from haizea_rm.store.tables.sessions import Passes
+from haizea_rm.store.tables.values import Values
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,10 @@
 from sqlalchemy import CompoundSelect, func, select, union
 
 from haizea_rm.model.lease import Lease
-from haizea_rm.store import rows, schema
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.transactions import transaction
 from haizea_rm.store.store import Store
-from haizea_rm.store.transactions import transaction
+from haizea_rm.store.tables import rows
 
 FEW = 5000  # ids, whose rows are quicker to look through than to look up
 

@@ -17,7 +17,7 @@ from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.scheduler.invariants import broken_invariants
 from haizea_rm.store.clock import Reading, last_reading
-from haizea_rm.store.opening import open_state
+from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Search, Store
 from tests.crash.clients import HOUR, Terms
 from tests.crash.hosts import overheads

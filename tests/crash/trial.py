@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from haizea_rm.model.states import State
-from haizea_rm.store.opening import inspect_state
+from haizea_rm.store.database.opening import inspect_state
 from haizea_rm.store.store import Store
 from tests.crash import audit, billing
 from tests.crash.clients import HOUR, Client

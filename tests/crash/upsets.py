@@ -8,7 +8,7 @@ from pathlib import Path
 
 from haizea_rm.daemon.clock import DRIFT
 from haizea_rm.store.clock import last_reading
-from haizea_rm.store.opening import inspect_state
+from haizea_rm.store.database.opening import inspect_state
 from haizea_rm.store.store import Store
 from tests.crash.clients import DAY, HOUR
 from tests.crash.hosts import MEMORY, NAMES, listed, overheads

@@ -4,8 +4,8 @@ import pytest
 from twisted.internet.task import Clock
 
 from haizea_rm.daemon.access import QUIET_PERIOD, Gate
-from haizea_rm.store.opening import open_state
-from haizea_rm.store.users import User, Users
+from haizea_rm.store.database.opening import open_state
+from haizea_rm.store.tables.users import User, Users
 from tests.support.drivers import ScriptedDriver
 from tests.support.faults import fault
 from tests.support.site import at

@@ -8,8 +8,8 @@ from haizea_rm.daemon.clock import STEP_WAIT, Clock
 from haizea_rm.daemon.clock_watch import LOOK_EVERY, follow_unrecorded
 from haizea_rm.model.hosts import Silence
 from haizea_rm.store.clock import Reading
-from haizea_rm.store.letters import Letter
 from haizea_rm.store.store import Store, StoreError
+from haizea_rm.store.tables.pending_notices import Letter
 from tests.support.disk import full_disk
 from tests.support.site import at
 

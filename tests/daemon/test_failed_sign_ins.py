@@ -6,8 +6,8 @@ from twisted.internet.task import Clock
 from haizea_rm.client.errors import SignInError
 from haizea_rm.client.rpc import Client
 from haizea_rm.daemon import access
-from haizea_rm.store.opening import open_state
-from haizea_rm.store.users import Users
+from haizea_rm.store.database.opening import open_state
+from haizea_rm.store.tables.users import Users
 
 WRONG = b"Basic " + b64encode(b"ana:wrong")
 

@@ -8,7 +8,7 @@ import pytest
 from haizea_rm.daemon.omissions import require_complete, require_complete_for
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.model.errors import InputError
-from haizea_rm.store.opening import open_state
+from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Store
 from tests.support.commands import shell
 from tests.support.daemon import wait_until

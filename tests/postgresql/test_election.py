@@ -7,10 +7,10 @@ from haizea_rm.model.errors import HaizeaError, InputError
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.store import election
+from haizea_rm.store.database.opening import open_state
+from haizea_rm.store.database.transactions import AwayError
 from haizea_rm.store.election import Election, Term
-from haizea_rm.store.opening import open_state
 from haizea_rm.store.store import Store
-from haizea_rm.store.transactions import AwayError
 from tests.support.leases import PLAIN
 from tests.support.postgresql import PASSWORD
 

@@ -9,8 +9,8 @@ import pytest
 
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.settings.database import DatabaseUrl
-from haizea_rm.store.copying import back_up
-from haizea_rm.store.postgresql import prepare_database
+from haizea_rm.store.backups import back_up
+from haizea_rm.store.database.postgresql import prepare_database
 from tests.support.commands import shell
 from tests.support.daemon import PATIENCE, wait_until
 from tests.support.postgresql import PASSWORD, Server

@@ -4,10 +4,10 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from haizea_rm.store.copying import back_up
-from haizea_rm.store.opening import open_state
-from haizea_rm.store.sqlite import read_file
-from haizea_rm.store.users import User, Users
+from haizea_rm.store.backups import back_up
+from haizea_rm.store.database.opening import open_state
+from haizea_rm.store.database.sqlite import read_file
+from haizea_rm.store.tables.users import User, Users
 from tests.support.site import Site
 
 CONFIG = {

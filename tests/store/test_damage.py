@@ -6,13 +6,13 @@ from haizea_rm.model.hosts import Host, HostState
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.states import State
 from haizea_rm.store import damage
-from haizea_rm.store.copying import back_up, restore
-from haizea_rm.store.letters import Letter
-from haizea_rm.store.opening import open_state
-from haizea_rm.store.rows import DAMAGED
+from haizea_rm.store.backups import back_up, restore
+from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Change, Search, Store, StoreError
-from haizea_rm.store.users import Users
-from tests.store.test_copying import written
+from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.rows import DAMAGED
+from haizea_rm.store.tables.users import Users
+from tests.store.test_backups import written
 from tests.support.commands import shell
 from tests.support.daemon import wait_until
 from tests.support.leases import PLAIN, SIZE

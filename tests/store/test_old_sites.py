@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from tests.store import sample
-from tests.store.test_formats import SAMPLES
+from tests.store.database.test_versions import SAMPLES
 from tests.support.site import Site
 
 

@@ -12,12 +12,13 @@ from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Share, Vm
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
-from haizea_rm.store import codec, schema
-from haizea_rm.store.letters import Letter
-from haizea_rm.store.opening import inspect_state, open_state
+from haizea_rm.store import codec
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.opening import inspect_state, open_state
 from haizea_rm.store.store import Change, Search, Store, StoreError
+from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.values import put_value
 from haizea_rm.store.usage import started_leases
-from haizea_rm.store.values import put_value
 from tests.support.leases import FULL, PLAIN, SIZE
 
 SILENCE = Silence(10, "no answer", "ssh: timed out", given_up=True, unlisted=True)

@@ -15,14 +15,15 @@ import pytest
 from alembic import command
 from sqlalchemy import MetaData, create_engine, select
 
-from haizea_rm.store import codec, damage, formats, schema
-from haizea_rm.store.copying import back_up
+from haizea_rm.store import codec, damage
+from haizea_rm.store.backups import back_up
+from haizea_rm.store.database import schema, versions
+from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.migrations.versions.format_2 import _move_errors
-from haizea_rm.store.opening import open_state
-from haizea_rm.store.rows import DAMAGED
 from haizea_rm.store.store import Search, Store
-from haizea_rm.store.users import Users
-from tests.store.test_copying import written
+from haizea_rm.store.tables.rows import DAMAGED
+from haizea_rm.store.tables.users import Users
+from tests.store.test_backups import written
 
 PLAIN = Path(__file__).parent / "formats" / "1.db"
 SECRETS = Path(__file__).with_name("format_1_secrets.db")
@@ -33,13 +34,13 @@ def install(file, state):
     if isinstance(state, Path):
         shutil.copy(file, state)
         return
-    from haizea_rm.store.postgresql import _command_connection
+    from haizea_rm.store.database.postgresql import _command_connection
 
     with (
         _command_connection(state) as target,
         closing(create_engine(f"sqlite:///{file}").connect()) as source,
     ):
-        command.upgrade(formats._migrations(target), "1")
+        command.upgrade(versions._migrations(target), "1")
         (old := MetaData()).reflect(source)
         for table in old.tables.values():
             target.execute(table.delete())

@@ -18,7 +18,7 @@ from haizea_rm.daemon.pool import Pool
 from haizea_rm.daemon.rpc import Dispatcher
 from haizea_rm.drivers.simulated import SimulatedDriver
 from haizea_rm.formats.config.file import load_config
-from haizea_rm.store.opening import open_state
+from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Store
 from tests.support.daemon import PATIENCE
 from tests.support.drivers import ScriptedDriver

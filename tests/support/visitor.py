@@ -12,7 +12,7 @@ from twisted.internet.testing import StringTransport
 from haizea_rm.daemon.access import ANYONE, Gate
 from haizea_rm.daemon.routes import Routes
 from haizea_rm.daemon.web import FORM
-from haizea_rm.store.users import Users
+from haizea_rm.store.tables.users import Users
 
 
 class Web:

@@ -13,7 +13,7 @@ from haizea_rm.formats.legacy.lease_xml import lease_document, parse_lease
 from haizea_rm.formats.values.basic import shown
 from haizea_rm.model.errors import InputError, NotFoundError
 from haizea_rm.model.resources import CORE
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 _SIGNATURES = {
     "create_lease": ["int string"],

@@ -13,7 +13,7 @@ from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.messages.events import ActionFailed, Report, TransferEnded, VmEnded
 from haizea_rm.model.request import LeaseType
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 Answer: TypeAlias = Callable[[User, bytes], Awaitable[bytes]]
 

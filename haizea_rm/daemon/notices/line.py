@@ -9,8 +9,8 @@ from twisted.internet.defer import Deferred
 from haizea_rm.daemon.alarm import Alarm
 from haizea_rm.daemon.notices.attempts import Setback
 from haizea_rm.formats.config.notices import Destination, Email, Webhook
-from haizea_rm.store.letters import Letter, Letters
-from haizea_rm.store.transactions import StoreError
+from haizea_rm.store.database.transactions import StoreError
+from haizea_rm.store.tables.pending_notices import Letter, Letters
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from twisted.internet.endpoints import connectProtocol, wrapClientTLS
 from haizea_rm.daemon.notices.attempts import Server, Setback, in_thread
 from haizea_rm.formats.config.notices import Email
 from haizea_rm.formats.values.basic import safe_text
-from haizea_rm.store.letters import Letter
+from haizea_rm.store.tables.pending_notices import Letter
 
 if TYPE_CHECKING:
     from haizea_rm.daemon.notices.smtp import Submission

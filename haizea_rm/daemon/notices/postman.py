@@ -12,8 +12,8 @@ from haizea_rm.daemon.notices.line import Line
 from haizea_rm.formats.config.notices import Notices
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.notices import Notice
-from haizea_rm.store.letters import Letter
-from haizea_rm.store.transactions import StoreError
+from haizea_rm.store.database.transactions import StoreError
+from haizea_rm.store.tables.pending_notices import Letter
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from twisted.web.http_headers import Headers
 from haizea_rm import __version__
 from haizea_rm.daemon.notices.attempts import Server, Setback, network_trouble
 from haizea_rm.formats.config.notices import Webhook
-from haizea_rm.store.letters import Letter
+from haizea_rm.store.tables.pending_notices import Letter
 
 
 class WebhookSender:

@@ -19,7 +19,7 @@ from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.events import Order
 from haizea_rm.store.store import Change, Search
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 _NO_QUOTA = Quota.model_construct()
 

@@ -15,7 +15,7 @@ from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError
 from haizea_rm.model.messages.events import Heal, Submit, SubmitSeries
 from haizea_rm.model.messages.verdict import Verdict
 from haizea_rm.model.request import LeaseType, Request
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from haizea_rm.model.messages.events import Cancel, Confirm, Heal, Update, VmEnd
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.states import State
 from haizea_rm.store.store import Search
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 
 class ChangeOperations(BaseOperations):

@@ -7,7 +7,7 @@ from haizea_rm.daemon.arguments import parse_host_change, parse_id, parse_name
 from haizea_rm.daemon.operations.base import BaseOperations
 from haizea_rm.daemon.views import Struct
 from haizea_rm.store.store import Change
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 
 class HostOperations(BaseOperations):

@@ -7,7 +7,7 @@ from haizea_rm.daemon.operations.base import BaseOperations
 from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.requests.host_report import HostReport
 from haizea_rm.formats.schema import validate
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 
 class OfferOperations(BaseOperations):

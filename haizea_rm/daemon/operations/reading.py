@@ -10,7 +10,7 @@ from haizea_rm.daemon.views import Struct
 from haizea_rm.formats.schema import FieldError
 from haizea_rm.formats.values.basic import shown, suggestion
 from haizea_rm.model.errors import InputError
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 MAX_LISTED_LEASES = 20_000
 MAX_LISTED_VMS = 200_000  # above what one lease may have, so that a page is never empty for this

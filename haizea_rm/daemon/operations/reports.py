@@ -10,8 +10,8 @@ from haizea_rm.daemon.operations.base import BaseOperations
 from haizea_rm.daemon.usage import Calendar, Period, Unit, runs
 from haizea_rm.daemon.views import Struct
 from haizea_rm.store.clock import last_end
+from haizea_rm.store.tables.users import User
 from haizea_rm.store.usage import first_unended, started_leases
-from haizea_rm.store.users import User
 
 LEASES_AT_A_TIME = 500  # read from the store between other work
 

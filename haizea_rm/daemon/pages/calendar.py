@@ -14,7 +14,7 @@ from haizea_rm.daemon.web import Reply
 from haizea_rm.formats.values.basic import named, parse_word
 from haizea_rm.model.placement import hosts_of
 from haizea_rm.model.request import END_OF_TIME
-from haizea_rm.store.users import fold_name
+from haizea_rm.store.tables.users import fold_name
 
 AT_RISK = "at-risk"
 STATES = [*map(str, Kind), AT_RISK]

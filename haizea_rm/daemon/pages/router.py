@@ -18,7 +18,7 @@ from haizea_rm.daemon.pulse import Pulse
 from haizea_rm.daemon.slices import Slicer
 from haizea_rm.daemon.web import READING, Reply, Request, refusal
 from haizea_rm.model.errors import HaizeaError, InputError, NotFoundError
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 MAX_FIELDS = 100
 

@@ -10,7 +10,7 @@ from haizea_rm.daemon.access import ANYONE, require_method
 from haizea_rm.daemon.pages.visit import Visit, redirect
 from haizea_rm.daemon.web import CHALLENGE, Reply
 from haizea_rm.model.errors import ForbiddenError
-from haizea_rm.store.passes import Purpose, new_secret
+from haizea_rm.store.tables.sessions import Purpose, new_secret
 
 LIFETIME = 14 * 86400  # seconds
 

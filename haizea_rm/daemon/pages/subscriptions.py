@@ -8,7 +8,7 @@ from haizea_rm.daemon.web import Reply
 from haizea_rm.formats.values.basic import named, parse_word
 from haizea_rm.model.errors import NotFoundError
 from haizea_rm.model.request import END_OF_TIME
-from haizea_rm.store.passes import Purpose
+from haizea_rm.store.tables.sessions import Purpose
 
 REMEMBERED = 30 * 86400  # seconds for which a lease stays in a feed after it ends, or is cancelled
 

@@ -16,7 +16,7 @@ from haizea_rm.daemon.pulse import Pulse
 from haizea_rm.daemon.slices import Slicer
 from haizea_rm.daemon.web import Reply, Request
 from haizea_rm.formats.values.basic import named, parse_count
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 PAGE_LENGTH = 100  # rows of a table
 KEPT = 32  # calendars and feeds in the cache

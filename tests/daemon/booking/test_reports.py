@@ -1,7 +1,7 @@
 import pytest
 
 from haizea_rm.daemon.operations import reports
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 from tests.support.faults import fault
 from tests.support.site import at
 

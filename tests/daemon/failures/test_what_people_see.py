@@ -3,7 +3,7 @@
 import re
 
 from haizea_rm.drivers.interface import Presence
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 from tests.support.faults import fault
 from tests.support.site import at
 from tests.support.visitor import Visitor, Web

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 from tests.support.receivers import PASSWORD, MailServer, SlowServer, server_context
 
 STARTED = "Lease 1 has started"

@@ -7,7 +7,7 @@ from twisted.internet.defer import Deferred
 from haizea_rm.daemon.notices import line
 from haizea_rm.formats.config.notices import NoticesSection, notices
 from haizea_rm.formats.schema import validate
-from haizea_rm.store.letters import Letter
+from haizea_rm.store.tables.pending_notices import Letter
 from tests.support.receivers import SECRET, SlowServer, WebServer, free_port
 
 LETTER = Letter("webhook default", "", "msg_1", 0, "Lease 1 has started", "{}")

@@ -7,7 +7,7 @@ from xmlrpc.client import Fault, MultiCall
 import pytest
 
 from haizea_rm.store.store import StoreError
-from haizea_rm.store.users import User
+from haizea_rm.store.tables.users import User
 
 COLUMNS = "running", "offered", "free", "unavailable", "total"
 DESK = {"name": "desk", "cpu": 16, "memory": "16G", "capacity": "offered"}

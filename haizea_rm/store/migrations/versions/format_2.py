@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from haizea_rm.store.checksums import checksum
+from haizea_rm.store.database.checksums import checksum
 
 revision = "2"
 down_revision = "1"

@@ -15,8 +15,8 @@ from sqlalchemy.exc import DBAPIError
 
 from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.model.settings.database import DatabaseUrl
-from haizea_rm.store.formats import formats, upgrade
-from haizea_rm.store.transactions import AwayError, cause_of, transaction
+from haizea_rm.store.database.transactions import AwayError, cause_of, transaction
+from haizea_rm.store.database.versions import formats, upgrade
 
 OLDEST_SERVER = 14  # which brought idle_session_timeout
 COMMAND_TIMEOUT = 60  # seconds of silence from the server that a command bears

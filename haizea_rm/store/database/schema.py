@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, text
 
-from haizea_rm.store.checksums import checksum_column
+from haizea_rm.store.database.checksums import checksum_column
 
 VERSION_TABLE = "haizea_format"
 VACUUM_DUE = "vacuum_due"  # the named value that a migration sets if it has erased something

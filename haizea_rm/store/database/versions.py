@@ -7,7 +7,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, inspect
 
 from haizea_rm.model.errors import InputError
-from haizea_rm.store.schema import VERSION_TABLE
+from haizea_rm.store.database.schema import VERSION_TABLE
 
 
 def formats(connection: Connection, what: str) -> tuple[str | None, str]:

@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from haizea_rm.store.checksums import is_sound, report
-from haizea_rm.store.schema import named_values as _values
-from haizea_rm.store.transactions import transaction
+from haizea_rm.store.database.checksums import is_sound, report
+from haizea_rm.store.database.schema import named_values as _values
+from haizea_rm.store.database.transactions import transaction
 
 
 class Values:

@@ -3,11 +3,11 @@ import pytest
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.states import State
-from haizea_rm.store import schema
-from haizea_rm.store.opening import open_state
-from haizea_rm.store.passes import Passes, Purpose
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Store
-from haizea_rm.store.users import User, Users
+from haizea_rm.store.tables.sessions import Passes, Purpose
+from haizea_rm.store.tables.users import User, Users
 from tests.support.pool import immediate
 
 

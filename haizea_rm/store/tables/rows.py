@@ -11,8 +11,9 @@ from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import State
-from haizea_rm.store import codec, schema
-from haizea_rm.store.checksums import checksum, is_sound, report
+from haizea_rm.store import codec
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.checksums import checksum, is_sound, report
 
 DAMAGED = "its record in the store is damaged"
 

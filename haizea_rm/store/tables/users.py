@@ -10,9 +10,9 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
-from haizea_rm.store import schema
-from haizea_rm.store.checksums import is_sound, report
-from haizea_rm.store.transactions import AwayError, failing_as, is_server, transaction
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.checksums import is_sound, report
+from haizea_rm.store.database.transactions import AwayError, failing_as, is_server, transaction
 
 TOKEN_BYTES = 32
 _NAME = re.compile(r"[a-z0-9_][a-z0-9._-]{0,63}")  # needs no quoting in a URL

@@ -5,10 +5,10 @@ from enum import StrEnum
 
 from sqlalchemy import Connection, bindparam, select
 
-from haizea_rm.store import schema
-from haizea_rm.store.checksums import is_sound
-from haizea_rm.store.transactions import transaction
-from haizea_rm.store.users import TOKEN_BYTES, User, hash_secret
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.checksums import is_sound
+from haizea_rm.store.database.transactions import transaction
+from haizea_rm.store.tables.users import TOKEN_BYTES, User, hash_secret
 
 _passes, _users = schema.passes, schema.users
 _HELD = _passes.outerjoin(_users, _users.c.token_hash == _passes.c.token_hash)

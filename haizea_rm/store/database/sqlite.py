@@ -14,11 +14,11 @@ from sqlalchemy import URL, Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from haizea_rm.model.errors import InputError
-from haizea_rm.store import files, schema
-from haizea_rm.store.files import beside, lock
-from haizea_rm.store.formats import formats, upgrade
-from haizea_rm.store.held_file import HEADER_SIZE, Header, HeldFile
-from haizea_rm.store.transactions import cause_of
+from haizea_rm.store.database import schema, sqlite_files
+from haizea_rm.store.database.file_watch import HEADER_SIZE, Header, HeldFile
+from haizea_rm.store.database.sqlite_files import beside, lock
+from haizea_rm.store.database.transactions import cause_of
+from haizea_rm.store.database.versions import formats, upgrade
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def inspect_file(path: Path) -> Iterator[Connection | None]:
 def read_file(path: Path) -> Iterator[tuple[Connection, str, str]]:
     """A connection that changes nothing, the file's format, and the newest."""
     # One that may write would fold a log into the file as it closes; one that may not would leave a new log.
-    mode = "ro" if beside(path, files.LOG).exists() else "rw"
+    mode = "ro" if beside(path, sqlite_files.LOG).exists() else "rw"
     with ExitStack() as stack:
         with explained(path):
             _require_own_log(path)
@@ -106,7 +106,7 @@ def _refusal(path: Path, cause: str) -> InputError:
 
 def _is_there(path: Path) -> bool:
     """False for a new site. Refuses what is left of an old one."""
-    if (rescued := beside(path, files.RESCUED)).exists():
+    if (rescued := beside(path, sqlite_files.RESCUED)).exists():
         raise _refusal(
             path,
             f"it was deleted or replaced under a running daemon, which saved its state in {rescued}. "
@@ -124,7 +124,7 @@ def _is_there(path: Path) -> bool:
 
 def _require_own_log(path: Path) -> None:
     """SQLite would delete the log of an empty file, and fold any log into a file that is not its own."""
-    if beside(path, files.OVERWRITTEN).exists():
+    if beside(path, sqlite_files.OVERWRITTEN).exists():
         raise _refusal(path, f"it was overwritten under a running daemon; {_RESTORE}")
     if path.stat().st_size < HEADER_SIZE:
         raise _empty(path)
@@ -141,24 +141,24 @@ def _empty(path: Path) -> InputError:
 
 def _log_size(path: Path) -> int:
     try:
-        return beside(path, files.LOG).stat().st_size
+        return beside(path, sqlite_files.LOG).stat().st_size
     except (FileNotFoundError, NotADirectoryError):
         return 0
 
 
 def _create(path: Path) -> None:
     """It appears whole, so an empty file is never a new one."""
-    with files.draft_in(path.parent) as draft:
+    with sqlite_files.draft_in(path.parent) as draft:
         with _writer(draft, COMMAND_TIMEOUT) as connection:
             _upgrade(connection)
-        files.hand_over(draft, path)
+        sqlite_files.hand_over(draft, path)
         try:
             os.link(draft, path)
         except FileExistsError:  # another command was quicker
             return
         except PermissionError:  # a file system without links
             draft.rename(path)
-        files.sync(path.parent)
+        sqlite_files.sync(path.parent)
 
 
 def _upgrade(connection: Connection) -> None:
@@ -186,7 +186,7 @@ def _holding(path: Path) -> Iterator[int]:
     """The file itself is locked too, in case the lock file is deleted."""
     resolved = path.resolve()
     with path.open("rb") as file:
-        files.take_lock(file.fileno(), path)
+        sqlite_files.take_lock(file.fileno(), path)
         _held.add(resolved)
         try:
             yield file.fileno()
@@ -236,7 +236,7 @@ def _writer(path: Path, timeout: float) -> Iterator[Connection]:
 
 def _make_private(path: Path) -> None:
     """It holds users' data, and one restored from a backup may be open to all."""
-    for file in (beside(path, suffix) for suffix in ("", files.LOG, files.LOG_INDEX)):
+    for file in (beside(path, suffix) for suffix in ("", sqlite_files.LOG, sqlite_files.LOG_INDEX)):
         with suppress(FileNotFoundError):
             if (mode := file.stat().st_mode) & stat.S_IRWXO:
                 file.chmod(mode & stat.S_IRWXU)

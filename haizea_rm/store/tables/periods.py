@@ -7,9 +7,9 @@ from sqlalchemy import Connection, Select, func, select
 
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.states import State
-from haizea_rm.store import rows
-from haizea_rm.store.schema import leases as _leases
-from haizea_rm.store.transactions import transaction
+from haizea_rm.store.database.schema import leases as _leases
+from haizea_rm.store.database.transactions import transaction
+from haizea_rm.store.tables import rows
 
 MAX_FINISHED = 20_000  # of more, those that ended last
 AT_A_TIME = 50  # leases read in one piece

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.settings.database import DatabaseUrl
-from haizea_rm.store.sqlite import inspect_file, open_file
+from haizea_rm.store.database.sqlite import inspect_file, open_file
 
 
 def open_state(state: Path | DatabaseUrl, *, alone: bool = True) -> AbstractContextManager[Connection]:
@@ -16,7 +16,7 @@ def open_state(state: Path | DatabaseUrl, *, alone: bool = True) -> AbstractCont
     if isinstance(state, Path):
         return open_file(state, alone=alone)
     require_psycopg()
-    from haizea_rm.store.postgresql import open_database
+    from haizea_rm.store.database.postgresql import open_database
 
     return open_database(state, alone=alone)
 
@@ -26,7 +26,7 @@ def inspect_state(state: Path | DatabaseUrl) -> AbstractContextManager[Connectio
     if isinstance(state, Path):
         return inspect_file(state)
     require_psycopg()
-    from haizea_rm.store.postgresql import inspect_database
+    from haizea_rm.store.database.postgresql import inspect_database
 
     return inspect_database(state)
 

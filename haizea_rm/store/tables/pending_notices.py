@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
-from haizea_rm.store.checksums import is_sound, report
-from haizea_rm.store.schema import letters as _letters
-from haizea_rm.store.transactions import transaction
+from haizea_rm.store.database.checksums import is_sound, report
+from haizea_rm.store.database.schema import letters as _letters
+from haizea_rm.store.database.transactions import transaction
 
 
 class Letter(NamedTuple):

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from haizea_rm.store.files import open_own
+from haizea_rm.store.database.sqlite_files import open_own
 
 _DIGITS = 10  # of one width, so that one write replaces another whole
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.store import files
-from haizea_rm.store.copying import back_up, restore
-from haizea_rm.store.opening import open_state
+from haizea_rm.store.backups import back_up, restore
+from haizea_rm.store.database import sqlite_files
+from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Store
-from haizea_rm.store.users import Users
-from tests.store.test_formats import SAMPLES
+from haizea_rm.store.tables.users import Users
+from tests.store.database.test_versions import SAMPLES
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act for another user")
 
@@ -58,5 +58,5 @@ def test_a_lock_file_that_root_once_left_is_no_obstacle(home, mode):
     restore(SAMPLES[-1], state := home / "haizea.db")
     (lock := home / "haizea.db.lock").chmod(mode)
     os.chown(lock, 0, 0)
-    with as_the_service(), files.lock(state), pytest.raises(ConflictError), files.lock(state):
+    with as_the_service(), sqlite_files.lock(state), pytest.raises(ConflictError), sqlite_files.lock(state):
         pass

@@ -13,14 +13,16 @@ from sqlalchemy import Connection, func, select
 
 from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
 from haizea_rm.model.settings.database import DatabaseUrl
-from haizea_rm.store import damage, files, schema, sqlite
-from haizea_rm.store.held_file import copy_whole
-from haizea_rm.store.id_mark import IdMark
-from haizea_rm.store.opening import inspect_state, open_state
+from haizea_rm.store import damage
+from haizea_rm.store.database import schema, sqlite, sqlite_files
+from haizea_rm.store.database.file_watch import copy_whole
+from haizea_rm.store.database.highest_id import IdMark
+from haizea_rm.store.database.opening import inspect_state, open_state
+from haizea_rm.store.database.transactions import StoreError, cause_of, is_server, transaction
 from haizea_rm.store.store import Store
-from haizea_rm.store.transactions import StoreError, cause_of, is_server, transaction
 
-_PARTS = (files.LOG, files.LOG_INDEX, files.RESCUED, files.OVERWRITTEN)  # of a state, but for its file
+# Of a state, but for its file.
+_PARTS = (sqlite_files.LOG, sqlite_files.LOG_INDEX, sqlite_files.RESCUED, sqlite_files.OVERWRITTEN)
 
 
 class Restored(NamedTuple):
@@ -45,7 +47,7 @@ def back_up(state: Path | DatabaseUrl, target: Path) -> list[str]:
                 _export(source, draft)
         with inspect_state(draft) as copy:
             found = damage.damaged(copy) if copy else []
-        files.put_in_place(draft, target)
+        sqlite_files.put_in_place(draft, target)
     return found
 
 
@@ -56,7 +58,11 @@ def restore(source: Path, state: Path | DatabaseUrl, *, keep_in: Path | None = N
     """
     with ExitStack() as stack:
         draft = stack.enter_context(_draft(None, f"a temporary copy of {source}"))
-        with files.lock(source) if files.beside(source, files.LOCK).exists() else ExitStack():
+        with (
+            sqlite_files.lock(source)
+            if sqlite_files.beside(source, sqlite_files.LOCK).exists()
+            else ExitStack()
+        ):
             _copy_file(source, draft)
         backup = stack.enter_context(open_state(draft))
         written_off = damage.write_off(backup)
@@ -67,13 +73,13 @@ def restore(source: Path, state: Path | DatabaseUrl, *, keep_in: Path | None = N
 
 def _into_file(backup: Connection, state: Path, keep_in: Path | None) -> Path | None:
     path, kept = state.resolve(), None
-    with sqlite.explained(state), files.lock(state), files.draft_in(path.parent) as draft:
+    with sqlite.explained(state), sqlite_files.lock(state), sqlite_files.draft_in(path.parent) as draft:
         used, highest = _look_into(state)
         _require_free(state, used and not keep_in)
         _skip_ids(backup, max(highest, IdMark(state).read(Store(backup).site_id)))
         _export(backup, draft)
-        files.hand_over(draft, state)
-        parts = [part for suffix in _PARTS if (part := files.beside(state, suffix)).exists()]
+        sqlite_files.hand_over(draft, state)
+        parts = [part for suffix in _PARTS if (part := sqlite_files.beside(state, suffix)).exists()]
         if used and keep_in:
             kept = _new_folder(keep_in)
             # The file goes first: a start in between is then refused for what is left.
@@ -82,7 +88,7 @@ def _into_file(backup: Connection, state: Path, keep_in: Path | None) -> Path | 
         else:
             for part in parts:
                 part.unlink()
-        files.put_in_place(draft, path)
+        sqlite_files.put_in_place(draft, path)
     return kept
 
 
@@ -112,7 +118,7 @@ def _into_database(backup: Connection, state: DatabaseUrl, keep_in: Path | None)
         if used and keep_in:
             with _draft(keep_in, f"a copy of {state} in {keep_in}") as draft:
                 _export(target, draft)
-                files.put_in_place(draft, kept := _new_folder(keep_in) / "haizea.db")
+                sqlite_files.put_in_place(draft, kept := _new_folder(keep_in) / "haizea.db")
         _copy_tables(backup, target)
     return kept
 
@@ -139,14 +145,14 @@ def _skip_ids(backup: Connection, highest: int) -> None:
 
 def _new_folder(parent: Path) -> Path:
     folder = Path(mkdtemp(prefix=time.strftime("replaced-%F-"), dir=parent))
-    files.hand_over(folder, parent)
+    sqlite_files.hand_over(folder, parent)
     return folder
 
 
 @contextmanager
 def _draft(folder: Path | None, what: str) -> Iterator[Path]:
     try:
-        with files.draft_in(folder) as draft:
+        with sqlite_files.draft_in(folder) as draft:
             yield draft
     except OSError as error:
         raise StoreError(f"cannot write {what}: {error.strerror}") from error

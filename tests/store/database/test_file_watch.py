@@ -11,10 +11,10 @@ import pytest
 
 from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.model.lease import Lease
-from haizea_rm.store.copying import back_up, restore
-from haizea_rm.store.opening import inspect_state, open_state
+from haizea_rm.store.backups import back_up, restore
+from haizea_rm.store.database.opening import inspect_state, open_state
 from haizea_rm.store.store import Store, StoreError
-from haizea_rm.store.users import Users
+from haizea_rm.store.tables.users import Users
 from tests.support.commands import shell
 from tests.support.daemon import wait_until
 from tests.support.leases import PLAIN

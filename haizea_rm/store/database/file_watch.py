@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from haizea_rm.store import files
-from haizea_rm.store.id_mark import IdMark
+from haizea_rm.store.database import sqlite_files
+from haizea_rm.store.database.highest_id import IdMark
 
 log = logging.getLogger(__name__)
 
@@ -53,12 +53,12 @@ class HeldFile:
         self._data_version = self._pragma("data_version")
         names = [
             str(path.absolute()),
-            *(str(files.beside(path, end)) for end in (files.LOG, files.LOG_INDEX)),
+            *(str(sqlite_files.beside(path, end)) for end in (sqlite_files.LOG, sqlite_files.LOG_INDEX)),
         ]
         self._inodes = {name: os.stat(name).st_ino for name in names}
         self._sizes = [0, 0]  # of the file and its log
-        self._rescued = files.beside(path, files.RESCUED)
-        self._marker = files.beside(path, files.OVERWRITTEN)
+        self._rescued = sqlite_files.beside(path, sqlite_files.RESCUED)
+        self._marker = sqlite_files.beside(path, sqlite_files.OVERWRITTEN)
         self._rescue_outcome = ""
         self._is_rescued = False
 
@@ -138,13 +138,13 @@ class HeldFile:
     def _rescue(self, trouble: str) -> None:
         try:
             if self.overwritten:
-                os.close(files.open_own(self._marker, self._path, os.O_RDONLY))
+                os.close(sqlite_files.open_own(self._marker, self._path, os.O_RDONLY))
                 outcome = "Stop the daemon, and restore a backup with `haizea restore FILE --replace`"
             else:
-                with files.draft_in(self._rescued.parent) as draft:
+                with sqlite_files.draft_in(self._rescued.parent) as draft:
                     copy_whole(self._database, draft)
-                    files.hand_over(draft, self._path)
-                    files.put_in_place(draft, self._rescued)
+                    sqlite_files.hand_over(draft, self._path)
+                    sqlite_files.put_in_place(draft, self._rescued)
                 outcome = (
                     "All that it held is saved. Put the file back, or stop the daemon and run "
                     f"`haizea restore {self._rescued} --replace`"

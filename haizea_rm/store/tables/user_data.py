@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, bindparam, select
 
 from haizea_rm.model.lease import Lease
-from haizea_rm.store.checksums import is_sound
-from haizea_rm.store.schema import user_data as _table
+from haizea_rm.store.database.checksums import is_sound
+from haizea_rm.store.database.schema import user_data as _table
 
 # SQLite zeroes a row's overflow pages when it is deleted. The part before them, which is less than
 # a page, moves between pages as rows come and go, and may leave copies.

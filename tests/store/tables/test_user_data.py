@@ -7,8 +7,8 @@ from contextlib import closing
 
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.states import State
-from haizea_rm.store.copying import back_up
-from haizea_rm.store.opening import open_state
+from haizea_rm.store.backups import back_up
+from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Store
 from tests.support.daemon import wait_until
 from tests.support.leases import PLAIN

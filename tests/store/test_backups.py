@@ -5,12 +5,12 @@ from haizea_rm.model.errors import ConflictError, InputError, NotFoundError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.states import State
-from haizea_rm.store import schema
-from haizea_rm.store.copying import back_up, restore
-from haizea_rm.store.letters import Letter
-from haizea_rm.store.opening import open_state
+from haizea_rm.store.backups import back_up, restore
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Change, Store, StoreError
-from haizea_rm.store.users import Users
+from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.users import Users
 from tests.support.disk import full_disk
 from tests.support.leases import FULL, PLAIN, SIZE
 

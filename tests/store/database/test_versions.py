@@ -9,14 +9,14 @@ import pytest
 from alembic.runtime.migration import MigrationContext
 
 from haizea_rm.model.hosts import HostState
-from haizea_rm.store import schema
-from haizea_rm.store.copying import restore
-from haizea_rm.store.opening import open_state
+from haizea_rm.store.backups import restore
+from haizea_rm.store.database import schema
+from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Search, Store
-from haizea_rm.store.users import User, Users
+from haizea_rm.store.tables.users import User, Users
 from tests.store import sample
 
-SAMPLES = sorted((Path(__file__).parent / "formats").glob("*.db"))
+SAMPLES = sorted((Path(__file__).parents[1] / "formats").glob("*.db"))
 
 
 def test_every_format_has_its_sample(state):

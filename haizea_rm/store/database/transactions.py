@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.store import codec
-from haizea_rm.store.held_file import HeldFile
+from haizea_rm.store.database.file_watch import HeldFile
 
 IN_DOUBT = ". The change was being committed, and may have been made"
 

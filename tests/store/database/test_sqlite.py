@@ -13,8 +13,8 @@ from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.store import codec, damage
-from haizea_rm.store.copying import back_up, restore
-from haizea_rm.store.opening import inspect_state, open_state
+from haizea_rm.store.backups import back_up, restore
+from haizea_rm.store.database.opening import inspect_state, open_state
 from haizea_rm.store.store import Change, Search, Store, StoreError
 from haizea_rm.store.usage import started_leases
 from tests.support.disk import full_disk
