@@ -18,8 +18,8 @@ from haizea_rm.daemon.safety import require_safe
 from haizea_rm.daemon.serve import steady_reactor
 from haizea_rm.daemon.tls import load_identity
 from haizea_rm.daemon.views import with_detail
-from haizea_rm.drivers.choice import make_driver
 from haizea_rm.drivers.interface import Driver, DriverError
+from haizea_rm.drivers.registry import make_driver
 from haizea_rm.formats.config.file import Config, load_config
 from haizea_rm.model.errors import HaizeaError, InputError
 from haizea_rm.model.hosts import Host
@@ -148,7 +148,7 @@ def _driver(config: Config) -> Iterator[Finding]:
 
 
 def _images(repository: str) -> Iterator[Finding]:
-    from haizea_rm.drivers.libvirt.repository import find_image, image_names  # an extra
+    from haizea_rm.drivers.libvirt.storage.repository import find_image, image_names  # an extra
 
     try:
         names = image_names(repository)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from twisted.internet.interfaces import IReactorTime
 
 from haizea_rm.drivers.calls import Calls
-from haizea_rm.drivers.courier import Courier
-from haizea_rm.drivers.enactor import RETRIED, Enactor
+from haizea_rm.drivers.executor import RETRIED, Enactor
+from haizea_rm.drivers.image_transfers import Courier
 from haizea_rm.drivers.interface import Driver
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.messages.actions import Action, ActionKind, Eviction, Transfer

@@ -16,7 +16,7 @@ from haizea_rm.daemon.notices.postman import Postman
 from haizea_rm.daemon.offers.lenders import Lenders
 from haizea_rm.daemon.reconciler import Reconciler
 from haizea_rm.daemon.strays import SetAside
-from haizea_rm.drivers import choice
+from haizea_rm.drivers import registry
 from haizea_rm.drivers.interface import Driver, DriverError
 from haizea_rm.formats.config.file import Config
 from haizea_rm.formats.values.basic import shown
@@ -48,7 +48,7 @@ class Pool:
         driver: Driver | None = None,
     ) -> None:
         """`driver` stands in for the one that the configuration names."""
-        self.driver = driver or choice.make_driver(
+        self.driver = driver or registry.make_driver(
             reactor, config.driver, config.overheads, store.site_id, config.state_folder
         )
         self._fenced = FencedDriver(self.driver, store.fence, reactor)
@@ -133,11 +133,11 @@ class Pool:
     def reload(self, config: Config) -> None:
         """Raises a HaizeaError if it changes nothing."""
         old = self.config
-        choice.check_change(old.driver, config.driver)
+        registry.check_change(old.driver, config.driver)
         catalogue = discover(config.plugins).checked()
         replan = _rules(config) != _rules(old)
         self.engine.configure(config.hosts, self._scheduler_for(config) if replan else None)
-        choice.reconfigure(self.driver, config.driver, config.overheads)
+        registry.reconfigure(self.driver, config.driver, config.overheads)
         self.config = config
         self._postman.configure(config.notices)
         self.lenders.configure(config)

@@ -7,10 +7,10 @@ import libvirt
 import pytest
 
 from haizea_rm.drivers.interface import DriverError, Guest
-from haizea_rm.drivers.libvirt.addresses import address_of
 from haizea_rm.drivers.libvirt.documents import NAMESPACE, domain_xml, pool_xml, rehomed, volume_xml
 from haizea_rm.drivers.libvirt.names import Names
-from haizea_rm.drivers.libvirt.vm import free_devices
+from haizea_rm.drivers.libvirt.vms.addresses import address_of
+from haizea_rm.drivers.libvirt.vms.vm import free_devices
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.resources import Resources

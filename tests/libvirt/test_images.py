@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from haizea_rm.drivers.interface import DriverError
-from haizea_rm.drivers.libvirt import catalogue
+from haizea_rm.drivers.libvirt.storage import catalogue
 from haizea_rm.model.errors import InputError, UnavailableError
 from haizea_rm.model.request import OnPreempt
 from tests.support.libvirt_hosts import COUNTER

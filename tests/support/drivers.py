@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 from twisted.internet.defer import Deferred
 from twisted.internet.pollreactor import PollReactor
 
-from haizea_rm.drivers.choice import make_driver
 from haizea_rm.drivers.interface import DriverError, Guest, Presence, Survey
+from haizea_rm.drivers.registry import make_driver
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.formats.requests.request import parse_request
 from tests.support.daemon import PATIENCE

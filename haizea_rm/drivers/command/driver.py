@@ -13,10 +13,10 @@ from twisted.internet.defer import CancelledError, Deferred, DeferredLock
 from haizea_rm.drivers.calls import together
 from haizea_rm.drivers.command.environment import about_guest, about_host
 from haizea_rm.drivers.command.files import Files, erase_user_data
-from haizea_rm.drivers.command.lines import Lines
 from haizea_rm.drivers.command.notes import Notes, using_notes
 from haizea_rm.drivers.command.presence import AFTER, age, may_run, presence, presence_when_idle
 from haizea_rm.drivers.command.programs import Programs
+from haizea_rm.drivers.command.queues import Lines
 from haizea_rm.drivers.command.supervisor import UNREACHABLE, Result, read_record
 from haizea_rm.drivers.command.time_limits import time_limit
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, Presence, Survey, VmKey

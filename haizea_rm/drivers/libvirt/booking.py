@@ -1,7 +1,7 @@
 """A request as libvirt hosts can carry it out."""
 
 from haizea_rm.drivers.interface import DriverError
-from haizea_rm.drivers.libvirt.catalogue import Catalogue
+from haizea_rm.drivers.libvirt.storage.catalogue import Catalogue
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import OnPreempt, Request, Role
 from haizea_rm.model.settings.drivers import DISK, LibvirtSettings

@@ -8,15 +8,18 @@ from typing import Any, TypeVar, cast
 from twisted.internet.defer import Deferred, DeferredList
 
 from haizea_rm.drivers.interface import DriverError, Guest, Listener, Survey, VmKey
-from haizea_rm.drivers.libvirt import booking, end_check, ends, inspection, moving
-from haizea_rm.drivers.libvirt import host as on_host
-from haizea_rm.drivers.libvirt.catalogue import Catalogue
-from haizea_rm.drivers.libvirt.isolation.census import Census
-from haizea_rm.drivers.libvirt.job import Job
-from haizea_rm.drivers.libvirt.link import Link
+from haizea_rm.drivers.libvirt import booking
+from haizea_rm.drivers.libvirt.card_groups import Census
+from haizea_rm.drivers.libvirt.connection import end_reasons
+from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.link import Link
+from haizea_rm.drivers.libvirt.hosts import host as on_host
+from haizea_rm.drivers.libvirt.hosts import inspection
+from haizea_rm.drivers.libvirt.hosts.survey import survey
 from haizea_rm.drivers.libvirt.names import Names
-from haizea_rm.drivers.libvirt.survey import survey
-from haizea_rm.drivers.libvirt.vm import Vm
+from haizea_rm.drivers.libvirt.storage.catalogue import Catalogue
+from haizea_rm.drivers.libvirt.vms import end_check, migration
+from haizea_rm.drivers.libvirt.vms.vm import Vm
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import Request
 from haizea_rm.model.settings.drivers import LibvirtSettings
@@ -79,7 +82,7 @@ class LibvirtDriver:
         await self._on_vm(guest, [guest.host], lambda vm: vm.save(guest))
 
     async def migrate(self, guest: Guest) -> None:
-        await self._between_hosts(guest, moving.copy_saved)
+        await self._between_hosts(guest, migration.copy_saved)
 
     async def resume(self, guest: Guest) -> None:
         await self._on_vm(guest, [guest.host], lambda vm: vm.restore(guest))
@@ -88,7 +91,7 @@ class LibvirtDriver:
         self._seek_addresses(link)
 
     async def move(self, guest: Guest) -> None:
-        await self._between_hosts(guest, partial(moving.move_running, guest=guest))
+        await self._between_hosts(guest, partial(migration.move_running, guest=guest))
         self._seek_addresses(self._link(guest.host))
 
     async def stop(self, guest: Guest) -> None:
@@ -175,22 +178,22 @@ class LibvirtDriver:
         self._cancel_lookup(link)
         link.close()
 
-    def _on_end(self, link: Link, key: VmKey, end: ends.End) -> None:
+    def _on_end(self, link: Link, key: VmKey, end: end_reasons.End) -> None:
         self._unreported = {report: where for report, where in self._unreported.items() if not report.called}
         self._unreported[Deferred.fromCoroutine(self._report_end(link, key, end))] = link
 
-    async def _report_end(self, link: Link, key: VmKey, heard: ends.End) -> None:
-        def explain(job: Job) -> ends.End | None:
+    async def _report_end(self, link: Link, key: VmKey, heard: end_reasons.End) -> None:
+        def explain(job: Job) -> end_reasons.End | None:
             return end_check.explain(Vm(link, job, key), heard)
 
-        end: ends.End | None = heard
-        if heard in (ends.POWERED_OFF, ends.SHUT_DOWN, ends.SAVED):
+        end: end_reasons.End | None = heard
+        if heard in (end_reasons.POWERED_OFF, end_reasons.SHUT_DOWN, end_reasons.SAVED):
             limit = min(self._settings.timeout, LONGEST_PROBE)
             try:
                 end = await self._run([link], explain, limit, urgent=True)
             except DriverError:
                 # A host that goes silent just as a guest ends is most likely shutting down.
-                end = None if heard == ends.SAVED else ends.SHUT_DOWN
+                end = None if heard == end_reasons.SAVED else end_reasons.SHUT_DOWN
         if end and self._listener and self._links.get(link.host.name) is link:
             tell = self._listener.vm_interrupted if end.interrupted else self._listener.vm_ended
             tell(key, link.host, end.cause)

@@ -2,8 +2,8 @@
 
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from haizea_rm.drivers.libvirt.card_groups import Member
 from haizea_rm.drivers.libvirt.documents import NAMESPACE
-from haizea_rm.drivers.libvirt.isolation.census import Member
 from haizea_rm.model.settings.drivers import FILTERABLE_INTERFACES
 
 FILTER_PREFIX = "haizea-"

@@ -7,11 +7,11 @@ from functools import cached_property
 import libvirt
 from defusedxml.ElementTree import fromstring
 
+from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.isolation.cards import FILTER_PREFIX
-from haizea_rm.drivers.libvirt.isolation.grants import Grants
+from haizea_rm.drivers.libvirt.isolation.dhcp_addresses import Grants
 from haizea_rm.drivers.libvirt.isolation.rules import PEERS, group_filter, peers_filter, peers_in
-from haizea_rm.drivers.libvirt.link import Link
-from haizea_rm.drivers.libvirt.pool import ignoring
+from haizea_rm.drivers.libvirt.storage.storage_pool import ignoring
 
 
 class Filters:

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from defusedxml.ElementTree import fromstring
 
-from haizea_rm.drivers.libvirt.isolation.census import PREFIX, Peers
+from haizea_rm.drivers.libvirt.card_groups import PREFIX, Peers
 
 PEERS = "-peers"  # ends the name of the part of a group's filter that can change
 

@@ -3,7 +3,7 @@ import time
 import libvirt
 import pytest
 
-from haizea_rm.drivers.libvirt.ends import POWERED_OFF, SHUT_DOWN, Signs, is_shutting_down
+from haizea_rm.drivers.libvirt.connection.end_reasons import POWERED_OFF, SHUT_DOWN, Signs, is_shutting_down
 
 STOPPED = libvirt.VIR_DOMAIN_EVENT_STOPPED, libvirt.VIR_DOMAIN_EVENT_STOPPED_SHUTDOWN
 

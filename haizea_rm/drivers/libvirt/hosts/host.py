@@ -1,14 +1,14 @@
 """Work on a host as a whole."""
 
 from haizea_rm.drivers.interface import DriverError, VmKey
-from haizea_rm.drivers.libvirt.addresses import address_of
-from haizea_rm.drivers.libvirt.isolation.ability import require_ability
-from haizea_rm.drivers.libvirt.isolation.upkeep import follow_addresses
-from haizea_rm.drivers.libvirt.job import Job
-from haizea_rm.drivers.libvirt.link import Link
-from haizea_rm.drivers.libvirt.pool import Pool, ignoring
-from haizea_rm.drivers.libvirt.repository import find_image
-from haizea_rm.drivers.libvirt.vm import GONE
+from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.link import Link
+from haizea_rm.drivers.libvirt.isolation.host_support import require_ability
+from haizea_rm.drivers.libvirt.storage.repository import find_image
+from haizea_rm.drivers.libvirt.storage.storage_pool import Pool, ignoring
+from haizea_rm.drivers.libvirt.vms.addresses import address_of
+from haizea_rm.drivers.libvirt.vms.isolation_upkeep import follow_addresses
+from haizea_rm.drivers.libvirt.vms.vm import GONE
 
 
 def probe(link: Link, job: Job) -> None:

@@ -5,7 +5,7 @@ import time
 import libvirt
 from defusedxml.ElementTree import fromstring
 
-from haizea_rm.drivers.libvirt.pool import ignoring
+from haizea_rm.drivers.libvirt.storage.storage_pool import ignoring
 
 _NAMESPACE = "urn:haizea-rm:run"
 

@@ -10,11 +10,11 @@ import libvirt
 
 from haizea_rm.drivers.interface import DriverError, Guest
 from haizea_rm.drivers.libvirt.documents import DISK_TARGET, rehomed
-from haizea_rm.drivers.libvirt.isolation.passage import isolated, note_addresses
-from haizea_rm.drivers.libvirt.isolation.upkeep import catch_up
+from haizea_rm.drivers.libvirt.isolation.vm_changes import isolated, note_addresses
 from haizea_rm.drivers.libvirt.names import PARTIAL, Part
-from haizea_rm.drivers.libvirt.shares import cap, uncapped
-from haizea_rm.drivers.libvirt.vm import Vm
+from haizea_rm.drivers.libvirt.vms.cpu_shares import cap, uncapped
+from haizea_rm.drivers.libvirt.vms.isolation_upkeep import catch_up
+from haizea_rm.drivers.libvirt.vms.vm import Vm
 
 log = logging.getLogger(__name__)
 

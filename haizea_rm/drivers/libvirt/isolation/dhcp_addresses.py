@@ -10,8 +10,8 @@ from functools import cached_property
 import libvirt
 
 from haizea_rm.drivers.libvirt.documents import pool_xml
-from haizea_rm.drivers.libvirt.pool import ignoring
-from haizea_rm.drivers.libvirt.repository import CHUNK
+from haizea_rm.drivers.libvirt.storage.repository import CHUNK
+from haizea_rm.drivers.libvirt.storage.storage_pool import ignoring
 
 _FOLDER = "/run/libvirt/network"
 _FILE = "nwfilter.leases"  # lines of: end, UUID-MAC, address, server. A release is a line with the end 0.

@@ -10,7 +10,7 @@ import libvirt
 import libvirt_qemu
 from defusedxml.ElementTree import fromstring
 
-from haizea_rm.drivers.libvirt.job import Job
+from haizea_rm.drivers.libvirt.connection.job import Job
 
 UNPLUGGED = 1.2  # seconds; Linux reports changes of a link at most once a second
 AGENT_PATIENCE = 3  # seconds

@@ -3,8 +3,8 @@
 import time
 from concurrent.futures import Future, wait
 
-from haizea_rm.drivers.libvirt.job import in_background
-from haizea_rm.drivers.libvirt.repository import Image, find_image
+from haizea_rm.drivers.libvirt.connection.job import in_background
+from haizea_rm.drivers.libvirt.storage.repository import Image, find_image
 from haizea_rm.model.errors import UnavailableError
 
 BRIEF_WAIT = 0.05  # seconds for a fresh look at an image that has been seen before

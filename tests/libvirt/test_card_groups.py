@@ -1,4 +1,4 @@
-from haizea_rm.drivers.libvirt.isolation.census import PREFIX, Census, Member
+from haizea_rm.drivers.libvirt.card_groups import PREFIX, Census, Member
 from haizea_rm.drivers.libvirt.isolation.rules import peers_filter, peers_in
 
 OLD = "52:54:00:12:34:56"

@@ -18,10 +18,10 @@ import libvirt
 import libvirt_qemu
 
 from haizea_rm.drivers.interface import DriverError, Listener, VmKey
-from haizea_rm.drivers.libvirt.ends import SAVED, End, Signs, is_shutting_down
-from haizea_rm.drivers.libvirt.isolation.census import Census
-from haizea_rm.drivers.libvirt.job import Job, in_background, words_of
-from haizea_rm.drivers.libvirt.line import Line
+from haizea_rm.drivers.libvirt.card_groups import Census
+from haizea_rm.drivers.libvirt.connection.end_reasons import SAVED, End, Signs, is_shutting_down
+from haizea_rm.drivers.libvirt.connection.job import Job, in_background, words_of
+from haizea_rm.drivers.libvirt.connection.job_queue import Line
 from haizea_rm.drivers.libvirt.names import Names
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.settings.drivers import LibvirtHost, LibvirtSettings

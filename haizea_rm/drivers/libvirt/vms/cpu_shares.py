@@ -6,7 +6,7 @@ from xml.etree.ElementTree import tostring
 import libvirt
 from defusedxml.ElementTree import fromstring
 
-from haizea_rm.drivers.libvirt.pool import ignoring
+from haizea_rm.drivers.libvirt.storage.storage_pool import ignoring
 from haizea_rm.model.resources import CORE, Resources
 
 PERIOD = 100_000  # microseconds. A hundredth of it is the least quota that Linux takes.

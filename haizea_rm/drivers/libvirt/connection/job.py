@@ -10,7 +10,7 @@ import libvirt
 from twisted.internet.defer import Deferred
 
 from haizea_rm.drivers.interface import DriverError, VmKey
-from haizea_rm.drivers.libvirt.line import POLL, Line
+from haizea_rm.drivers.libvirt.connection.job_queue import POLL, Line
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import DriverError
+from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.isolation.cards import cards_of
-from haizea_rm.drivers.libvirt.isolation.grants import Grants
+from haizea_rm.drivers.libvirt.isolation.dhcp_addresses import Grants
 from haizea_rm.drivers.libvirt.isolation.rules import trial_filter
-from haizea_rm.drivers.libvirt.job import Job
-from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.model.settings.drivers import LibvirtSettings
 
 _TRIAL = "haizea-trial"

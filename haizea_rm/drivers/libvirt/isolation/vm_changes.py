@@ -6,13 +6,13 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import VmKey
-from haizea_rm.drivers.libvirt.isolation.ability import require_ability
+from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.isolation.cards import ANY, LEARNED, Card, cards_of, member_of
+from haizea_rm.drivers.libvirt.isolation.dhcp_addresses import Grants
 from haizea_rm.drivers.libvirt.isolation.filters import Filters
-from haizea_rm.drivers.libvirt.isolation.grants import Grants
-from haizea_rm.drivers.libvirt.isolation.notes import Note, notes_of, take_notes
-from haizea_rm.drivers.libvirt.job import Job
-from haizea_rm.drivers.libvirt.link import Link
+from haizea_rm.drivers.libvirt.isolation.host_support import require_ability
+from haizea_rm.drivers.libvirt.isolation.metadata import Note, notes_of, take_notes
 
 
 def isolated(link: Link, job: Job, vm: VmKey, xml: str, *, boots: bool = False) -> str:

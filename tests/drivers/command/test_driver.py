@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 import yaml
 
-from haizea_rm.drivers.command.lines import MOST_PER_HOST
+from haizea_rm.drivers.command.queues import MOST_PER_HOST
 from haizea_rm.drivers.group import Group
 from haizea_rm.drivers.interface import DriverError, Presence
 from haizea_rm.model.errors import InputError

@@ -4,8 +4,8 @@ import pytest
 from twisted.internet.task import Clock
 
 from haizea_rm.drivers.calls import RETRY_WINDOW, Calls
-from haizea_rm.drivers.courier import Courier
-from haizea_rm.drivers.enactor import Enactor
+from haizea_rm.drivers.executor import Enactor
+from haizea_rm.drivers.image_transfers import Courier
 from haizea_rm.drivers.interface import DriverError
 from haizea_rm.drivers.simulated import SimulatedDriver
 from haizea_rm.model.hosts import Host, HostState, host_set

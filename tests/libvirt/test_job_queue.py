@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from haizea_rm.drivers.libvirt.line import Line
+from haizea_rm.drivers.libvirt.connection.job_queue import Line
 from tests.support.daemon import PATIENCE
 
 

@@ -12,19 +12,19 @@ from contextlib import contextmanager, nullcontext, suppress
 import libvirt
 
 from haizea_rm.drivers.interface import DriverError, Guest, VmKey
-from haizea_rm.drivers.libvirt.ages import note_run
+from haizea_rm.drivers.libvirt.connection.end_reasons import Signs
+from haizea_rm.drivers.libvirt.connection.job import Job, in_background
+from haizea_rm.drivers.libvirt.connection.job_queue import POLL
+from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.documents import domain_xml, has_kvm, pci_devices, rehomed
-from haizea_rm.drivers.libvirt.ends import Signs
-from haizea_rm.drivers.libvirt.isolation.passage import isolated, note_addresses
-from haizea_rm.drivers.libvirt.job import Job, in_background
-from haizea_rm.drivers.libvirt.line import POLL
-from haizea_rm.drivers.libvirt.link import Link
+from haizea_rm.drivers.libvirt.isolation.vm_changes import isolated, note_addresses
 from haizea_rm.drivers.libvirt.names import PARTIAL, Part
-from haizea_rm.drivers.libvirt.pool import Pool, ignoring, open_pools
-from haizea_rm.drivers.libvirt.repository import MB, find_image
-from haizea_rm.drivers.libvirt.seed import seed_disk
-from haizea_rm.drivers.libvirt.shares import cap, uncapped
-from haizea_rm.drivers.libvirt.waking import waking
+from haizea_rm.drivers.libvirt.storage.cloud_init import seed_disk
+from haizea_rm.drivers.libvirt.storage.repository import MB, find_image
+from haizea_rm.drivers.libvirt.storage.storage_pool import Pool, ignoring, open_pools
+from haizea_rm.drivers.libvirt.vms.after_resume import waking
+from haizea_rm.drivers.libvirt.vms.cpu_shares import cap, uncapped
+from haizea_rm.drivers.libvirt.vms.uptime import note_run
 from haizea_rm.model.settings.drivers import DISK
 
 BUTTON_INTERVAL = 3  # seconds between presses of the power button, which a booting guest may miss

@@ -8,7 +8,7 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.libvirt.isolation.cards import ANY, LEARNED, cards_of
-from haizea_rm.drivers.libvirt.isolation.grants import Grants
+from haizea_rm.drivers.libvirt.isolation.dhcp_addresses import Grants
 
 _NAMESPACE = "urn:haizea-rm:addresses"
 _KEY = "haizea-addresses"

@@ -8,16 +8,16 @@ from contextlib import suppress
 import libvirt
 
 from haizea_rm.drivers.interface import DriverError, Guest, Presence, Space, Survey, VmKey
-from haizea_rm.drivers.libvirt.ages import age_of
-from haizea_rm.drivers.libvirt.isolation.upkeep import keep_apart
-from haizea_rm.drivers.libvirt.job import DISK_FULL, Job
-from haizea_rm.drivers.libvirt.link import Link
+from haizea_rm.drivers.libvirt.connection.job import DISK_FULL, Job
+from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.names import Part
 from haizea_rm.drivers.libvirt.platforms import platform_of
-from haizea_rm.drivers.libvirt.pool import Pool, ignoring, open_pools
-from haizea_rm.drivers.libvirt.repository import MB, find_image, image_names
-from haizea_rm.drivers.libvirt.shares import cap
-from haizea_rm.drivers.libvirt.vm import GONE, Vm
+from haizea_rm.drivers.libvirt.storage.repository import MB, find_image, image_names
+from haizea_rm.drivers.libvirt.storage.storage_pool import Pool, ignoring, open_pools
+from haizea_rm.drivers.libvirt.vms.cpu_shares import cap
+from haizea_rm.drivers.libvirt.vms.isolation_upkeep import keep_apart
+from haizea_rm.drivers.libvirt.vms.uptime import age_of
+from haizea_rm.drivers.libvirt.vms.vm import GONE, Vm
 from haizea_rm.model.resources import CORE, Resources
 
 # libvirt counts the blocks that only root may use as free, and QEMU is not root. This is ext4's share.

@@ -7,18 +7,18 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import VmKey
-from haizea_rm.drivers.libvirt.addresses import ipv4_addresses
-from haizea_rm.drivers.libvirt.isolation.ability import can_filter
+from haizea_rm.drivers.libvirt.card_groups import Member
+from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.isolation.cards import ANY, LEARNED, Card, cards_of, member_of
-from haizea_rm.drivers.libvirt.isolation.census import Member
+from haizea_rm.drivers.libvirt.isolation.dhcp_addresses import Grants
 from haizea_rm.drivers.libvirt.isolation.filters import Filters
-from haizea_rm.drivers.libvirt.isolation.grants import Grants
-from haizea_rm.drivers.libvirt.isolation.notes import take_notes
-from haizea_rm.drivers.libvirt.job import Job
-from haizea_rm.drivers.libvirt.link import Link
-from haizea_rm.drivers.libvirt.pool import ignoring
-from haizea_rm.drivers.libvirt.vm import GONE
-from haizea_rm.drivers.libvirt.waking import UNPLUGGED, ask_to_renew
+from haizea_rm.drivers.libvirt.isolation.host_support import can_filter
+from haizea_rm.drivers.libvirt.isolation.metadata import take_notes
+from haizea_rm.drivers.libvirt.storage.storage_pool import ignoring
+from haizea_rm.drivers.libvirt.vms.addresses import ipv4_addresses
+from haizea_rm.drivers.libvirt.vms.after_resume import UNPLUGGED, ask_to_renew
+from haizea_rm.drivers.libvirt.vms.vm import GONE
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import DriverError
+from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.documents import pool_xml, volume_xml
-from haizea_rm.drivers.libvirt.job import Job
-from haizea_rm.drivers.libvirt.link import Link
 from haizea_rm.drivers.libvirt.names import PARTIAL, claim, claimant
-from haizea_rm.drivers.libvirt.repository import CHUNK, MB
+from haizea_rm.drivers.libvirt.storage.repository import CHUNK, MB
 
 PIECE = 32 * MB  # asked for at a time: libvirt buffers a download in our memory, however slowly we read
 

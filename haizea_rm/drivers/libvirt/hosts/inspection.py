@@ -8,10 +8,10 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import DriverError
+from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.documents import has_kvm
-from haizea_rm.drivers.libvirt.host import probe
-from haizea_rm.drivers.libvirt.job import Job
-from haizea_rm.drivers.libvirt.link import Link
+from haizea_rm.drivers.libvirt.hosts.host import probe
 
 
 def inspect(link: Link, job: Job) -> str:

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 import libvirt
 
+from haizea_rm.drivers.libvirt.connection.end_reasons import SAVED, SHUT_DOWN, End
 from haizea_rm.drivers.libvirt.documents import pool_xml
-from haizea_rm.drivers.libvirt.ends import SAVED, SHUT_DOWN, End
 from haizea_rm.drivers.libvirt.names import Part
-from haizea_rm.drivers.libvirt.pool import content, ignoring, written_at
-from haizea_rm.drivers.libvirt.vm import Vm
+from haizea_rm.drivers.libvirt.storage.storage_pool import content, ignoring, written_at
+from haizea_rm.drivers.libvirt.vms.vm import Vm
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Work on one VM. It may use `isolation` and all below it."""
