@@ -17,7 +17,6 @@ from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import Request
 from haizea_rm.model.settings.plugins import Kind, PluginSettings
 from haizea_rm.plugins.catalogue import Catalogue
-from haizea_rm.plugins.consultant import Consultant
 from haizea_rm.plugins.messages import PluginError
 from haizea_rm.plugins.questions import (
     Opinion,
@@ -29,6 +28,7 @@ from haizea_rm.plugins.questions import (
     pose_balance,
     pose_filters,
 )
+from haizea_rm.plugins.worker_client import Consultant
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.events import Move
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.settings.plugins import Kind, Use
-from haizea_rm.plugins.consultant import Answer, Consultant, Hold
 from haizea_rm.plugins.messages import PluginError
+from haizea_rm.plugins.worker_client import Answer, Consultant, Hold
 
 _TITLES = {
     Kind.ADMIT: "admission rule",

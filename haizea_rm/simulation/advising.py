@@ -10,8 +10,8 @@ from haizea_rm.model.messages.events import Event
 from haizea_rm.model.request import Request
 from haizea_rm.model.settings.plugins import Kind, PluginSettings
 from haizea_rm.plugins.catalogue import discover
-from haizea_rm.plugins.consultant import Consultant
 from haizea_rm.plugins.questions import Question, pose, pose_balance
+from haizea_rm.plugins.worker_client import Consultant
 from haizea_rm.scheduler.core import Scheduler
 
 log = logging.getLogger(__name__)

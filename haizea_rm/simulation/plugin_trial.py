@@ -12,9 +12,9 @@ from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.settings.plugins import Kind, Use
 from haizea_rm.model.settings.scheduling import Overheads
 from haizea_rm.plugins.catalogue import discover
-from haizea_rm.plugins.consultant import Consultant
 from haizea_rm.plugins.messages import PluginError
 from haizea_rm.plugins.questions import Question, pose, pose_balance
+from haizea_rm.plugins.worker_client import Consultant
 from haizea_rm.scheduler.core import Scheduler
 
 
