@@ -20,10 +20,10 @@ from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.model.workload import Job, Workload
 from haizea_rm.scheduler.core import Scheduler
-from haizea_rm.simulation.advising import Advisers
-from haizea_rm.simulation.pretend_hosts import PretendHosts
+from haizea_rm.simulation.plugins import Advisers
 from haizea_rm.simulation.results import AllocationTable, LeaseTable, write_hosts
 from haizea_rm.simulation.scores import Scores
+from haizea_rm.simulation.simulated_hosts import PretendHosts
 from haizea_rm.simulation.stopping import Finish
 
 _BETWEEN_COLLECTIONS = 20_000  # new objects; at the usual 700, the collector keeps going over the workload
