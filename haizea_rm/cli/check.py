@@ -20,16 +20,16 @@ def check(config: Path | None, as_json: bool) -> None:
     Run it as the daemon's user, whether or not the daemon runs. Exit status: 0 all is well, 1 something
     would not work, 2 the daemon would not start.
     """
-    from haizea_rm.daemon import checkup
+    from haizea_rm.daemon.app import preflight
 
-    findings = checkup.check(config)
+    findings = preflight.check(config)
     if as_json:
         print_json([finding._asdict() for finding in findings])
     else:
-        columns = {name.title(): attrgetter(name) for name in checkup.Finding._fields}
+        columns = {name.title(): attrgetter(name) for name in preflight.Finding._fields}
         print_table(columns, findings)
     results = {finding.result for finding in findings}
-    if checkup.Result.FATAL in results:
+    if preflight.Result.FATAL in results:
         click.get_current_context().exit(BAD_INPUT)
-    if checkup.Result.PROBLEM in results:
+    if preflight.Result.PROBLEM in results:
         click.get_current_context().exit(REFUSED)

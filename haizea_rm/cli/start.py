@@ -65,7 +65,7 @@ def _run(path: Path, fg: bool) -> None:
     elif old and old.replays:
         raise InputError(f"{path}: [tracefile] tracefile: is required with the simulated clock")
     elif fg:
-        from haizea_rm.daemon.serve import serve
+        from haizea_rm.daemon.app.serve import serve
 
         serve(path)
     else:

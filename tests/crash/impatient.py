@@ -3,7 +3,7 @@
 import runpy
 from pathlib import Path
 
-from haizea_rm.daemon.clock import STEP_WAIT, Clock
+from haizea_rm.daemon.runtime.clock import STEP_WAIT, Clock
 
 
 def read(clock, true_read=Clock.read):

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from haizea_rm.daemon.clock import DRIFT
+from haizea_rm.daemon.runtime.clock import DRIFT
 from haizea_rm.store.clock import last_reading
 from haizea_rm.store.database.opening import inspect_state
 from haizea_rm.store.store import Store

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from haizea_rm.daemon.omissions import require_complete, require_complete_for
+from haizea_rm.daemon.app.incomplete_config import require_complete, require_complete_for
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.model.errors import InputError
 from haizea_rm.store.database.opening import open_state

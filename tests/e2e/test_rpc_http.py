@@ -7,7 +7,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from haizea_rm.daemon.web import MAX_BODY
+from haizea_rm.daemon.http.server import MAX_BODY
 from tests.support.daemon import Daemon
 from tests.support.faults import fault
 

@@ -15,7 +15,7 @@ from urllib.request import urlopen
 
 import yaml
 
-from haizea_rm.daemon.clock import DRIFT
+from haizea_rm.daemon.runtime.clock import DRIFT
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.tables.users import Users

@@ -10,12 +10,12 @@ import yaml
 from twisted.internet.defer import Deferred
 from twisted.internet.task import Clock
 
-from haizea_rm.daemon.access import ANYONE
-from haizea_rm.daemon.clock import Clock as DaemonClock
-from haizea_rm.daemon.engine import LONGEST_SLEEP
-from haizea_rm.daemon.operations import Operations
-from haizea_rm.daemon.pool import Pool
-from haizea_rm.daemon.rpc import Dispatcher
+from haizea_rm.daemon.engine.engine import LONGEST_SLEEP
+from haizea_rm.daemon.http.xmlrpc.dispatcher import Dispatcher
+from haizea_rm.daemon.operations.access import ANYONE
+from haizea_rm.daemon.operations.api import Operations
+from haizea_rm.daemon.runtime.clock import Clock as DaemonClock
+from haizea_rm.daemon.services.services import Pool
 from haizea_rm.drivers.simulated import SimulatedDriver
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.store.database.opening import open_state

@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 
 from twisted.internet.testing import StringTransport
 
-from haizea_rm.daemon.access import ANYONE, Gate
-from haizea_rm.daemon.routes import Routes
-from haizea_rm.daemon.web import FORM
+from haizea_rm.daemon.http.routes import Routes
+from haizea_rm.daemon.http.server import FORM
+from haizea_rm.daemon.operations.access import ANYONE, Gate
 from haizea_rm.store.tables.users import Users
 
 

@@ -7,11 +7,11 @@ from enum import StrEnum
 from heapq import merge
 from itertools import starmap
 
-from haizea_rm.daemon.access import controls, exempt_from_quotas
-from haizea_rm.daemon.arguments import parse_id
-from haizea_rm.daemon.pool import Pool
-from haizea_rm.daemon.quotas import Warden
-from haizea_rm.daemon.views import Struct, Views, with_detail
+from haizea_rm.daemon.accounting.quotas import Warden
+from haizea_rm.daemon.operations.access import controls, exempt_from_quotas
+from haizea_rm.daemon.operations.arguments import parse_id
+from haizea_rm.daemon.operations.views.structs import Struct, Views, with_detail
+from haizea_rm.daemon.services.services import Pool
 from haizea_rm.formats.config.quotas import Quota
 from haizea_rm.formats.requests.recurrence import MAX_OCCURRENCES
 from haizea_rm.model.errors import NotFoundError

@@ -3,12 +3,12 @@
 import logging
 from contextlib import suppress
 
-from haizea_rm.daemon.access import require_operator
-from haizea_rm.daemon.arguments import parse_struct
-from haizea_rm.daemon.operations.advising import advised, followed_up
+from haizea_rm.daemon.accounting.quotas import with_limits
+from haizea_rm.daemon.operations.access import require_operator
+from haizea_rm.daemon.operations.arguments import parse_struct
 from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
-from haizea_rm.daemon.quotas import with_limits
-from haizea_rm.daemon.views import Struct
+from haizea_rm.daemon.operations.plugin_calls import advised, followed_up
+from haizea_rm.daemon.operations.views.structs import Struct
 from haizea_rm.formats.requests.booking import Booking, only, parse_booking, parse_maintenance
 from haizea_rm.formats.values.basic import parse_text
 from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError

@@ -1,11 +1,11 @@
 """Changing, confirming and ending leases."""
 
-from haizea_rm.daemon.access import require_control
-from haizea_rm.daemon.arguments import parse_id, parse_struct
-from haizea_rm.daemon.operations.advising import MAX_ROUNDS, advised_change, followed_up
+from haizea_rm.daemon.accounting.quotas import with_limits
+from haizea_rm.daemon.operations.access import require_control
+from haizea_rm.daemon.operations.arguments import parse_id, parse_struct
 from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
-from haizea_rm.daemon.quotas import with_limits
-from haizea_rm.daemon.views import Struct
+from haizea_rm.daemon.operations.plugin_calls import MAX_ROUNDS, advised_change, followed_up
+from haizea_rm.daemon.operations.views.structs import Struct
 from haizea_rm.formats.requests.update import parse_update
 from haizea_rm.formats.values.times import format_time
 from haizea_rm.model.durations import format_duration

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from haizea_rm.daemon.access import require_operator
-from haizea_rm.daemon.arguments import parse_host_change, parse_id, parse_name
+from haizea_rm.daemon.operations.access import require_operator
+from haizea_rm.daemon.operations.arguments import parse_host_change, parse_id, parse_name
 from haizea_rm.daemon.operations.base import BaseOperations
-from haizea_rm.daemon.views import Struct
+from haizea_rm.daemon.operations.views.structs import Struct
 from haizea_rm.store.store import Change
 from haizea_rm.store.tables.users import User
 

@@ -1,10 +1,10 @@
 """Hearing from hosts that lend, and the accounts of all hosts."""
 
-from haizea_rm.daemon.access import require_reporter
-from haizea_rm.daemon.arguments import parse_name
-from haizea_rm.daemon.offers.status import site_status
+from haizea_rm.daemon.operations.access import require_reporter
+from haizea_rm.daemon.operations.arguments import parse_name
 from haizea_rm.daemon.operations.base import BaseOperations
-from haizea_rm.daemon.views import Struct
+from haizea_rm.daemon.operations.views.host_accounts import site_status
+from haizea_rm.daemon.operations.views.structs import Struct
 from haizea_rm.formats.requests.host_report import HostReport
 from haizea_rm.formats.schema import validate
 from haizea_rm.store.tables.users import User

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from haizea_rm.daemon.engine import Engine
-from haizea_rm.daemon.schedule import Entry, entry_of
+from haizea_rm.daemon.engine.engine import Engine
+from haizea_rm.daemon.operations.views.calendar_entries import Entry, entry_of
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.states import WAITING, State

@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-from haizea_rm.daemon.arguments import parse_listing
+from haizea_rm.daemon.operations.arguments import parse_listing
 from haizea_rm.daemon.operations.base import BaseOperations
-from haizea_rm.daemon.views import Struct
+from haizea_rm.daemon.operations.views.structs import Struct
 from haizea_rm.formats.schema import FieldError
 from haizea_rm.formats.values.basic import shown, suggestion
 from haizea_rm.model.errors import InputError

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from haizea_rm.daemon.access import require_operator
-from haizea_rm.daemon.arguments import Report, parse_report, parse_vacancy
-from haizea_rm.daemon.operations.advising import filtered_availability
+from haizea_rm.daemon.accounting.usage import Calendar, Period, Unit, runs
+from haizea_rm.daemon.operations.access import require_operator
+from haizea_rm.daemon.operations.arguments import Report, parse_report, parse_vacancy
 from haizea_rm.daemon.operations.base import BaseOperations
-from haizea_rm.daemon.usage import Calendar, Period, Unit, runs
-from haizea_rm.daemon.views import Struct
+from haizea_rm.daemon.operations.plugin_calls import filtered_availability
+from haizea_rm.daemon.operations.views.structs import Struct
 from haizea_rm.store.clock import last_end
 from haizea_rm.store.tables.users import User
 from haizea_rm.store.usage import first_unended, started_leases

@@ -1,0 +1,1 @@
+"""Counts what users have used, and checks their quotas. It may use `engine` and `runtime`."""

@@ -1,0 +1,92 @@
+"""The site's rules of admission and its probes, around the scheduler."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from haizea_rm.daemon.accounting.usage import Calendar, Unit
+from haizea_rm.formats.config.file import Config
+from haizea_rm.formats.legacy.datafile import prepare, write_data
+from haizea_rm.formats.legacy.probes import Probes
+from haizea_rm.formats.values.times import format_time
+from haizea_rm.model.errors import ConflictError, InputError
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.events import Event, Outcome, Submit, SubmitSeries
+from haizea_rm.model.messages.verdict import Verdict
+from haizea_rm.model.request import Request
+from haizea_rm.scheduler.core import Scheduler
+
+log = logging.getLogger(__name__)
+
+
+class Accountant:
+    """Measures from the daemon's start, and writes the data file when it stops."""
+
+    def __init__(self, config: Config, wall: Callable[[], float]) -> None:
+        self._config, self._wall, self._zero = config, wall, int(wall())
+        self.probes: Probes | None = None
+        if accounting := config.simulation.accounting:
+            prepare(Path(accounting.file))
+            self.probes = Probes(accounting, config.hosts, bool(config.imaging.cache), self._zero)
+
+    def close(self) -> None:
+        if self.probes and (accounting := self._config.simulation.accounting):
+            start = datetime.fromtimestamp(self._zero, self._config.timezone).isoformat(" ")
+            try:
+                write_data(Path(accounting.file), self.probes.data(int(self._wall()), start))
+            except InputError as error:
+                log.error("%s", error)
+
+
+class SiteScheduler(Scheduler):
+    def __init__(
+        self, config: Config, probes: Probes | None, hosts: Sequence[Host], leases: Sequence[Lease]
+    ) -> None:
+        def show_time(seconds: int) -> str:
+            return format_time(seconds, config.timezone)
+
+        super().__init__(hosts, config.policy, config.overheads, show_time, leases, config.imaging)
+        weeks = Calendar(Unit.WEEK, config.timezone)
+        self.ledger.week_of = lambda time: weeks.period(time)[:2]
+        self._admit, self._probes = config.admission.admit, probes
+        if probes:  # at the time of its last point
+            probes.note(Outcome(dict(self.leases)), 0)
+
+    def handle(self, event: Event, now: int) -> Outcome:
+        requests: Sequence[Request] = ()
+        try:
+            if isinstance(event, Submit):
+                requests = (event.request,)
+                event = replace(event, request=self._admit(event.request))
+            elif isinstance(event, SubmitSeries):
+                requests = event.requests
+                event = replace(event, requests=tuple(map(self._admit, requests)))
+            outcome = super().handle(event, now)
+        except ConflictError:
+            self._count(requests, False, now)
+            raise
+        self._count(requests, True, now)
+        if self._probes:
+            self._probes.note(outcome, now)
+        return outcome
+
+    def check(self, request: Request, now: int) -> Verdict:
+        return self._refusal(request) or super().check(self._admit(request), now)
+
+    def check_series(self, requests: Sequence[Request], now: int) -> Verdict:
+        return self._refusal(requests[0]) or super().check_series(requests, now)
+
+    def _refusal(self, request: Request) -> Verdict | None:
+        try:
+            self._admit(request)
+        except ConflictError as refusal:
+            return Verdict(False, str(refusal))
+        return None
+
+    def _count(self, requests: Sequence[Request], accepted: bool, now: int) -> None:
+        if self._probes:
+            for request in requests:
+                self._probes.decided(request.type, accepted, now)

@@ -1,0 +1,200 @@
+"""Tries what the daemon will need, without starting it or changing its store."""
+
+import logging
+import time
+from collections.abc import Coroutine, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from uuid import uuid4
+
+from sqlalchemy import Connection
+from twisted.internet.defer import Deferred, DeferredSemaphore, gatherResults
+from twisted.python.failure import Failure
+
+from haizea_rm.daemon.app.config_preview import Effect, preview
+from haizea_rm.daemon.app.incomplete_config import require_complete_for
+from haizea_rm.daemon.app.safety import require_safe
+from haizea_rm.daemon.app.serve import steady_reactor
+from haizea_rm.daemon.http.tls import load_identity
+from haizea_rm.daemon.operations.views.structs import with_detail
+from haizea_rm.drivers.interface import Driver, DriverError
+from haizea_rm.drivers.registry import make_driver
+from haizea_rm.formats.config.file import Config, load_config
+from haizea_rm.model.errors import HaizeaError, InputError
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.settings.database import DatabaseUrl
+from haizea_rm.model.settings.drivers import CommandSettings, LibvirtSettings, SimulatedSettings
+from haizea_rm.plugins.catalogue import discover
+from haizea_rm.store import damage
+from haizea_rm.store.database import checksums
+from haizea_rm.store.database.opening import inspect_state
+from haizea_rm.store.store import Store
+from haizea_rm.store.tables.users import Users
+
+if TYPE_CHECKING:  # an extra
+    from haizea_rm.drivers.libvirt import LibvirtDriver
+
+PROBES_AT_ONCE = 64
+
+
+class Result(StrEnum):
+    OK = "ok"
+    PROBLEM = "problem"  # the daemon would start, but something would not work
+    FATAL = "fatal"  # it would not start
+
+
+class Finding(NamedTuple):
+    subject: str
+    result: Result
+    detail: str
+
+
+def check(config_path: Path | None) -> list[Finding]:
+    """Runs the reactor, so it can be called once in a process."""
+    logging.disable(logging.WARNING)  # the findings say the same
+    checksums.log.disabled = True
+    try:
+        config = load_config(config_path)
+        summary = f"{len(config.hosts)} {config.driver.type} hosts, times in {config.timezone}"
+    except HaizeaError as error:
+        return [Finding("configuration", Result.FATAL, str(error))]
+    findings = [Finding("configuration", Result.OK, summary)]
+    findings += [Finding("configuration", Result.OK, f"Warning: {each}") for each in config.warnings]
+    checks = {"safety": _safety, "tls": _tls, "store": _store, "plugins": _plugins, "driver": _driver}
+    for subject, run in checks.items():
+        try:
+            findings.extend(run(config))
+        except HaizeaError as error:
+            findings.append(Finding(subject, Result.FATAL, str(error)))
+    return findings
+
+
+def _safety(config: Config) -> Iterator[Finding]:
+    require_safe(config)
+    yield Finding("safety", Result.OK, f"listens on {config.listen.host}, with auth: {config.auth}")
+
+
+def _tls(config: Config) -> Iterator[Finding]:
+    if identity := load_identity(config):
+        good = f"valid until {identity.valid_until:%F}, for {', '.join(identity.names) or 'no host name'}"
+        yield Finding("tls", Result.PROBLEM if identity.flaw else Result.OK, identity.flaw or good)
+
+
+def _store(config: Config) -> Iterator[Finding]:
+    with inspect_state(config.state) as connection:
+        if connection is None:
+            yield Finding("store", Result.OK, f"{config.state} will be made ready when the daemon starts")
+            users = []
+        else:
+            leases = (store := Store(connection)).load()
+            yield Finding("store", Result.OK, f"{config.state} has {len(leases)} live lease(s)")
+            yield from _soundness(connection, config.state)
+            yield from _reload(config, store, leases)
+            users = Users(connection).all()
+    if config.auth == "tokens":
+        if operators := [user.name for user in users if user.admin]:
+            yield Finding("users", Result.OK, f"{len(users)}; operators: {', '.join(operators)}")
+        else:
+            yield Finding(
+                "users", Result.PROBLEM, "no operator: run `haizea user add NAME --admin --config FILE`"
+            )
+
+
+def _soundness(connection: Connection, state: Path | DatabaseUrl) -> Iterator[Finding]:
+    if found := damage.damaged(connection):
+        yield Finding("records", Result.PROBLEM, f"damaged: {damage.named(found)}. {damage.WAY_ON}")
+    if isinstance(state, DatabaseUrl):
+        from haizea_rm.store.database.postgresql import may_lose_commits  # an extra
+
+        if may_lose_commits(connection, state):
+            loss = "none is synchronous, so a failover loses bookings: set synchronous_standby_names"
+            yield Finding("replicas", Result.PROBLEM, loss)
+
+
+def _reload(config: Config, store: Store, leases: list[Lease]) -> Iterator[Finding]:
+    try:
+        require_complete_for(config, store)
+    except InputError as error:
+        yield Finding("configuration", Result.FATAL, str(error))
+        return
+    effects = preview(config, store, leases, int(time.time()))
+    if not effects:
+        yield Finding("reload", Result.OK, "would change no host and no lease")
+    for effect, subjects in effects.items():
+        result = Result.PROBLEM if effect in (Effect.AT_RISK, Effect.INTERRUPTED) else Result.OK
+        yield Finding("reload", result, f"{effect} {', '.join(subjects)}")
+
+
+def _plugins(config: Config) -> Iterator[Finding]:
+    if config.plugins.folder:
+        catalogue = discover(config.plugins)
+        for file, cause in catalogue.failures:
+            yield Finding(f"plugin file {file}", Result.PROBLEM, cause)
+        in_use = ", ".join(use.name for use in catalogue.checked().settings.uses) or "none"
+        yield Finding("plugins", Result.OK, f"{len(catalogue.plugins)} found; in use: {in_use}")
+
+
+def _driver(config: Config) -> Iterator[Finding]:
+    settings, reactor = config.driver, steady_reactor()
+    driver = make_driver(reactor, settings, config.overheads, uuid4().hex)  # no VM is this made-up site's
+    if isinstance(settings, LibvirtSettings):
+        yield from _images(settings.repository)
+    if isinstance(settings, CommandSettings) and not settings.health:
+        yield Finding("hosts", Result.OK, "not tried: the driver has no health command")
+    elif not isinstance(settings, SimulatedSettings):
+        yield from _run(reactor, _probe_all(driver, config))
+
+
+def _images(repository: str) -> Iterator[Finding]:
+    from haizea_rm.drivers.libvirt.storage.repository import find_image, image_names  # an extra
+
+    try:
+        names = image_names(repository)
+    except DriverError as error:
+        yield Finding("images", Result.PROBLEM, str(error))
+        return
+    if not names:
+        yield Finding("images", Result.PROBLEM, f"there are none: put raw or qcow2 files in {repository}")
+    for name in names:
+        try:
+            image = find_image(repository, name)
+            yield Finding(f"image {name}", Result.OK, f"{image.disk_format}, {image.size} MB")
+        except DriverError as error:
+            yield Finding(f"image {name}", Result.PROBLEM, str(error))
+
+
+def _run(reactor: Any, work: Coroutine[Any, Any, list[Finding]]) -> list[Finding]:
+    results: list[list[Finding] | Failure] = []
+    reactor.callLater(
+        0, lambda: Deferred.fromCoroutine(work).addBoth(results.append).addBoth(lambda _: reactor.stop())
+    )
+    reactor.run()
+    if not results:  # the reactor caught the signal
+        raise KeyboardInterrupt
+    if isinstance(result := results[0], Failure):
+        result.raiseException()
+    return result
+
+
+async def _probe_all(driver: Driver, config: Config) -> list[Finding]:
+    turns = DeferredSemaphore(PROBES_AT_ONCE)
+    look = (
+        cast("LibvirtDriver", driver).inspect if isinstance(config.driver, LibvirtSettings) else driver.probe
+    )
+
+    async def probe(host: Host) -> Finding:
+        try:
+            async with turns:
+                detail = await look(host)  # within the driver's time limit
+        except DriverError as error:
+            return Finding(f"host {host.name}", Result.PROBLEM, with_detail(str(error), error.detail, True))
+        return Finding(f"host {host.name}", Result.OK, detail or "answers")
+
+    try:
+        return await gatherResults(
+            [Deferred.fromCoroutine(probe(host)) for host in config.hosts], consumeErrors=True
+        )
+    finally:
+        await driver.close()

@@ -1,0 +1,72 @@
+"""Leases as an iCalendar feed (RFC 5545)."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+
+from icalendar import Calendar, Event, vDuration
+
+from haizea_rm import __version__
+from haizea_rm.daemon.operations.views.calendar_entries import title_of
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import LeaseType
+from haizea_rm.model.states import State
+from haizea_rm.scheduler.placement.phrases import counted
+
+REFRESH = timedelta(minutes=15)  # a hint to calendar programs
+
+_END = b"END:VCALENDAR\r\n"
+
+
+def feed(
+    title: str, leases: Iterable[tuple[Lease, int, str]], site_id: str, address: str, now: int
+) -> Iterator[bytes | None]:
+    """The document in pieces, a lease at a time. `leases` come with their revisions and reasons."""
+    calendar = Calendar()
+    calendar.add("prodid", f"-//haizea_rm//{__version__}//EN")
+    calendar.add("version", "2.0")
+    calendar.add("method", "PUBLISH")
+    for key in "name", "x-wr-calname":
+        calendar.add(key, title)
+    calendar.add("refresh-interval", vDuration(REFRESH), {"VALUE": "DURATION"})
+    yield calendar.to_ical().removesuffix(_END)
+    for lease, revision, reason in leases:
+        if (span := _span(lease)) is None:
+            yield None
+            continue
+        event = Event()
+        event.add("uid", f"lease-{lease.id}@{site_id}.haizea")
+        event.add("sequence", revision)
+        for key, time in ("dtstamp", now), ("dtstart", span[0]), ("dtend", max(span[1], span[0] + 1)):
+            event.add(key, datetime.fromtimestamp(time, UTC))
+        event.add("summary", title_of(lease.id, lease.request))
+        event.add("description", _description(lease, reason))
+        event.add("status", _status(lease))
+        event.add("transp", "TRANSPARENT")  # the hosts are busy, not the subscriber
+        event.add("url", f"{address}/leases/{lease.id}")
+        yield event.to_ical()
+    yield _END
+
+
+def _span(lease: Lease) -> tuple[int, int] | None:
+    """None for queued work that has yet to start, whose plan changes all the time."""
+    request, slot = lease.request, None if lease.finished else lease.slot
+    if lease.started is not None:
+        return lease.started, slot.stop if slot else lease.ended or lease.since
+    if request.type is LeaseType.BEST_EFFORT:
+        return None
+    start = slot.start if slot else request.start or lease.submitted
+    return start, slot.stop if slot else start + request.duration
+
+
+def _status(lease: Lease) -> str:
+    if lease.state is State.CANCELLED or (lease.finished and lease.started is None):
+        return "CANCELLED"
+    return "TENTATIVE" if lease.lapses is not None or lease.at_risk else "CONFIRMED"
+
+
+def _description(lease: Lease, reason: str) -> str:
+    request = lease.request
+    size = counted(request.numnodes, "host" if request.hosts else "VM")
+    owner = request.owner and f", booked by {request.owner}"
+    state = lease.state.label + (reason and f"{',' if lease.at_risk else ':'} {reason}")
+    return f"Lease {lease.id}: {size}{owner}.\n{state}"

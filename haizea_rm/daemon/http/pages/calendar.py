@@ -1,0 +1,98 @@
+"""The calendar: a timeline, and the same leases as a list."""
+
+from collections.abc import Iterator, Sequence
+from heapq import nsmallest
+
+from markupsafe import Markup
+
+from haizea_rm.daemon.http.pages.rows import Row, chosen, groups_of
+from haizea_rm.daemon.http.pages.timeline import COLUMNS, Timeline
+from haizea_rm.daemon.http.pages.visit import Visit
+from haizea_rm.daemon.http.pages.window import VIEWS, Window
+from haizea_rm.daemon.http.server import Reply
+from haizea_rm.daemon.operations.views.calendar_entries import Entry, Kind
+from haizea_rm.formats.values.basic import named, parse_word
+from haizea_rm.model.placement import hosts_of
+from haizea_rm.model.request import END_OF_TIME
+from haizea_rm.store.tables.users import fold_name
+
+AT_RISK = "at-risk"
+STATES = [*map(str, Kind), AT_RISK]
+MOST_LATER = 10  # leases that are named though they begin after the window
+MOST_CHOICES = 500  # in a filter's list
+
+
+class _Selection:
+    """Sorts leases into those to list, those that come later, and the rest."""
+
+    def __init__(self, visit: Visit) -> None:
+        query = visit.query
+        self.owner = fold_name(query.get("owner", ""))
+        self.tag = query.get("tag", "").casefold()
+        self.state = named("state", parse_word, query["state"], words=STATES) if "state" in query else ""
+        self.owners = {self.owner, visit.caller.name}
+        self.listed: list[Entry] = []
+        self.later: list[Entry] = []
+        self._now, self._every_host = visit.now, not (self.tag or "hosts" in query)
+
+    def sort(self, entries: Sequence[Entry], timeline: Timeline, window: Window) -> Iterator[None]:
+        for entry in entries:
+            self.owners.add(entry.request.owner)
+            wanted = self._wants(entry)
+            if timeline.add(entry, wanted):
+                self.listed += [entry] * wanted
+            elif wanted and entry.ended is None and self._is_on(entry, timeline):
+                start = max(entry.start or 0, self._now)
+                if start >= window.end:
+                    self.later.append(entry)
+                elif start >= window.begin:  # it waits, or has no hosts
+                    self.listed.append(entry)
+            yield None
+        self.listed.sort(key=_in_order)
+
+    def _wants(self, entry: Entry) -> bool:
+        in_state = entry.at_risk if self.state == AT_RISK else self.state in ("", entry.kind)
+        return in_state and self.owner in ("", entry.request.owner)
+
+    def _is_on(self, entry: Entry, timeline: Timeline) -> bool:
+        hosts = entry.request.hosts or (hosts_of(entry.slot.placement) if entry.slot else 0)
+        return self._every_host or bool(hosts & timeline.members)
+
+
+async def show(visit: Visit) -> Reply:
+    query = visit.query
+    window = Window(query.get("view", "week"), query.get("from", "now"), visit.now, visit.config.timezone)
+    text = await visit.cached(
+        lambda: _draw(visit, window), visit.caller, window.begin, *sorted(query.items())
+    )
+    return await visit.show("calendar.html", window=window, drawn=Markup(text))
+
+
+async def _draw(visit: Visit, window: Window) -> str:
+    in_slices, selection = visit.services.slicer.result, _Selection(visit)
+    site = visit.overview.hosts()
+    hosts = chosen(site, visit.query.get("hosts", ""), selection.tag)
+    timeline = Timeline(window, await in_slices(map(Row, groups_of(hosts))), visit.caller.name)
+    entries = await in_slices(visit.overview.schedule(window.begin, window.end))
+    await in_slices(selection.sort(entries, timeline, window))
+    await in_slices(timeline.place_bars())
+    tags = {selection.tag}.union(*{host.tags for host in site})
+    return await visit.render(
+        "timeline.html",
+        window=window,
+        timeline=timeline,
+        selection=selection,
+        later=nsmallest(MOST_LATER, selection.later, key=_in_order),
+        is_new=not visit.store.last_id,
+        owners=sorted(selection.owners - {""}, key=lambda name: (name != selection.owner, name))[
+            :MOST_CHOICES
+        ],
+        tags=sorted(tags - {""}, key=lambda tag: (tag != selection.tag, tag))[:MOST_CHOICES],
+        states=STATES,
+        views=VIEWS,
+        columns=COLUMNS,
+    )
+
+
+def _in_order(entry: Entry) -> tuple[bool, int, int]:
+    return entry.ended is not None, entry.start or END_OF_TIME, entry.id

@@ -1,0 +1,93 @@
+"""The templates, and how they spell times, sizes and states."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from zoneinfo import ZoneInfo
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from haizea_rm.daemon.http.pages.visit import PAGE_LENGTH
+from haizea_rm.daemon.operations.views.calendar_entries import Kind, title_of
+from haizea_rm.daemon.operations.views.structs import with_detail
+from haizea_rm.formats.values.zones import timestamp
+from haizea_rm.model.durations import format_duration
+from haizea_rm.model.errors import InputError
+
+MARKS = {  # so that colour is never the only sign
+    Kind.RESERVED: "",
+    Kind.RUNNING: "►",
+    Kind.QUEUED: "≈",
+    Kind.SUSPENDED: "‖",
+    Kind.MAINTENANCE: "⊘",
+    Kind.FINISHED: "✓",
+}
+_TYPES = {
+    "AR": "Reservation",
+    "IM": "Immediate",
+    "BE": "Best effort",
+    "DL": "Deadline",
+    "MT": "Maintenance",
+}
+
+
+def templates(zone: tzinfo, static: Mapping[str, str]) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("haizea_rm.daemon.http.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        zone=_name_of(zone),
+        zone_key=str(zone),
+        static=static,
+        marks=MARKS,
+        types=_TYPES,
+        title_of=title_of,
+        with_detail=with_detail,
+        page_length=PAGE_LENGTH,
+        error="",
+    )
+    environment.filters.update(
+        when=lambda time: when(time, zone),
+        typed=lambda time: typed(time, zone),
+        duration=lambda seconds: format_duration(int(seconds)),
+        pair=lambda word: (word, word),
+        size=lambda mb: f"{mb // 1024:,} GB" if mb and not mb % 1024 else f"{mb:,} MB",
+        counted=lambda number, noun: f"{number:,.12g} {noun}{'' if number == 1 else 's'}",
+        sentence=lambda text: f"{text[:1].upper()}{text[1:].removesuffix('.')}.",
+    )
+    return environment
+
+
+def when(time: int | str | None, zone: tzinfo) -> str:
+    """For reading. `time` is in seconds, or RFC 3339."""
+    if time is None:
+        return "—"
+    moment = _moment(time, zone)
+    return f"{moment:%a} {moment.day} {moment:%b %Y, %H:%M}"
+
+
+def typed(time: int | str, zone: tzinfo) -> str:
+    """For a form's field: with an offset only where a clock change repeats that time."""
+    moment = _moment(time, zone)
+    try:
+        timestamp(moment.replace(tzinfo=None), zone)
+    except InputError:
+        return moment.isoformat(" ")
+    return moment.strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00")
+
+
+def _name_of(zone: tzinfo) -> str:
+    """A machine's own zone may be a file without a name, as in a container: then such as CET/CEST."""
+    with suppress(LookupError, ValueError):
+        return ZoneInfo(str(zone)).key
+    year = datetime.now(zone).year
+    return "/".join(dict.fromkeys(f"{datetime(year, month, 1, tzinfo=zone):%Z}" for month in (1, 7)))
+
+
+def _moment(time: int | str, zone: tzinfo) -> datetime:
+    return datetime.fromisoformat(time) if isinstance(time, str) else datetime.fromtimestamp(time, zone)

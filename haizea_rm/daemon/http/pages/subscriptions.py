@@ -1,0 +1,51 @@
+"""Feeds for calendar programs, and the page that makes and revokes their addresses."""
+
+from http import HTTPStatus
+
+from haizea_rm.daemon.http.pages.visit import Visit, redirect
+from haizea_rm.daemon.http.server import Reply
+from haizea_rm.daemon.operations.access import require_method
+from haizea_rm.formats.values.basic import named, parse_word
+from haizea_rm.model.errors import NotFoundError
+from haizea_rm.model.request import END_OF_TIME
+from haizea_rm.store.tables.sessions import Purpose
+
+REMEMBERED = 30 * 86400  # seconds for which a lease stays in a feed after it ends, or is cancelled
+
+
+async def show(visit: Visit, addresses: dict[Purpose, str] | None = None) -> Reply:
+    feeds = {purpose: visit.store.passes.issued(purpose, visit.caller.name) for purpose in _feeds(visit)}
+    return await visit.show("feeds.html", feeds=feeds, addresses=addresses or {})
+
+
+async def change(visit: Visit) -> Reply:
+    purpose = Purpose(named("feed", parse_word, visit.form.get("feed", ""), words=_feeds(visit)))
+    if named("action", parse_word, visit.form.get("action", ""), words=["issue", "revoke"]) == "revoke":
+        visit.store.passes.revoke(purpose, visit.caller.name)
+        return redirect("/feeds")
+    secret = visit.store.passes.issue(purpose, visit.caller.name, visit.now, END_OF_TIME)
+    return await show(visit, {purpose: f"{visit.address}/feeds/{secret}/{purpose}.ics"})
+
+
+async def read(visit: Visit, secret: str, which: str) -> Reply:
+    purpose = Purpose(which)
+    holder = visit.store.passes.holder(purpose, secret, visit.now)
+    if holder is None or not (holder.name or visit.config.auth == "none"):
+        raise NotFoundError("there is no feed at this address: it may have been revoked")
+    require_method(holder, "GET")
+    owner = holder.name if purpose is Purpose.OWN_FEED else None
+
+    async def write() -> str:
+        from haizea_rm.daemon.http.feeds import feed  # icalendar is slow to import
+
+        leases = visit.overview.revisions(visit.now - REMEMBERED, owner)
+        title = f"Haizea: {owner}'s leases" if owner else "Haizea: all leases"
+        pieces = feed(title, leases, visit.store.site_id, visit.address, visit.now)
+        return b"".join(await visit.services.slicer.result(pieces)).decode()
+
+    text = await visit.cached(write, purpose, owner, visit.address)
+    return Reply(HTTPStatus.OK, text.encode(), "text/calendar; charset=utf-8")
+
+
+def _feeds(visit: Visit) -> list[Purpose]:
+    return [Purpose.OWN_FEED, Purpose.SITE_FEED] if visit.caller.name else [Purpose.SITE_FEED]

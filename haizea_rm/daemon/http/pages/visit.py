@@ -1,0 +1,112 @@
+"""One request for a page, and all that a page needs to answer it."""
+
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from jinja2 import Environment
+
+from haizea_rm.daemon.http.page_refresh import Pulse
+from haizea_rm.daemon.http.server import Reply, Request
+from haizea_rm.daemon.operations.api import Operations
+from haizea_rm.daemon.operations.overview import Overview
+from haizea_rm.daemon.runtime.cooperative import Slicer
+from haizea_rm.daemon.services.services import Pool
+from haizea_rm.formats.values.basic import named, parse_count
+from haizea_rm.store.tables.users import User
+
+PAGE_LENGTH = 100  # rows of a table
+KEPT = 32  # calendars and feeds in the cache
+
+
+class _Kept(NamedTuple):
+    version: str
+    announced: str
+    text: str
+
+
+@dataclass
+class Services:
+    pool: Pool
+    operations: Operations
+    slicer: Slicer
+    pulse: Pulse
+    templates: Environment
+    sign_in: Callable[[bytes | None, str], User | None]
+    cache: OrderedDict[object, _Kept] = field(default_factory=OrderedDict)
+
+
+class Visit:
+    def __init__(
+        self, services: Services, request: Request, query: dict[str, str], form: dict[str, str]
+    ) -> None:
+        """Fields that were left empty are in neither `query` nor `form`."""
+        self.services, self.request, self.query, self.form = services, request, query, form
+        self.operations, self.config = services.operations, services.pool.config
+        self.overview = Overview(services.pool.engine)
+        self.store, self.now = services.pool.engine.store, services.pool.engine.now()
+        self.path = request.path.decode("latin-1")
+        self.announced = services.pulse.announced  # before anything is read, so that no change is missed
+        self.is_refresh = request.header("Haizea-Refresh") is not None
+        self.user: User | None = None
+        self.has_session = False
+        self.csrf_token = ""
+
+    @property
+    def caller(self) -> User:
+        assert self.user
+        return self.user
+
+    @property
+    def address(self) -> str:
+        """The site's, as this visitor calls it."""
+        return f"{'https' if self.config.tls else 'http'}://{self.request.header('Host') or 'localhost'}"
+
+    @property
+    def page(self) -> int:
+        return named("page", parse_count, self.query.get("page", 1), least=1)
+
+    @property
+    def rows(self) -> slice:
+        """Those of a table that are on this page."""
+        return slice((self.page - 1) * PAGE_LENGTH, self.page * PAGE_LENGTH)
+
+    def link(self, **changes: object) -> str:
+        """To this page with a changed query. None removes a key."""
+        query = {key: value for key, value in (self.query | {"page": None} | changes).items() if value}
+        return f"{self.path}?{urlencode(query)}" if query else self.path
+
+    async def ask(self, operation: Callable[..., object], *arguments: object) -> Any:
+        return await self.services.slicer.result(operation(self.caller, *arguments))
+
+    async def render(self, template: str, **values: object) -> str:
+        pieces = self.services.templates.get_template(template).generate(visit=self, **values)
+        return "".join(await self.services.slicer.result(pieces))
+
+    async def show(self, template: str, status: int = HTTPStatus.OK, **values: object) -> Reply:
+        text = await self.render(template, **values)
+        return Reply(HTTPStatus(status), text.encode(), "text/html; charset=utf-8")
+
+    async def cached(self, make: Callable[[], Awaitable[str]], *key: object) -> str:
+        """What `make` gave before, if nothing has changed. A refresh makes do with what was announced."""
+        cache, version = self.services.cache, self.services.pulse.version
+        kept = cache.get(key)
+        if not kept or not (
+            kept.version == version or (self.is_refresh and kept.announced == self.announced)
+        ):
+            kept = cache[key] = _Kept(version, self.announced, await make())
+        cache.move_to_end(key)
+        if len(cache) > KEPT:
+            cache.popitem(last=False)
+        return kept.text
+
+
+def redirect(to: str, *headers: tuple[str, str]) -> Reply:
+    return Reply(HTTPStatus.SEE_OTHER, b"", headers=(("Location", to), *headers))
+
+
+def picked(form: Mapping[str, str], *keys: str) -> dict[str, object]:
+    return {key: form[key] for key in keys if key in form}

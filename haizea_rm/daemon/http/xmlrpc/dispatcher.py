@@ -1,0 +1,157 @@
+"""Answers XML-RPC calls by naming the operation, and turns every error into a fault."""
+
+import inspect
+import logging
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from twisted.internet.interfaces import IReactorTime
+from twisted.internet.task import deferLater
+
+from haizea_rm.daemon.http.xmlrpc import wire
+from haizea_rm.daemon.operations.access import require_method
+from haizea_rm.daemon.runtime.cooperative import Slicer
+from haizea_rm.model.errors import HaizeaError, InputError, UnavailableError
+from haizea_rm.store.tables.users import User
+
+log = logging.getLogger(__name__)
+
+MAX_MULTICALL = 1000  # calls
+MAX_MULTICALL_ANSWER = 32 * 2**20  # characters; past it the remaining calls are not made
+
+# Each form of a method: the result's type, then the arguments'.
+SIGNATURES = {
+    "test_func": ["int"],
+    "create_lease": ["int struct", "int string string boolean int double int string int"],
+    "check_lease": ["struct struct"],
+    "update_lease": ["struct int struct"],
+    "confirm_lease": ["int int"],
+    "cancel_series": ["array int"],
+    "create_maintenance": ["int struct"],
+    "check_maintenance": ["struct struct"],
+    "get_availability": ["array", "array struct"],
+    "get_usage": ["array", "array struct"],
+    "cancel_lease": ["int int"],
+    "get_lease": ["struct int"],
+    "get_leases": ["array", "array struct"],
+    "get_queue": ["array"],
+    "get_hosts": ["array"],
+    "get_host": ["struct string"],
+    "set_host_state": ["struct string string", "struct string string string"],
+    "discard_vm": ["int string int int"],
+    "report_host": ["int string struct"],
+    "get_status": ["struct"],
+    "get_plugins": ["struct"],
+    "whoami": ["struct"],
+    "notify_event": ["int int int int"],
+    "system.listMethods": ["array"],
+    "system.methodHelp": ["string string"],
+    "system.methodSignature": ["array string"],
+    "system.multicall": ["array array"],
+}
+
+
+class Dispatcher:
+    def __init__(
+        self, operations: object, clock: IReactorTime, signatures: Mapping[str, list[str]] = SIGNATURES
+    ) -> None:
+        """`operations` has a method for each signature."""
+        self._signatures = signatures
+        self._counts = {name: sorted(form.count(" ") for form in forms) for name, forms in signatures.items()}
+        self._clock = clock
+        self._slicer = Slicer(clock)
+        system: dict[str, Callable[..., object]] = {
+            "system.listMethods": self._list_methods,
+            "system.methodHelp": self._method_help,
+            "system.methodSignature": self._method_signature,
+            "system.multicall": self._multicall,
+        }
+        self._methods = {name: system.get(name) or getattr(operations, name) for name in signatures}
+
+    async def answer(self, caller: User, body: bytes) -> bytes:
+        try:
+            return wire.response(await self._call(caller, *wire.decode_call(body)))
+        except Exception as error:
+            return wire.fault_response(_for_client(error))
+
+    async def _call(self, caller: User, method: object, arguments: Sequence[object]) -> object:
+        name = self._known(method)
+        require_method(caller, name)
+        if len(arguments) not in self._counts[name]:
+            counts = " or ".join(map(str, self._counts[name]))
+            usage = self._method_help(caller, name).partition("\n")[0]
+            raise InputError(f"{name} takes {counts} argument(s), not {len(arguments)}: {usage}")
+        result = self._methods[name](caller, *arguments)
+        if inspect.iscoroutine(result):
+            result = await result
+        if name == "get_status" and isinstance(result, dict):
+            return result | {"nodes": await self._slicer.result(_encoded(result["nodes"]))}
+        return await self._slicer.result(_encoded(result) if isinstance(result, Iterator) else result)
+
+    def _known(self, method: object) -> str:
+        if not isinstance(method, str) or method not in self._signatures:
+            raise InputError(f"there is no method {reprlib.repr(method)}; system.listMethods names them all")
+        return method
+
+    def _list_methods(self, caller: User) -> list[str]:
+        """system.listMethods()
+
+        The name of every method.
+        """
+        return sorted(self._signatures)
+
+    def _method_help(self, caller: User, method: object) -> str:
+        """system.methodHelp(name)
+
+        How a method is called, and what it does.
+        """
+        return inspect.getdoc(self._methods[self._known(method)]) or ""
+
+    def _method_signature(self, caller: User, method: object) -> list[list[str]]:
+        """system.methodSignature(name)
+
+        For each form of a method, the type of its result and then of each argument.
+        """
+        return [form.split() for form in self._signatures[self._known(method)]]
+
+    async def _multicall(self, caller: User, calls: object) -> list[wire.Encoded]:
+        """system.multicall([{methodName, params}, ...])
+
+        Makes each call in turn. Each answer is an array that holds the result, or a fault struct.
+        """
+        if not isinstance(calls, list) or len(calls) > MAX_MULTICALL:
+            raise InputError(f"system.multicall takes an array of at most {MAX_MULTICALL} calls")
+        answers, size = [], 0
+        for call in calls:
+            try:
+                if size > MAX_MULTICALL_ANSWER:
+                    raise InputError(
+                        "system.multicall: the answer is too large already; this call was not made"
+                    )
+                answers.append(wire.encode([await self._call(caller, *_unpack(call))]))
+            except Exception as error:
+                answers.append(wire.encode_fault(_for_client(error)))
+            size += len(answers[-1].xml)
+            await deferLater(self._clock, 0)  # timers and other clients get their turn
+        return answers
+
+
+def _encoded(listing: Iterable[object]) -> Iterator[wire.Encoded | None]:
+    """A long one takes seconds, and no reservation may wait for that. None is only a pause."""
+    return (None if item is None else wire.encode(item) for item in listing)
+
+
+def _unpack(call: Any) -> tuple[object, list[object]]:
+    if not isinstance(call, dict) or not isinstance(call.get("params", []), list) or "methodName" not in call:
+        raise InputError("system.multicall: each call must be a struct of methodName and an array of params")
+    if call["methodName"] == "system.multicall":
+        raise InputError("system.multicall cannot call itself")
+    return call["methodName"], call.get("params", [])
+
+
+def _for_client(error: Exception) -> HaizeaError:
+    if isinstance(error, HaizeaError):
+        return error
+    log.error("a call failed unexpectedly", exc_info=error)
+    return UnavailableError("the daemon failed on this call; its log has the details")

@@ -1,0 +1,236 @@
+"""Leases, hosts and verdicts as clients see them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime, tzinfo
+from enum import IntEnum
+from typing import NamedTuple, TypeAlias
+
+from haizea_rm.daemon.accounting.usage import HOUR, Period
+from haizea_rm.daemon.services.strays import SetAside
+from haizea_rm.drivers.interface import VmKey
+from haizea_rm.model.hosts import Host, host_ids
+from haizea_rm.model.lease import Lease, PhaseKind, Slot
+from haizea_rm.model.messages.verdict import Availability, Verdict
+from haizea_rm.model.placement import Vm, moved_to, vms_of
+from haizea_rm.model.request import Role
+from haizea_rm.model.resources import Resources
+from haizea_rm.model.states import State
+from haizea_rm.store.store import Change
+
+Struct: TypeAlias = dict[str, object]
+
+_RR_TYPES = {PhaseKind.RUN: "VM", PhaseKind.SUSPEND: "SUSP", PhaseKind.RESUME: "RESM"}
+_BEFORE_RESUMING = (State.SUSPENDED_QUEUED, State.SUSPENDED_SCHEDULED, State.MIGRATING, State.RESUMING)
+_UNDER_WAY = {
+    State.RESUMING: PhaseKind.RESUME,
+    State.ACTIVE: PhaseKind.RUN,
+    State.SUSPENDING: PhaseKind.SUSPEND,
+}
+
+
+class _Progress(IntEnum):
+    SCHEDULED = 0
+    ACTIVE = 1
+    DONE = 2
+
+
+class _Stage(NamedTuple):
+    """What the original calls a resource reservation."""
+
+    kind: PhaseKind
+    start: int
+    end: int
+    vms: Sequence[Vm]
+    progress: _Progress
+
+
+class Views:
+    def __init__(self, zone: tzinfo, hosts: Mapping[int, Host], address: Callable[[VmKey], str]) -> None:
+        self._zone = zone
+        self._hosts = hosts
+        self._address = address
+
+    def lease(self, lease: Lease, slot: Slot | None, reason: str, suspendable: bool) -> Struct:
+        """`slot` is the lease's own or its planned one."""
+        request = lease.request
+        slot = None if lease.finished else slot
+        planned = () if request.hosts else _planned_vms(lease, slot)
+        vms = lease.vms or planned or (_past_vms(lease) if lease.finished else ())
+        stages = [_Stage(*phase, _Progress.DONE) for phase in lease.past]
+        stages += _coming_stages(lease, slot, planned, suspendable) if slot else []
+        rrs = [self._stage(stage) for stage in stages]
+        start = slot.start if slot and lease.started is None else lease.started
+        end = slot.stop if slot and not slot.cut else lease.ended
+        return {
+            "id": lease.id,
+            "name": request.name,
+            "owner": request.owner,
+            "type": request.type.value,
+            "state": lease.state.value,
+            "state_name": lease.state.label,
+            "reason": reason,
+            "at_risk": lease.at_risk and not lease.finished,
+            "note": request.note,
+            "starts_at": self._rfc3339(start),
+            "ends_at": self._rfc3339(end),
+            "timezone": str(self._zone),
+            "submitted_at": self._rfc3339(lease.submitted),
+            "deadline": self._rfc3339(request.deadline),
+            "hold_until": self._rfc3339(lease.lapses),
+            "series": request.series or None,
+            "submit_time": self._local(lease.submitted),
+            "start_req": self._local(request.start),
+            "start_sched": self._local(start),
+            "start_actual": self._local(lease.started),
+            "end": self._local(lease.ended),
+            "duration_req": float(request.duration),
+            "duration_acc": float(lease.worked),
+            "duration_actual": float(lease.worked) if lease.finished else None,
+            "diskimage_id": request.image,
+            "diskimage_size": request.image_size,
+            "numnodes": request.numnodes,
+            "resources": _resources_text(request.roles[0].size),
+            "preemptible": request.preemptible,
+            "keep_disk": request.keep_disk,
+            "roles": [] if request.hosts else [_role(role) for role in request.roles],
+            "hosts": [self._hosts[host_id].name for host_id in host_ids(request.hosts)],
+            "vms": [
+                {
+                    "id": vm.id,
+                    "role": request.roles[vm.role].name,
+                    "host": self._hosts[vm.host].name,
+                    "address": self._address((lease.id, vm.id)) if lease.state is State.ACTIVE else "",
+                }
+                for vm in vms
+            ],
+            "rr": rrs,
+            "vm_rrs": [rr for rr in rrs if rr["type"] == "VM"],
+        }
+
+    def host(self, host: Host, operator: bool) -> Struct:
+        return {
+            "id": host.id,
+            "name": host.name,
+            "hostname": host.name,  # the original's key
+            "state": host.status.value,
+            "reason": with_detail(host.status_reason, host.detail, operator),
+            "marked": host.state.value,
+            "answers": host.answers,
+            "silent_since": self._rfc3339(host.silence.since if host.silence else None),
+            "cpu": host.capacity.cores,
+            "mem": host.capacity.mem,
+            "resources": dict(host.capacity.extra),
+            "tags": sorted(host.tags),
+            "capacity": "offered" if host.lends else "fixed",
+        }
+
+    def set_aside(self, stray: SetAside) -> Struct:
+        return {
+            "host": stray.host.name,
+            "lease": stray.lease_id,
+            "vm": stray.vm_id,
+            "what": stray.what,
+            "discardable": stray.discardable,
+        }
+
+    def history(self, changes: Iterable[Change]) -> list[Struct]:
+        return [
+            {"at": self._rfc3339(change.time), "by": change.who, "what": change.what} for change in changes
+        ]
+
+    def verdict(self, verdict: Verdict, note: str, start: int | None, series: Iterable[int | None]) -> Struct:
+        return {
+            "fits": verdict.fits,
+            "reason": verdict.reason,
+            "blockers": list(verdict.blockers),
+            "alternatives": [
+                {"starts_at": self._rfc3339(start), "numnodes": numnodes}
+                for start, numnodes in verdict.alternatives
+            ],
+            "note": note,
+            "starts_at": self._rfc3339(start),
+            "occurrences": list(map(self._rfc3339, series)),
+        }
+
+    def availability(self, entry: Availability) -> Struct:
+        return self._span(entry.start, entry.end) | {"numnodes": entry.numnodes}
+
+    def usage(self, owner: str, period: Period, node_seconds: int, leases: int) -> Struct:
+        use = {"node_hours": node_seconds / HOUR, "leases": leases}
+        return {"owner": owner, "period": period.name, **self._span(period.start, period.end), **use}
+
+    def _span(self, start: int, end: int) -> Struct:
+        return {"starts_at": self._rfc3339(start), "ends_at": self._rfc3339(end)}
+
+    def _stage(self, stage: _Stage) -> Struct:
+        return {
+            "type": _RR_TYPES[stage.kind],
+            "state": stage.progress.value,
+            "start": self._local(stage.start),
+            "end": self._local(stage.end),
+            "nodes": [[vm.id, vm.host] for vm in stage.vms],
+        }
+
+    def _local(self, time: int | None) -> datetime | None:
+        return None if time is None else datetime.fromtimestamp(time, self._zone)
+
+    def _rfc3339(self, time: int | None) -> str | None:
+        return None if time is None else datetime.fromtimestamp(time, self._zone).isoformat()
+
+
+def with_detail(reason: str, detail: str, operator: bool) -> str:
+    """A command's standard error may name paths, addresses and secrets, so only operators see it."""
+    return f"{reason}; the driver said: {detail}" if operator and reason and detail else reason
+
+
+def _role(role: Role) -> Struct:
+    return {
+        "name": role.name,
+        "count": role.count,
+        "cpu": role.size.cores,
+        "mem": role.size.mem,
+        "resources": dict(role.size.extra),
+        "tags": sorted(role.tags),
+        "vmimage": role.image,
+        "essential": role.essential,
+    }
+
+
+def _past_vms(lease: Lease) -> Sequence[Vm]:
+    """Every VM that it had, each where it was last."""
+    return sorted({vm.id: vm for phase in lease.past for vm in phase.vms}.values())
+
+
+def _planned_vms(lease: Lease, slot: Slot | None) -> Sequence[Vm]:
+    if slot is None:
+        return ()
+    if lease.state is State.SUSPENDED_QUEUED:
+        return moved_to(lease.vms, slot.placement)
+    return vms_of(slot.placement) if lease.state in (State.QUEUED, State.SCHEDULED) else lease.vms
+
+
+def _coming_stages(lease: Lease, slot: Slot, vms: Sequence[Vm], suspendable: bool) -> list[_Stage]:
+    spans = {}
+    if lease.state in _BEFORE_RESUMING:
+        spans[PhaseKind.RESUME] = slot.begin, slot.start
+    if lease.state is not State.SUSPENDING:
+        spans[PhaseKind.RUN] = slot.start, slot.stop
+    if slot.cut and suspendable:
+        spans[PhaseKind.SUSPEND] = slot.stop, slot.end
+    under_way = _UNDER_WAY.get(lease.state)
+    return [
+        _Stage(kind, start, end, vms, _Progress.ACTIVE if kind is under_way else _Progress.SCHEDULED)
+        for kind, (start, end) in spans.items()
+    ]
+
+
+def _resources_text(size: Resources) -> str:
+    amounts = [
+        ("CPU", size.cores),
+        ("Mem", size.mem),
+        ("Disk", 0),
+        ("Net (in)", 0),
+        ("Net (out)", 0),
+        *size.extra,
+    ]
+    return "".join(f"{name}:{amount:.2f} " for name, amount in amounts)

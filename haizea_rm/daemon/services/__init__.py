@@ -1,0 +1,1 @@
+"""What works beside the engine, such as health checks. It may use `accounting` and all below it."""

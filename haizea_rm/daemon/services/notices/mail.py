@@ -1,0 +1,74 @@
+"""Writes a notice as an e-mail, and hands it to the site's mail server."""
+# mypy: allow-untyped-calls
+
+import json
+from datetime import datetime
+from email.headerregistry import Address
+from email.message import EmailMessage
+from typing import TYPE_CHECKING, Any
+
+from twisted.internet.endpoints import connectProtocol, wrapClientTLS
+
+from haizea_rm.daemon.services.notices.attempts import Server, Setback, in_thread
+from haizea_rm.formats.config.notices import Email
+from haizea_rm.formats.values.basic import safe_text
+from haizea_rm.store.tables.pending_notices import Letter
+
+if TYPE_CHECKING:
+    from haizea_rm.daemon.services.notices.smtp import Submission
+
+
+class MailSender:
+    def __init__(self, email: Email, reactor: Any) -> None:
+        self._email = email
+        self._server = Server(reactor, email.server, email.port, email.timeout, email.trust)
+
+    async def send(self, letter: Letter, now: int) -> Setback | None:
+        return await self._server.attempt(self._talk(letter))
+
+    async def _talk(self, letter: Letter) -> Setback | None:
+        email, server = self._email, self._server
+        protocol = await in_thread(server.reactor, _import_protocol)
+        message = _message(email, letter).as_bytes()
+        submission = protocol(email, letter.recipient, message, server.tls if email.starttls else None)
+        endpoint: Any = server
+        if email.trust and not email.starttls:
+            endpoint = wrapClientTLS(server.tls, endpoint)
+        await connectProtocol(endpoint, submission)
+        return await submission.ended
+
+
+def _import_protocol() -> "type[Submission]":
+    """Importing twisted.mail.smtp looks up this machine's name, which can block."""
+    from haizea_rm.daemon.services.notices.smtp import Submission
+
+    return Submission
+
+
+def _message(email: Email, letter: Letter) -> EmailMessage:
+    notice = json.loads(letter.body)
+    lease = notice["data"]
+    message = EmailMessage()
+    sender = Address(email.sender.name, addr_spec=email.sender.address)
+    message["From"] = sender
+    message["To"] = letter.recipient
+    # The package would decode what follows =? in a header, line breaks and all.
+    name = safe_text(lease["name"]).replace("=?", "= ?")
+    message["Subject"] = f"{letter.subject}: {name}" if name else letter.subject
+    message["Date"] = datetime.fromisoformat(notice["timestamp"])
+    message["Message-ID"] = f"<{letter.notice_id}@{sender.domain}>"
+    message["Auto-Submitted"] = "auto-generated"
+    details = {
+        "Name": lease["name"],
+        "Owner": lease["owner"],
+        "State": lease["state_name"],
+        "Reason": lease["reason"],
+        "Start": (lease["starts_at"] or "").replace("T", " "),
+        "End": (lease["ends_at"] or "").replace("T", " "),
+        "Nodes": str(lease["numnodes"]),
+        "Hosts": ", ".join(lease["hosts"]),
+    }
+    lines = [f"{label + ':':8}{safe_text(value)}" for label, value in details.items() if value]
+    lines = [f"{letter.subject}.", "", *lines, "", f"For more: haizea show {lease['id']}"]
+    message.set_content("\n".join(lines), cte="quoted-printable")
+    return message

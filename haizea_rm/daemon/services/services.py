@@ -1,0 +1,184 @@
+"""The site's hosts and all that works on them: driver, engine, health checks, reconciliation and notices."""
+
+from copy import copy
+from functools import partial
+from typing import Any, NamedTuple
+
+from haizea_rm.daemon.accounting.legacy import Accountant, SiteScheduler
+from haizea_rm.daemon.engine.engine import Engine, NewScheduler
+from haizea_rm.daemon.runtime.clock import Clock
+from haizea_rm.daemon.services.balancer import Balancer
+from haizea_rm.daemon.services.clock_watch import ClockWatch
+from haizea_rm.daemon.services.fenced_driver import FencedDriver
+from haizea_rm.daemon.services.health import HealthChecks
+from haizea_rm.daemon.services.notices.dispatcher import Postman
+from haizea_rm.daemon.services.offers.lenders import Lenders
+from haizea_rm.daemon.services.plugin_pool import Advisers
+from haizea_rm.daemon.services.reconciler import Reconciler
+from haizea_rm.daemon.services.strays import SetAside
+from haizea_rm.drivers import registry
+from haizea_rm.drivers.interface import Driver, DriverError
+from haizea_rm.formats.config.file import Config
+from haizea_rm.formats.values.basic import shown
+from haizea_rm.model.errors import NotFoundError, UnavailableError
+from haizea_rm.model.hosts import Host, HostState
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.request import LeaseType
+from haizea_rm.model.settings.drivers import CommandSettings, LibvirtSettings, SimulatedSettings
+from haizea_rm.plugins.catalogue import Catalogue, discover
+from haizea_rm.store.store import Store
+
+
+class HostChange(NamedTuple):
+    """The ids of the leases that a new state of a host has touched."""
+
+    moved: list[int]
+    at_risk: list[int]
+    lost: list[int]  # they have lost VMs
+
+
+class Pool:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        reactor: Any,
+        clock: Clock,
+        driver: Driver | None = None,
+    ) -> None:
+        """`driver` stands in for the one that the configuration names."""
+        self.driver = driver or registry.make_driver(
+            reactor, config.driver, config.overheads, store.site_id, config.state_folder
+        )
+        self._fenced = FencedDriver(self.driver, store.fence, reactor)
+        fenced = self._fenced.driver
+        self._accountant = Accountant(config, clock)
+        self.engine = Engine(store, self._scheduler_for(config), fenced, reactor, clock)
+        self._clock_watch = ClockWatch(clock, self.engine, reactor)
+        self.engine.on_loaded = self._clock_watch.store_loaded
+        self.config = config  # the one in force
+        self._postman = Postman(self.engine, reactor, config.timezone)
+        self.engine.letters_for = self._postman.letters_for
+        self.lenders = Lenders(self.engine, reactor)
+        self.advisers = Advisers(self.engine, reactor)
+        self._balancer = Balancer(self.engine, self.advisers, reactor)
+        self._health = HealthChecks(self.engine, fenced, reactor, self._lapse)
+        self._reconciler: Reconciler | None = None
+        if not isinstance(config.driver, SimulatedSettings):  # its hosts never fail, and may be thousands
+            self._reconciler = Reconciler(self.engine, fenced, reactor, self._health.passes)
+            self.engine.observers += self._health, self._reconciler, self._reconciler.visibility
+            self.engine.outbox.enactor.watch = self._reconciler
+            self.engine.may_go = self._reconciler.may_go
+            self.engine.on_built = self._reconciler.survey_all  # image caches are not in the store
+            self.driver.watch(self._reconciler)
+
+    def start(self) -> None:
+        """Take up where the store left off."""
+        catalogue = discover(self.config.plugins).checked()
+        self._postman.configure(self.config.notices)
+        self.engine.configure(self.config.hosts, starting=True)
+        self.lenders.configure(self.config)
+        self._use_plugins(catalogue)
+        if self._reconciler:
+            self._reconciler.start()
+        self._watch_hosts()
+        self._clock_watch.start()
+
+    async def ids_checked(self) -> None:
+        """A restored or copied state learns from its hosts which ids are taken."""
+        if self._reconciler:
+            await self._reconciler.first_surveys()
+
+    async def close(self) -> None:
+        """VMs are left running."""
+        self.engine.close()
+        self._clock_watch.close()
+        self._accountant.close()
+        self._postman.close()
+        self.lenders.close()
+        self._balancer.close()
+        self._health.close()
+        if self._reconciler:
+            self._reconciler.close()
+        await self._fenced.close()
+        await self.advisers.close()
+
+    def set_host_state(self, name: str, state: HostState, reason: str, by: str = "") -> HostChange:
+        host = self._host(name)._replace(state=state, reason=reason)
+        if state is HostState.UP and not host.removed:  # the next check may prove the operator wrong
+            host = host._replace(silence=None)
+        if state is HostState.UP:
+            host = host._replace(reason="")
+        before = {lease.id: copy(lease) for lease in self.engine.scheduler.leases.values() if lease.vms}
+        changed = [lease for _, lease in sorted(self.engine.change_hosts([host], by).changed.items())]
+        lost = [lease.id for lease in changed if lease.id in before and _lost_vms(before[lease.id], lease)]
+        promises = [lease for lease in changed if _is_future_promise(lease) and lease.id not in lost]
+        at_risk = [lease.id for lease in promises if lease.at_risk]
+        return HostChange([lease.id for lease in promises if not lease.at_risk], at_risk, lost)
+
+    def set_aside(self) -> list[SetAside]:
+        return self._reconciler.strays.listing() if self._reconciler else []
+
+    async def discard(self, name: str, lease_id: int, vm_id: int) -> None:
+        """Destroy a VM that was set aside."""
+        host = self._host(name)
+        if not self._reconciler or (lease_id, vm_id) not in self._reconciler.strays.vms[host.id]:
+            raise NotFoundError(f"no VM {vm_id} of a lease {lease_id} is set aside on {host.name}")
+        try:
+            await self._reconciler.discard((lease_id, vm_id), host)
+        except DriverError as error:
+            raise UnavailableError("; ".join(filter(None, [str(error), error.detail]))) from None
+
+    def reload(self, config: Config) -> None:
+        """Raises a HaizeaError if it changes nothing."""
+        old = self.config
+        registry.check_change(old.driver, config.driver)
+        catalogue = discover(config.plugins).checked()
+        replan = _rules(config) != _rules(old)
+        self.engine.configure(config.hosts, self._scheduler_for(config) if replan else None)
+        registry.reconfigure(self.driver, config.driver, config.overheads)
+        self.config = config
+        self._postman.configure(config.notices)
+        self.lenders.configure(config)
+        self._use_plugins(catalogue)
+        self._watch_hosts()
+        if self._reconciler:
+            self._reconciler.survey_all()
+
+    def _host(self, name: str) -> Host:
+        host = next((host for host in self.engine.scheduler.hosts.values() if host.name == name), None)
+        if host is None:
+            raise NotFoundError(f"there is no host {shown(name)}")
+        return host
+
+    def _lapse(self, host_id: int, since: int) -> None:
+        if self._reconciler:
+            self._reconciler.lapse(host_id, since)
+
+    def _use_plugins(self, catalogue: Catalogue) -> None:
+        self.advisers.configure(self.config, catalogue)
+        self._balancer.plan()
+
+    def _scheduler_for(self, config: Config) -> NewScheduler:
+        return partial(SiteScheduler, config, self._accountant.probes)
+
+    def _watch_hosts(self) -> None:
+        driver = self.config.driver
+        can_probe = (
+            driver.health if isinstance(driver, CommandSettings) else isinstance(driver, LibvirtSettings)
+        )
+        self._health.configure(self.config.health, bool(can_probe))
+
+
+def _rules(config: Config) -> tuple[object, ...]:
+    return config.policy, config.overheads, config.imaging, config.admission
+
+
+def _is_future_promise(lease: Lease) -> bool:
+    return lease.request.type is not LeaseType.BEST_EFFORT and lease.started is None and not lease.finished
+
+
+def _lost_vms(before: Lease, after: Lease) -> bool:
+    stopped = after.action is ActionKind.STOP and before.action is not ActionKind.STOP
+    return stopped or len(after.vms) < len(before.vms)

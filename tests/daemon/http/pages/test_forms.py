@@ -1,0 +1,92 @@
+import re
+
+import pytest
+
+from haizea_rm.daemon.http.server import MAX_BODY
+from haizea_rm.daemon.operations.api import Operations
+from tests.support.site import at
+
+FORM = {"start": "2027-03-01 10:00", "duration": "1h", "numnodes": "2", "cpu": "1", "mem": "1G", "name": ""}
+
+
+@pytest.mark.parametrize(("button", "start", "numnodes"), [("later", "11:00", 2), ("fewer", "10:00", 1)])
+def test_a_refusal_offers_alternatives_that_book(site, anyone, button, start, numnodes):
+    site.book("10:00", name="backup")
+    assert "It does not fit" in anyone.post("/book", action="check", **FORM).text
+    page = anyone.post("/book", **FORM)
+    assert (page.status, "In the way: backup" in page.text) == (409, True)
+    value = re.search(rf'name="{button}" value="([^"]*)"', page.html)[1]
+    assert anyone.post("/book", **FORM, **{button: value}).getheader("Location").startswith("/leases/2")
+    assert (site.lease(2)["starts_at"], site.lease(2)["numnodes"]) == (at(start), numnodes)
+
+
+@pytest.mark.parametrize(
+    ("fields", "types"),
+    [
+        ({"repeat": "weekly", "times": "3"}, ["AR"] * 3),
+        ({"repeat": "rule", "rule": "FREQ=DAILY;COUNT=2"}, ["AR"] * 2),
+        ({"manner": "deadline", "deadline": "friday 18:00"}, ["DL"]),
+        ({"manner": "queue", "repeat": "weekly", "deadline": "left over"}, ["BE"]),
+        ({"manner": "earliest"}, ["AR"]),
+    ],
+)
+def test_each_manner_is_checked_first_and_booked_once(site, anyone, fields, types):
+    assert "✓" in anyone.post("/book", action="check", **FORM, **fields).text
+    assert site.rpc.get_leases() == []
+    for _ in range(2):
+        assert anyone.post("/book", nonce="1", **FORM, **fields).status == 303
+    assert [lease["type"] for lease in site.rpc.get_leases()] == types
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"duration": "a while"}, "Duration:"),
+        ({"manner": "deadline"}, "Done by:"),
+        ({"repeat": "daily", "times": "0"}, "Times:"),
+        ({"resources": "gpu"}, "gpu=1"),
+        ({"numnodes": "many"}, "VMs: expected"),
+    ],
+)
+def test_a_mistake_is_named_and_the_form_is_kept(anyone, fields, cause):
+    page = anyone.post("/book", **FORM | {"name": "class"} | fields)
+    assert (page.status, cause in page.text, 'value="class"' in page.html) == (400, True, True)
+
+
+def test_a_form_past_the_limit_is_refused(anyone):
+    assert anyone.post("/book", name="x" * MAX_BODY).status == 413
+
+
+def test_an_operation_may_be_a_coroutine(site, anyone, monkeypatch):
+    async def cancel_lease(self, caller, lease_id):
+        return at_once(self, caller, lease_id)
+
+    at_once = Operations.cancel_lease
+    monkeypatch.setattr(Operations, "cancel_lease", cancel_lease)
+    anyone.post(f"/leases/{site.book('10:00')}", action="cancel")
+    assert site.states(1) == ["Cancelled"]
+
+
+def test_a_lease_is_confirmed_moved_extended_and_cancelled(site, anyone):
+    site.book("10:00", numnodes=2, repeat="FREQ=DAILY;COUNT=2", hold="30m")
+    site.book("15:00")
+    anyone.post("/leases/1", action="confirm")
+    anyone.post("/leases/1", action="move", start="today 12:00")
+    anyone.post("/leases/1", action="extend", extend="90m")
+    assert (site.span(1), site.lease(1)["hold_until"]) == ((at("12:00"), at("14:30")), None)
+    page = anyone.post("/leases/1", action="extend", extend="1h")
+    assert (page.status, "lease 3" in page.text) == (409, True)
+    anyone.post("/leases/2", action="cancel-series")
+    assert site.states(1, 2, 3) == ["Cancelled", "Cancelled", "Scheduled"]
+    again = re.search(r'href="(/book\?[^"]*)"', anyone.get("/leases/1").html)[1].replace("&amp;", "&")
+    assert 'name="duration" value="2h30m"' in anyone.get(again).html
+
+
+def test_an_operator_drains_restores_and_maintains_a_host(site, anyone):
+    site.book("10:00", numnodes=2)
+    assert "At risk, with no other hosts free: lease 1" in anyone.post("/hosts/h1", state="draining").text
+    assert "h2" not in anyone.get("/hosts?state=draining").text
+    anyone.post("/hosts/h1", state="up")
+    assert not site.lease(1)["at_risk"]
+    anyone.post("/hosts/h1", action="maintain", start="+5h", duration="1h")
+    assert "Hosts h1" in anyone.get("/leases/2").text

@@ -1,0 +1,36 @@
+from base64 import b64encode
+
+import pytest
+from twisted.internet.task import Clock
+
+from haizea_rm.client.errors import SignInError
+from haizea_rm.client.rpc import Client
+from haizea_rm.daemon.operations import access
+from haizea_rm.store.database.opening import open_state
+from haizea_rm.store.tables.users import Users
+
+WRONG = b"Basic " + b64encode(b"ana:wrong")
+
+
+def test_the_limit_is_per_address_lapses_and_takes_bounded_memory(tmp_path):
+    with open_state(tmp_path / "state.db") as connection:
+        gate = access.Gate(Users(connection), clock := Clock())
+        for _ in range(access.MAX_FAILURES):
+            assert gate.sign_in(WRONG, "one") is None
+        with pytest.raises(access.TooManyFailuresError, match="lifted in 60 s"):
+            gate.sign_in(WRONG, "one")
+        assert gate.sign_in(WRONG, "another") is None
+        clock.advance(access.FAILURE_PERIOD)
+        assert gate.sign_in(WRONG, "one") is None
+        for number in range(access.MAX_ADDRESSES + 5):
+            gate.sign_in(WRONG, str(number))
+        assert len(gate._failures) == access.MAX_ADDRESSES
+
+
+def test_past_the_limit_the_right_token_still_works(start_daemon):
+    daemon = start_daemon({"auth": "tokens"})
+    mistyped = Client(daemon.url.replace("://", "://op:wrong@"))
+    for message in ["does not accept"] * access.MAX_FAILURES + ["too many failed sign-ins"]:
+        with pytest.raises(SignInError, match=message):
+            mistyped.whoami()
+    assert daemon.rpc.whoami()["name"] == "op"
