@@ -5,31 +5,31 @@ from pathlib import Path
 import click
 
 from haizea_rm import __version__
-from haizea_rm.cli.agent import agent
-from haizea_rm.cli.backup import backup, restore
-from haizea_rm.cli.cancel import cancel
-from haizea_rm.cli.capacity import free, usage
-from haizea_rm.cli.check import check
 from haizea_rm.cli.command import SETTINGS, debug_option, examples, server_option
 from haizea_rm.cli.completion import completion
-from haizea_rm.cli.config import config
-from haizea_rm.cli.host import host
-from haizea_rm.cli.init import init
-from haizea_rm.cli.listings import hosts, list_leases, queue
+from haizea_rm.cli.leases.cancel import cancel
+from haizea_rm.cli.leases.capacity import free, usage
+from haizea_rm.cli.leases.listings import hosts, list_leases, queue
+from haizea_rm.cli.leases.request import maintenance, request
+from haizea_rm.cli.leases.show import show
+from haizea_rm.cli.leases.update import confirm, extend, update
+from haizea_rm.cli.leases.wait import run, wait
+from haizea_rm.cli.legacy.start import start, start_options
 from haizea_rm.cli.login import login, logout
-from haizea_rm.cli.plugins import plugins
-from haizea_rm.cli.report import report
-from haizea_rm.cli.request import maintenance, request
-from haizea_rm.cli.serve import serve
-from haizea_rm.cli.show import show
-from haizea_rm.cli.simulate import simulate
-from haizea_rm.cli.start import start, start_options
-from haizea_rm.cli.status import status
-from haizea_rm.cli.sweep import sweep
-from haizea_rm.cli.update import confirm, extend, update
-from haizea_rm.cli.user import user
-from haizea_rm.cli.wait import run, wait
-from haizea_rm.cli.workload import workload
+from haizea_rm.cli.simulation.report import report
+from haizea_rm.cli.simulation.simulate import simulate
+from haizea_rm.cli.simulation.sweep import sweep
+from haizea_rm.cli.simulation.workload import workload
+from haizea_rm.cli.site.agent import agent
+from haizea_rm.cli.site.backup import backup, restore
+from haizea_rm.cli.site.check import check
+from haizea_rm.cli.site.config import config
+from haizea_rm.cli.site.host import host
+from haizea_rm.cli.site.init import init
+from haizea_rm.cli.site.plugins import plugins
+from haizea_rm.cli.site.serve import serve
+from haizea_rm.cli.site.status import status
+from haizea_rm.cli.site.user import user
 
 
 @click.group(

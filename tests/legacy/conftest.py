@@ -4,15 +4,16 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from haizea_rm.cli import convert_data, main, old_tools
+from haizea_rm.cli import main
+from haizea_rm.cli.legacy import convert_data, workload_tools
 from tests.support.commands import NO_SERVER
 from tests.support.legacy import DAY
 
 COMMANDS = {
     "haizea": main.haizea,
     "haizea-convert-data": convert_data.convert_data,
-    "haizea-lwf2xml": old_tools.lwf2xml,
-    "haizea-swf2lwf": old_tools.swf2lwf,
+    "haizea-lwf2xml": workload_tools.lwf2xml,
+    "haizea-swf2lwf": workload_tools.swf2lwf,
 }
 
 

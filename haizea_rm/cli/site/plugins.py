@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from haizea_rm.cli.command import SETTINGS, Command, command, connect, examples, json_option, server_option
-from haizea_rm.cli.flags import request_options
 from haizea_rm.cli.output import print_fields, print_json, print_table, warn
 from haizea_rm.cli.request_file import requested
+from haizea_rm.cli.request_flags import request_options
 
 if TYPE_CHECKING:
     from haizea_rm.formats.config.file import Config

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from haizea_rm.cli import job, job_environment
+from haizea_rm.cli.leases import run_command, run_environment
 from tests.support.commands import environment, launcher, shell
 from tests.support.daemon import PATIENCE, wait_until
 
@@ -141,14 +141,14 @@ def test_a_command_does_not_outlive_its_lease(daemon, start):
 
 def test_a_command_that_will_not_end_is_killed(site, haizea, monkeypatch):
     site()
-    monkeypatch.setattr(job, "GRACE", 0)
-    monkeypatch.setattr(job, "LOOK_EVERY", 0.05)
+    monkeypatch.setattr(run_command, "GRACE", 0)
+    monkeypatch.setattr(run_command, "LOOK_EVERY", 0.05)
     cancel = f"{sys.executable} -m haizea_rm cancel 1"
     haizea(f"run -d 1h -- sh -c 'trap \"\" TERM; {cancel}; exec sleep 60'", status=137)
 
 
 def test_a_list_too_long_for_a_variable_is_left_out(site, haizea, monkeypatch):
     site()
-    monkeypatch.setattr(job_environment, "LONGEST_VARIABLE", 60)
+    monkeypatch.setattr(run_environment, "LONGEST_VARIABLE", 60)
     result = haizea("run -d 1h -n 16 -- sh -c 'test -z \"$HAIZEA_HOSTS\"'")
     assert "HAIZEA_HOSTS is too long" in result.stderr

@@ -1,7 +1,7 @@
 import base64
 import json
 
-from haizea_rm.cli import show
+from haizea_rm.cli.leases import show
 from haizea_rm.client.rpc import Client
 
 KEY = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(32)).decode()

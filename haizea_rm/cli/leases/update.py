@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from haizea_rm.cli.command import command, connect, json_option, lease_argument, server_option
+from haizea_rm.cli.formatting import duration, moment
 from haizea_rm.cli.output import print_json
-from haizea_rm.cli.words import duration, moment
 
 
 @command("update", 'haizea update 7 -t "friday 10:00"', "haizea update 7 -n 12 --name exam")

@@ -7,7 +7,7 @@ import click
 
 from haizea_rm.cli.command import command
 from haizea_rm.cli.output import warn
-from haizea_rm.cli.workload import FILE, read, write
+from haizea_rm.cli.simulation.workload import FILE, read, write
 from haizea_rm.formats.values.basic import named, parse_count, parse_flag
 from haizea_rm.formats.values.sizes import parse_memory
 from haizea_rm.model.errors import InputError

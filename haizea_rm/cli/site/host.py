@@ -3,8 +3,8 @@
 import click
 
 from haizea_rm.cli.command import Command, command, connect, examples, json_option, server_option
+from haizea_rm.cli.formatting import answers, history, set_aside
 from haizea_rm.cli.output import print_fields, print_json
-from haizea_rm.cli.words import answers, history, set_aside
 from haizea_rm.model.errors import NotFoundError
 from haizea_rm.model.hosts import HostState
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from itertools import groupby
 
 from haizea_rm.cli.command import command, connect, json_option, lease_argument, server_option
+from haizea_rm.cli.formatting import duration, each_vm, history, moment, named_roles, state_of, zone_of
 from haizea_rm.cli.output import print_fields, print_json
-from haizea_rm.cli.words import duration, each_vm, history, moment, named_roles, state_of, zone_of
 from haizea_rm.client.structs import LeaseDetails, RoleStruct, StageStruct, VmStruct
 
 MOST_VMS_LISTED = 8

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import Any
 
-from haizea_rm.cli.job_environment import environment
+from haizea_rm.cli.formatting import moment
+from haizea_rm.cli.leases.run_environment import environment
 from haizea_rm.cli.output import warn
-from haizea_rm.cli.words import moment
 from haizea_rm.client.rpc import Client
 from haizea_rm.client.structs import LeaseStruct
 from haizea_rm.model.errors import HaizeaError

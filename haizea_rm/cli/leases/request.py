@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from haizea_rm.cli.command import REFUSED, command, connect, json_option, server_option
-from haizea_rm.cli.flags import dry_run_option, request_options
+from haizea_rm.cli.formatting import moment
 from haizea_rm.cli.output import print_fields, print_json, warn
 from haizea_rm.cli.request_file import requested
-from haizea_rm.cli.words import moment
+from haizea_rm.cli.request_flags import dry_run_option, request_options
 from haizea_rm.client.structs import LeaseStruct, VerdictStruct
 from haizea_rm.model.errors import ConflictError, HaizeaError
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from haizea_rm.cli.command import Declared, command, connect, examples, json_option, server_option
+from haizea_rm.cli.formatting import duration
 from haizea_rm.cli.output import print_fields, print_json, warn
-from haizea_rm.cli.period import parse_period, period_options
-from haizea_rm.cli.words import duration
+from haizea_rm.cli.simulation.period import parse_period, period_options
 from haizea_rm.formats.values.basic import named, parse_count, parse_number, shown
 from haizea_rm.formats.values.sizes import parse_cpu, parse_memory
 from haizea_rm.model.errors import InputError
@@ -190,7 +190,7 @@ def generate(
 @server_option
 def export(since: str | None, until: str | None, out: Path | None, format_name: str | None) -> None:
     """Write a live site's hosts and leases as a workload."""
-    from haizea_rm.cli.history import export_history
+    from haizea_rm.cli.simulation.history import export_history
 
     write(_with_warnings(export_history(connect(), since, until)), out, format_name)
 

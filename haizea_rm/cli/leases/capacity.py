@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from haizea_rm.cli.command import command, connect, json_option, server_option
-from haizea_rm.cli.flags import size_options
+from haizea_rm.cli.formatting import moment
 from haizea_rm.cli.output import print_rows
-from haizea_rm.cli.words import moment
+from haizea_rm.cli.request_flags import size_options
 from haizea_rm.client.structs import AvailabilityStruct, UsageStruct
 from haizea_rm.formats.files.spreadsheet import as_text
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from haizea_rm.cli.command import command, config_option, json_option
+from haizea_rm.cli.formatting import duration
 from haizea_rm.cli.output import print_fields, print_json, warn
-from haizea_rm.cli.words import duration
 from haizea_rm.formats.values.basic import named
 from haizea_rm.formats.values.sizes import parse_cpu, parse_memory
 from haizea_rm.model.resources import Resources

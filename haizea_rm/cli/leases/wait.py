@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from haizea_rm.cli.command import command, connect, json_option, lease_argument, server_option
-from haizea_rm.cli.flags import request_options, timeout_option
 from haizea_rm.cli.output import print_json
 from haizea_rm.cli.request_file import requested
+from haizea_rm.cli.request_flags import request_options, timeout_option
 from haizea_rm.client.progress import STATES
 
 
@@ -55,7 +55,7 @@ def run(
     role, HAIZEA_HOSTS_<ROLE> and HAIZEA_ADDRESSES_<ROLE>. It is terminated if the lease ends first.
     The exit status is the command's.
     """
-    from haizea_rm.cli.job import Job
+    from haizea_rm.cli.leases.run_command import Job
 
     with requested(file, flags, start="now") as fields:
         status = Job(connect(), words).run(fields, timeout, addresses)

@@ -7,7 +7,7 @@ import click
 
 from haizea_rm.cli.command import command
 from haizea_rm.cli.output import print_fields, warn
-from haizea_rm.cli.period import parse_period, period_options
+from haizea_rm.cli.simulation.period import parse_period, period_options
 from haizea_rm.model.errors import InputError
 
 

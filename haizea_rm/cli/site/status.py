@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from haizea_rm.cli.command import command, connect, json_option, server_option
+from haizea_rm.cli.formatting import set_aside
 from haizea_rm.cli.output import print_fields, print_json, print_table
-from haizea_rm.cli.words import set_aside
 from haizea_rm.client.structs import AccountStruct, FiguresStruct, NodeStruct
 from haizea_rm.model.resources import to_hundredths
 

@@ -6,8 +6,8 @@ from typing import TypeAlias
 import click
 
 from haizea_rm.cli.command import command, connect, json_option, series_of, server_option
+from haizea_rm.cli.formatting import answers, duration, moment, named_roles, state_of, zone_of
 from haizea_rm.cli.output import print_rows
-from haizea_rm.cli.words import answers, duration, moment, named_roles, state_of, zone_of
 from haizea_rm.client.progress import STATES
 from haizea_rm.client.structs import HostStruct, LeaseStruct
 from haizea_rm.model.request import LeaseType

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from haizea_rm.cli.history import export_history
+from haizea_rm.cli.simulation.history import export_history
 from haizea_rm.client import calls
 from haizea_rm.client.rpc import Client
 from haizea_rm.formats.workloads.workload import read_workload

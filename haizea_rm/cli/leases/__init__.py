@@ -1,0 +1,1 @@
+"""The commands that book, change and show leases. They may use the helpers in `cli`."""

@@ -1,0 +1,1 @@
+"""The commands that keep Haizea's names. They may use the other commands."""
