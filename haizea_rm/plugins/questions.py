@@ -16,7 +16,7 @@ from haizea_rm.model.messages.events import Move
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.settings.plugins import Kind, Use
 from haizea_rm.plugins.messages import PluginError
-from haizea_rm.plugins.worker_client import Answer, Consultant, Hold
+from haizea_rm.plugins.worker_client import Allocation, Answer, Consultant
 
 _TITLES = {
     Kind.ADMIT: "admission rule",
@@ -28,7 +28,7 @@ _TITLES = {
 
 
 class _Table(Protocol):
-    def overlapping(self, begin: int, end: int) -> Sequence[Hold]: ...
+    def overlapping(self, begin: int, end: int) -> Sequence[Allocation]: ...
 
 
 class _Waiter(Protocol):
@@ -144,12 +144,14 @@ def _show(
         queued = sum([each.request.numnodes for each in waiting if not each.slot])
     else:
         begin, end = max(start, now), request.deadline or start + request.duration
-    holds = schedule.ledger.table.overlapping(begin, end)
+    allocations = schedule.ledger.table.overlapping(begin, end)
     if lease:  # it is not in its own way
-        holds = [
-            hold for hold in holds if hold.lease.id < lease_id or (later_leases and hold.lease is not lease)
+        allocations = [
+            allocation
+            for allocation in allocations
+            if allocation.lease.id < lease_id or (later_leases and allocation.lease is not lease)
         ]
-    consultant.look(schedule.hosts, holds, now, consultant.facts(lease_id, request, start), queued)
+    consultant.look(schedule.hosts, allocations, now, consultant.facts(lease_id, request, start), queued)
 
 
 def _refiltered(consultant: Consultant, earlier: tuple[Filtered, ...]) -> Refiltered:

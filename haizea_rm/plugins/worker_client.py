@@ -18,7 +18,7 @@ from haizea_rm.plugins.messages import Facts, Scene, Stay
 from haizea_rm.plugins.process import Process
 
 
-class Hold(Protocol):
+class Allocation(Protocol):
     """A lease's slot. One that changes is replaced, so identity tells what is new."""
 
     @property
@@ -48,7 +48,7 @@ class Consultant:
         self._guard = Lock()  # of `_process` and `_stopped`
         self._stopped = False
         self._hosts: Mapping[int, Host] = {}
-        self._holds: set[Hold] = set()
+        self._allocations: set[Allocation] = set()
         self._stays: dict[int, Stay] = {}  # by lease id
         self._scene = Scene(None, [], [], [], None, 0, 0)
         # What the worker has yet to hear: of the scene at all, of the hosts, and of which leases.
@@ -57,7 +57,7 @@ class Consultant:
     def look(
         self,
         hosts: Mapping[int, Host],
-        holds: Iterable[Hold],
+        allocations: Iterable[Allocation],
         now: int,
         request: Facts | None = None,
         queued: int = 0,
@@ -65,15 +65,19 @@ class Consultant:
         """Copies what has changed, so that `call` reads nothing of the scheduler's. It never blocks."""
         if hosts is not self._hosts:
             self._hosts, self.everything, self._new_hosts = hosts, host_set(hosts), True
-        before, self._holds = self._holds, set(holds)
-        for hold in before - self._holds:
-            self._stays.pop(hold.lease.id, None)
-            self._changed.add(hold.lease.id)
-        for hold in self._holds - before:
-            if not hold.lease.request.hosts:  # maintenance has no VMs
-                self._stays[hold.lease.id] = self._stay(hold)
-                self._changed.add(hold.lease.id)
-        resting = [] if request else [hold.lease.id for hold in self._holds if hold.lease.at_rest]
+        before, self._allocations = self._allocations, set(allocations)
+        for allocation in before - self._allocations:
+            self._stays.pop(allocation.lease.id, None)
+            self._changed.add(allocation.lease.id)
+        for allocation in self._allocations - before:
+            if not allocation.lease.request.hosts:  # maintenance has no VMs
+                self._stays[allocation.lease.id] = self._stay(allocation)
+                self._changed.add(allocation.lease.id)
+        resting = (
+            []
+            if request
+            else [allocation.lease.id for allocation in self._allocations if allocation.lease.at_rest]
+        )
         self._scene = Scene(None, [], [], resting, request, now + self._epoch, queued)
         self._unheard = True
 
@@ -136,8 +140,8 @@ class Consultant:
             roles,
         )
 
-    def _stay(self, hold: Hold) -> Stay:
-        lease, slot = hold.lease, hold.slot
+    def _stay(self, allocation: Allocation) -> Stay:
+        lease, slot = allocation.lease, allocation.slot
         placement = [(role, per_host, hosts) for role, per_host, hosts in slot.placement]
         vms = [(vm.id, vm.role, vm.host) for vm in lease.vms]
         allowed = reduce(and_, [each.hosts for each in lease.request.advice.filters], ~lease.avoid)

@@ -122,8 +122,10 @@ class Scheduler:
 
     def hosts_due(self, after: int, until: int) -> HostSet:
         """The hosts on which VMs are to start in that time, `until` included."""
-        holds = self.ledger.table.beginning(after + 1, until + 1)
-        return reduce(or_, (hold.hosts for hold in holds if not hold.lease.request.hosts), 0)
+        allocations = self.ledger.table.beginning(after + 1, until + 1)
+        return reduce(
+            or_, (allocation.hosts for allocation in allocations if not allocation.lease.request.hosts), 0
+        )
 
     def hosts_in_use(self) -> HostSet:
         """Those that have VMs, running or saved."""
@@ -136,11 +138,11 @@ class Scheduler:
         if action.kind not in _VACATING:
             return action.kind is ActionKind.START and action.request.type is not LeaseType.BEST_EFFORT
         table, now = self.ledger.table, self.ledger.now
-        own = table.holds.get(action.lease_id)
+        own = table.allocations.get(action.lease_id)
         return own is not None and any(
-            hold.hosts & own.hosts and hold.lease.request.type is not LeaseType.BEST_EFFORT
-            for hold in table.overlapping(now, max(own.end, now) + _SOON)
-            if hold.lease.state in ABOUT_TO_BEGIN
+            allocation.hosts & own.hosts and allocation.lease.request.type is not LeaseType.BEST_EFFORT
+            for allocation in table.overlapping(now, max(own.end, now) + _SOON)
+            if allocation.lease.state in ABOUT_TO_BEGIN
         )
 
     def unconfirmed_actions(self) -> list[Action]:
@@ -159,10 +161,10 @@ class Scheduler:
         self._at(now)
         lease = self._trial_lease(request)
         try:
-            hold = self._plan(lease, request.type is LeaseType.RESERVATION).hold_of(lease.id)
+            allocation = self._plan(lease, request.type is LeaseType.RESERVATION).allocation_of(lease.id)
         except Refusal:
             return None
-        return hold.slot.start if hold else None
+        return allocation.slot.start if allocation else None
 
     def availability(
         self, role: Role, begin: int, end: int, step: int | None, now: int, advice: Advice = NO_ADVICE

@@ -52,12 +52,15 @@ def _overbookings(ledger: Ledger) -> Iterator[str]:
                 if lease.state not in ABOUT_TO_BEGIN:
                     present[vm.host] += _amounts(size)
     for host in ledger.site.hosts.values():
-        capacity, holds = _amounts(host.capacity), planned[host.id]
+        capacity, allocations = _amounts(host.capacity), planned[host.id]
         if present[host.id] - capacity:
             yield f"{host.name} is used past its capacity"
-        for time, _, _ in holds:
+        for time, _, _ in allocations:
             if (
-                sum((_amounts(size) for begin, end, size in holds if begin <= time < end), Counter[str]())
+                sum(
+                    (_amounts(size) for begin, end, size in allocations if begin <= time < end),
+                    Counter[str](),
+                )
                 - capacity
             ):
                 yield f"{host.name} is planned past its capacity at {time}"
@@ -65,7 +68,7 @@ def _overbookings(ledger: Ledger) -> Iterator[str]:
 
 def _index_faults(ledger: Ledger) -> Iterator[str]:
     leases = ledger.leases.values()
-    if {key: hold.slot for key, hold in ledger.table.holds.items()} != {
+    if {key: allocation.slot for key, allocation in ledger.table.allocations.items()} != {
         x.id: x.slot for x in leases if x.slot
     }:
         yield "the slot table differs from the leases' slots"

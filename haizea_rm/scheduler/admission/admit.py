@@ -8,7 +8,7 @@ from haizea_rm.scheduler.admission import at_risk, quota
 from haizea_rm.scheduler.admission.deadlines import among_deadlines, around_deadlines, in_window
 from haizea_rm.scheduler.admission.search import Search
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.placement.place import unseated
 from haizea_rm.scheduler.placement.preemption import make_room, take_hosts
 from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
@@ -22,7 +22,9 @@ def admit(search: Search, lease: Lease) -> Draft | None:
     slot = asked_slot(ledger, lease)
     if request.hosts:
         return (
-            pin(search, make_hold(ledger.site, lease, slot), slot.begin) if slot.begin >= ledger.now else None
+            pin(search, make_allocation(ledger.site, lease, slot), slot.begin)
+            if slot.begin >= ledger.now
+            else None
         )
     if request.start is None:
         return around_deadlines(search, slot.begin, slot.end, lambda search: search.at_once(lease))
@@ -40,16 +42,16 @@ def asked_slot(ledger: Ledger, lease: Lease) -> Slot:
     return ledger.timing.promised(request, max(start, soonest) if request.deadline else start)
 
 
-def pin(search: Search, hold: Hold, since: int) -> Draft | None:
-    """The very hosts that the hold names, from `since` on: for maintenance, or a lease that is lengthened."""
+def pin(search: Search, allocation: Allocation, since: int) -> Draft | None:
+    """The very hosts that the allocation names, from `since` on: for maintenance, or an extension."""
 
     def attempt(search: Search) -> Draft | None:
         draft = search.base.fork()
-        if quota.in_the_way(draft, hold.lease, since, hold.slot.stop):
+        if quota.in_the_way(draft, allocation.lease, since, allocation.slot.stop):
             return None
-        return None if take_hosts(draft, search.ledger.timing, hold, since) else draft
+        return None if take_hosts(draft, search.ledger.timing, allocation, since) else draft
 
-    return around_deadlines(search, since, hold.end, attempt)
+    return around_deadlines(search, since, allocation.end, attempt)
 
 
 def with_overheads(ledger: Ledger, slot: Slot) -> Slot:
@@ -64,10 +66,11 @@ def rehouse(ledger: Ledger, lease: Lease, slot: Slot) -> Draft | None:
     ledger.budget.renew()
     search, slot = Search(ledger).without(lease.id), with_overheads(ledger, slot)
     claims = [
-        hold
-        for hold in search.base.overlapping(slot.begin, slot.end)
-        if at_risk.short_of_hosts(hold.lease)
-        if hold.slot.start >= slot.start or not at_risk.only_delayed(ledger, hold.lease, hold.slot)
+        allocation
+        for allocation in search.base.overlapping(slot.begin, slot.end)
+        if at_risk.short_of_hosts(allocation.lease)
+        if allocation.slot.start >= slot.start
+        or not at_risk.only_delayed(ledger, allocation.lease, allocation.slot)
     ]
     draft = None
     if lease.request.deadline and slot.begin < ledger.now:
@@ -76,7 +79,7 @@ def rehouse(ledger: Ledger, lease: Lease, slot: Slot) -> Draft | None:
     return draft or (in_window(search, lease) if lease.request.deadline else None)
 
 
-def _in_its_time(search: Search, lease: Lease, slot: Slot, claims: list[Hold]) -> Draft | None:
+def _in_its_time(search: Search, lease: Lease, slot: Slot, claims: list[Allocation]) -> Draft | None:
     """On time, or once work in the way is saved."""
     ledger = search.ledger
     timing, need = ledger.timing, ledger.site.need_of(lease)
@@ -87,7 +90,7 @@ def _in_its_time(search: Search, lease: Lease, slot: Slot, claims: list[Hold]) -
         if start >= slot.stop:
             break
         base = ledger.draft(overdue_by=GRACE, barred_until=begin if slot.begin <= ledger.now else None)
-        draft = Search(ledger, base).without(lease.id, *(hold.lease.id for hold in claims)).base
+        draft = Search(ledger, base).without(lease.id, *(allocation.lease.id for allocation in claims)).base
         promise = unseated(lease, Slot(begin, start, slot.stop, slot.end, ()), movable=True)
         if make_room(draft, timing, replace(promise, hosts=preferred), need):
             at_risk.restore_claims(draft, claims, lease, slot)

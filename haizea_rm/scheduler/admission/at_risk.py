@@ -1,7 +1,7 @@
 """What a promise at risk claims, and why it is at risk.
 
 Its slot keeps a seat for each of its VMs: one that it could use now where there is one, and else the one
-that it had, although that host is away, too small or unsuitable. So a claim may overlap other holds. It
+that it had, although that host is away, too small or unsuitable. So a claim may overlap other allocations. It
 keeps newcomers out, and displaces nobody.
 """
 
@@ -15,7 +15,7 @@ from haizea_rm.model.states import State
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.free_capacity import Room, room_beside
 from haizea_rm.scheduler.capacity.saved_disks import is_saved
-from haizea_rm.scheduler.capacity.slot_table import Hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation
 from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.packing import pack
 from haizea_rm.scheduler.placement.place import placed
@@ -42,11 +42,13 @@ def only_delayed(ledger: Ledger, lease: Lease, slot: Slot) -> bool:
     """Whether no run is in its way, only boots, shutdowns and saves: it can run, if a little late."""
     if unsuitable(ledger, lease, slot):
         return False
-    holds = _firm_holds(ledger, lease, slot)
-    runs = [hold for hold in holds if is_saved(hold)] + [
-        replace(hold, begin=hold.slot.start, end=hold.slot.stop)
-        for hold in holds
-        if hold.slot.start < slot.stop and hold.slot.stop > slot.start and not hold.lease.at_risk
+    allocations = _firm_allocations(ledger, lease, slot)
+    runs = [allocation for allocation in allocations if is_saved(allocation)] + [
+        replace(allocation, begin=allocation.slot.start, end=allocation.slot.stop)
+        for allocation in allocations
+        if allocation.slot.start < slot.stop
+        and allocation.slot.stop > slot.start
+        and not allocation.lease.at_risk
     ]
     return not room_beside(ledger.site, runs).lacking(ledger.site.usage(lease.request, slot.placement))
 
@@ -56,7 +58,7 @@ def best_claim(ledger: Ledger, lease: Lease, slot: Slot) -> Placement:
     if only_delayed(ledger, lease, slot):
         return slot.placement
     site, own = ledger.site, hosts_of(slot.placement)
-    room = room_beside(site, _firm_holds(ledger, lease, slot))
+    room = room_beside(site, _firm_allocations(ledger, lease, slot))
     seats: list[Vm] = []
     for role, (shape, count) in enumerate(site.need_of(lease)):
         old = tuple([share for share in slot.placement if share.role == role])
@@ -71,12 +73,12 @@ def best_claim(ledger: Ledger, lease: Lease, slot: Slot) -> Placement:
     return slot.placement if Counter(seats) == _seats(slot.placement) else placement_of(seats)
 
 
-def restore_claims(draft: Draft, claims: list[Hold], lease: Lease, before: Slot) -> None:
+def restore_claims(draft: Draft, claims: list[Allocation], lease: Lease, before: Slot) -> None:
     """Put back the claims that were lifted to seat the lease. They get its old hosts for those it took."""
     moved = 0
-    for hold in draft.changes.values():
-        moved |= hold.hosts if hold else 0
-    seated = draft.hold_of(lease.id)
+    for allocation in draft.changes.values():
+        moved |= allocation.hosts if allocation else 0
+    seated = draft.allocation_of(lease.id)
     vacated = hosts_of(before.placement) & ~(seated.hosts if seated else 0)
     for claim in claims:
         room = draft.room(draft.overlapping(max(claim.begin, draft.now), claim.end), claim.end)
@@ -109,7 +111,13 @@ def cause(ledger: Ledger, lease: Lease, slot: Slot, verb: str = "is") -> str:
 
 def _beside(ledger: Ledger, lease: Lease, slot: Slot) -> str:
     own = hosts_of(slot.placement)
-    others = sorted({hold.lease.id for hold in _firm_holds(ledger, lease, slot) if hold.hosts & own})
+    others = sorted(
+        {
+            allocation.lease.id
+            for allocation in _firm_allocations(ledger, lease, slot)
+            if allocation.hosts & own
+        }
+    )
     return f" beside {phrases.leases(others)}" if others else ""
 
 
@@ -137,14 +145,18 @@ def _trouble(ledger: Ledger, lease: Lease, slot: Slot, host_id: int, verb: str) 
     return f"host {host.name} {verb} too small for its VMs there"
 
 
-def _firm_holds(ledger: Ledger, lease: Lease, slot: Slot) -> list[Hold]:
+def _firm_allocations(ledger: Ledger, lease: Lease, slot: Slot) -> list[Allocation]:
     """The others in its time that it could not preempt."""
-    holds = ledger.draft(overdue_by=0).overlapping(max(slot.begin, ledger.now), slot.end)
-    return [hold for hold in holds if hold.lease.id != lease.id and not can_give_way(hold.lease)]
+    allocations = ledger.draft(overdue_by=0).overlapping(max(slot.begin, ledger.now), slot.end)
+    return [
+        allocation
+        for allocation in allocations
+        if allocation.lease.id != lease.id and not can_give_way(allocation.lease)
+    ]
 
 
 def _room_beside_saved(ledger: Ledger, lease: Lease, slot: Slot) -> Room:
-    return room_beside(ledger.site, filter(is_saved, _firm_holds(ledger, lease, slot)))
+    return room_beside(ledger.site, filter(is_saved, _firm_allocations(ledger, lease, slot)))
 
 
 def _seats(placement: Placement) -> Counter[Vm]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from haizea_rm.model.lease import Lease
 from haizea_rm.scheduler.admission.search import Search
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.slot_table import Hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation
 
 _MAX_MOVED = 32
 _MAX_ORDERS = 8
@@ -24,7 +24,7 @@ def among_deadlines(search: Search, lease: Lease) -> Draft | None:
     others = _flexible(search, lease.request.start or 0, lease.request.deadline or 0)
     if not others:
         return None
-    return _schedule(search.without(*(hold.lease.id for hold in others)), others, [lease])
+    return _schedule(search.without(*(allocation.lease.id for allocation in others)), others, [lease])
 
 
 def around_deadlines(
@@ -34,7 +34,7 @@ def around_deadlines(
     if draft := attempt(search):
         return draft
     others = _flexible(search, begin, end)
-    draft = attempt(search.without(*(hold.lease.id for hold in others))) if others else None
+    draft = attempt(search.without(*(allocation.lease.id for allocation in others))) if others else None
     return _schedule(Search(search.ledger, draft), others, []) if draft else None
 
 
@@ -43,30 +43,30 @@ def _starts(lease: Lease) -> tuple[int, int]:
     return request.start or 0, (request.deadline or 0) - request.duration
 
 
-def _flexible(search: Search, begin: int, end: int) -> list[Hold]:
+def _flexible(search: Search, begin: int, end: int) -> list[Allocation]:
     """The deadline leases that have not begun and lie in that time, then those that lie in their windows."""
-    found: dict[int, Hold] = {}
+    found: dict[int, Allocation] = {}
     windows = [(begin, end)]
     for since, until in windows:
-        for hold in search.base.overlapping(since, until):
-            lease, request = hold.lease, hold.lease.request
+        for allocation in search.base.overlapping(since, until):
+            lease, request = allocation.lease, allocation.lease.request
             if (
                 request.deadline
-                and hold.movable
-                and hold.begin >= search.ledger.now
+                and allocation.movable
+                and allocation.begin >= search.ledger.now
                 and lease.id not in found
             ):
-                found[lease.id] = hold
+                found[lease.id] = allocation
                 if len(found) == _MAX_MOVED:
                     return list(found.values())
                 windows.append((request.start or 0, request.deadline))
     return list(found.values())
 
 
-def _schedule(search: Search, lifted: list[Hold], newcomers: list[Lease]) -> Draft | None:
+def _schedule(search: Search, lifted: list[Allocation], newcomers: list[Lease]) -> Draft | None:
     """First with as many as possible at their old times; then by deadline, and whoever fails goes first."""
-    old_starts = {hold.lease.id: hold.slot.start for hold in lifted}
-    leases = [*newcomers, *(hold.lease for hold in lifted)]
+    old_starts = {allocation.lease.id: allocation.slot.start for allocation in lifted}
+    leases = [*newcomers, *(allocation.lease for allocation in lifted)]
     order = sorted(leases, key=lambda lease: (lease.request.deadline, _starts(lease)[1], lease.id))
     for attempt in range(_MAX_ORDERS):
         current = search

@@ -2,25 +2,25 @@
 
 from haizea_rm.model.lease import Lease
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.slot_table import Hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation
 from haizea_rm.scheduler.state.scheduler_state import Ledger
 
 
-def in_the_way(draft: Draft, lease: Lease, start: int, stop: int) -> list[Hold]:
+def in_the_way(draft: Draft, lease: Lease, start: int, stop: int) -> list[Allocation]:
     """The owner's other leases at their busiest in that time, if this one would then pass the limit."""
     request = lease.request
     if request.max_nodes is None:
         return []
     own = [
-        hold
-        for hold in draft.overlapping(start, stop)
-        if hold.lease.request.owner == request.owner and hold.lease.id != lease.id
-        if hold.slot.start < stop
-        and hold.slot.stop > start
-        and not (hold.planned or hold.lease.request.hosts)
+        allocation
+        for allocation in draft.overlapping(start, stop)
+        if allocation.lease.request.owner == request.owner and allocation.lease.id != lease.id
+        if allocation.slot.start < stop
+        and allocation.slot.stop > start
+        and not (allocation.planned or allocation.lease.request.hosts)
     ]
-    steps = [(hold.slot.stop, -nodes(hold.lease)) for hold in own]
-    steps += [(hold.slot.start, nodes(hold.lease)) for hold in own]
+    steps = [(allocation.slot.stop, -nodes(allocation.lease)) for allocation in own]
+    steps += [(allocation.slot.start, nodes(allocation.lease)) for allocation in own]
     running = peak = busiest = 0
     for time, change in sorted(steps):
         running += change
@@ -28,7 +28,7 @@ def in_the_way(draft: Draft, lease: Lease, start: int, stop: int) -> list[Hold]:
             peak, busiest = running, time
     if peak + nodes(lease) <= request.max_nodes:
         return []
-    return [hold for hold in own if hold.slot.start <= busiest < hold.slot.stop]
+    return [allocation for allocation in own if allocation.slot.start <= busiest < allocation.slot.stop]
 
 
 def next_allowed(ledger: Ledger, draft: Draft, lease: Lease, start: int) -> int | None:
@@ -65,20 +65,24 @@ def next_allowed(ledger: Ledger, draft: Draft, lease: Lease, start: int) -> int 
 def _moves_others(ledger: Ledger, draft: Draft, lease: Lease) -> bool:
     """Whether the draft gives another of the owner's leases a new time, which the daemon has not seen."""
     return any(
-        (old := ledger.table.holds.get(lease_id)) and old.slot.start != hold.slot.start
-        for lease_id, hold in draft.changes.items()
-        if hold and hold.lease.request.owner == lease.request.owner and lease_id != lease.id
+        (old := ledger.table.allocations.get(lease_id)) and old.slot.start != allocation.slot.start
+        for lease_id, allocation in draft.changes.items()
+        if allocation and allocation.lease.request.owner == lease.request.owner and lease_id != lease.id
     )
 
 
 def _booked(ledger: Ledger, draft: Draft, lease: Lease, week: tuple[int, int]) -> int:
     """The node-seconds of the owner's other leases. One that is lifted may yet go back to where it was."""
-    lifted = [hold for hold in ledger.table.overlapping(*week) if draft.hold_of(hold.lease.id) is None]
+    lifted = [
+        allocation
+        for allocation in ledger.table.overlapping(*week)
+        if draft.allocation_of(allocation.lease.id) is None
+    ]
     return sum(
-        _within(week, hold.slot.start, hold.slot.stop) * nodes(hold.lease)
-        for hold in draft.overlapping(*week) + lifted
-        if hold.lease.request.owner == lease.request.owner and hold.lease.id != lease.id
-        if not (hold.planned or hold.lease.request.hosts)
+        _within(week, allocation.slot.start, allocation.slot.stop) * nodes(allocation.lease)
+        for allocation in draft.overlapping(*week) + lifted
+        if allocation.lease.request.owner == lease.request.owner and allocation.lease.id != lease.id
+        if not (allocation.planned or allocation.lease.request.hosts)
     )
 
 

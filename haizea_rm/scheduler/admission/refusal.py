@@ -13,7 +13,7 @@ from haizea_rm.scheduler.admission import quota
 from haizea_rm.scheduler.admission.admit import admit, asked_slot
 from haizea_rm.scheduler.admission.search import Search
 from haizea_rm.scheduler.capacity.saved_disks import is_saved
-from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.preemption import take_hosts
 from haizea_rm.scheduler.state.scheduler_state import GRACE
@@ -51,7 +51,7 @@ def _refusal(search: Search, lease: Lease) -> Refusal:
         return Refusal([f"The request does not fit: it would end after {show_time(END_OF_TIME)}"])
     if request.hosts:
         return pinned_refusal(
-            search, make_hold(ledger.site, lease, slot), slot.begin, "The maintenance does not fit"
+            search, make_allocation(ledger.site, lease, slot), slot.begin, "The maintenance does not fit"
         )
     if over := over_quota(search, lease, slot.start, request.deadline or slot.stop):
         return over
@@ -63,9 +63,9 @@ def _refusal(search: Search, lease: Lease) -> Refusal:
     else:
         blockers, sentences = _obstacles(search, lease, slot)
         ledger.budget.renew()
-        if (draft := search.earliest(lease, asked)) and (hold := draft.hold_of(lease.id)):
-            alternatives.append(Alternative(hold.slot.start, request.numnodes))
-            sentences.append(f"The earliest start that fits is {show_time(hold.slot.start)}")
+        if (draft := search.earliest(lease, asked)) and (allocation := draft.allocation_of(lease.id)):
+            alternatives.append(Alternative(allocation.slot.start, request.numnodes))
+            sentences.append(f"The earliest start that fits is {show_time(allocation.slot.start)}")
     if request.type is not LeaseType.BEST_EFFORT:
         fitting = _most_that_fit(search, lease)
         most = sum(role.count for role in fitting)
@@ -86,34 +86,37 @@ def over_quota(search: Search, lease: Lease, start: int, stop: int) -> Refusal |
     own = [] if waits_its_turn or wanted > limit else quota.in_the_way(search.base, lease, start, stop)
     if not own and wanted <= limit:
         return None
-    ids = sorted(hold.lease.id for hold in own)
+    ids = sorted(allocation.lease.id for allocation in own)
     story = f"Over quota: the limit max_nodes is {limit} at any one time, and this lease has {wanted}"
     if own:
-        when = search.ledger.show_time(max(start, *(hold.slot.start for hold in own)))
-        used = sum(quota.nodes(hold.lease) for hold in own)
+        when = search.ledger.show_time(max(start, *(allocation.slot.start for allocation in own)))
+        used = sum(quota.nodes(allocation.lease) for allocation in own)
         story += f", with {used} in use by {phrases.leases(ids)} at {when}"
     return Refusal([story], ids, kind=ForbiddenError)
 
 
-def pinned_refusal(search: Search, hold: Hold, since: int, heading: str) -> Refusal:
-    """For a hold that needs the very hosts that it names."""
+def pinned_refusal(search: Search, allocation: Allocation, since: int, heading: str) -> Refusal:
+    """For an allocation that needs the very hosts that it names."""
     ledger = search.ledger
-    if since < ledger.now and not hold.lease.slot:
+    if since < ledger.now and not allocation.lease.slot:
         return Refusal([f"{heading}: its start is in the past"])
-    if over := over_quota(search, hold.lease, since, hold.slot.stop):
+    if over := over_quota(search, allocation.lease, since, allocation.slot.stop):
         return over
     in_the_way = [
         other
-        for other in take_hosts(search.base.fork(), ledger.timing, hold, since)
-        if other.lease.id != hold.lease.id
+        for other in take_hosts(search.base.fork(), ledger.timing, allocation, since)
+        if other.lease.id != allocation.lease.id
     ]
     blockers, sentences = _who([other.lease for other in in_the_way if not is_saved(other)], search, since)
     if any(other.hosts & ledger.site.with_disk and other.lease.request.preemptible for other in in_the_way):
         sentences.append("Work that is suspended needs disk on its hosts, for its disks and its saved memory")
-    clear = [victim.clear for victim in search.victims(since) if victim.hold.hosts & hold.hosts]
+    clear = [victim.clear for victim in search.victims(since) if victim.allocation.hosts & allocation.hosts]
     if not blockers and max(clear, default=since) > since:
         sentences.append(f"That work can be off the hosts at {ledger.show_time(max(clear))}")
-    when = f"from {ledger.show_time(min(since, hold.slot.stop))} to {ledger.show_time(hold.slot.stop)}"
+    when = (
+        f"from {ledger.show_time(min(since, allocation.slot.stop))} to "
+        f"{ledger.show_time(allocation.slot.stop)}"
+    )
     return Refusal(
         [f"{heading} {when}: its hosts are needed by leases that cannot move", *sentences], blockers
     )
@@ -137,17 +140,19 @@ def _obstacles(search: Search, lease: Lease, slot: Slot) -> tuple[list[int], lis
     spare = {time: min(room.seats(shape) - count for shape, count in need) for time, room in window}
     tight = [time for time, seats in spare.items() if seats < 0]
 
-    def is_in_the_way(hold: Hold) -> bool:
-        at_a_tight_time = bisect_left(tight, hold.begin) < bisect_left(tight, hold.end)
-        return (at_a_tight_time or not tight) and any(hold.hosts & shape.hosts for shape, _ in need)
+    def is_in_the_way(allocation: Allocation) -> bool:
+        at_a_tight_time = bisect_left(tight, allocation.begin) < bisect_left(tight, allocation.end)
+        return (at_a_tight_time or not tight) and any(allocation.hosts & shape.hosts for shape, _ in need)
 
     neighbours = draft.overlapping(slot.begin, end)
     # Where no single instant is too full, it is the hosts' bookings over the whole time that clash.
     room = draft.room_at(min(tight, key=spare.__getitem__)) if tight else draft.room(neighbours, slot.begin)
     short = "; ".join(phrases.shortages(site, request, need, room, "booked or busy"))
-    in_the_way = [hold for hold in neighbours if is_in_the_way(hold)]
-    blockers, sentences = _who([hold.lease for hold in in_the_way if not is_saved(hold)], search, slot.begin)
-    saved = sorted({hold.lease.id for hold in in_the_way if is_saved(hold)})
+    in_the_way = [allocation for allocation in neighbours if is_in_the_way(allocation)]
+    blockers, sentences = _who(
+        [allocation.lease for allocation in in_the_way if not is_saved(allocation)], search, slot.begin
+    )
+    saved = sorted({allocation.lease.id for allocation in in_the_way if is_saved(allocation)})
     if saved and (not short or phrases.SHORT_OF_DISK in short):
         short = short or "its hosts would be short of disk"
         sentences.append(f"Suspended work keeps its disks and its saved memory: {phrases.leases(saved)}")
@@ -164,7 +169,7 @@ def _who(in_the_way: list[Lease], search: Search, begin: int) -> tuple[list[int]
         elif lease.state in UNDER_WAY or lease.state is State.SUSPENDING:
             unsaved.append(lease.id)
     if begin <= search.ledger.now:
-        stopping += [hold.lease.id for hold in search.ledger.overdue(GRACE)]
+        stopping += [allocation.lease.id for allocation in search.ledger.overdue(GRACE)]
     stories = {
         "In the way:": firm,
         "There is no time to save or stop best-effort": unsaved,

@@ -26,7 +26,7 @@ class Search:
     def without(self, *lease_ids: int) -> "Search":
         base = self.base.fork()
         for lease_id in lease_ids:
-            base.lift(lease_id)
+            base.remove(lease_id)
         return Search(self.ledger, base)
 
     def at(self, lease: Lease, start: int) -> Draft | None:
@@ -57,18 +57,18 @@ class Search:
         ledger, repository, boot = self.ledger, self.ledger.repository, self.ledger.timing.overheads.boot
         for _ in range(_MAX_TURNS):
             draft = self._earliest_hosts(lease, max(first - boot, ledger.now), last - boot, preempt)
-            if draft is None or not (hold := draft.hold_of(lease.id)):
+            if draft is None or not (allocation := draft.allocation_of(lease.id)):
                 return None
-            if (allowed := quota.next_allowed(ledger, self.base, lease, hold.slot.start)) is None:
+            if (allowed := quota.next_allowed(ledger, self.base, lease, allocation.slot.start)) is None:
                 return None
-            if allowed > hold.slot.start:
+            if allowed > allocation.slot.start:
                 first = allowed
-            elif own := quota.in_the_way(self.base, lease, hold.slot.start, hold.slot.stop):
+            elif own := quota.in_the_way(self.base, lease, allocation.slot.start, allocation.slot.stop):
                 first = min(other.slot.stop for other in own)
             elif self._image_arrives(lease, draft):
                 return draft
             else:
-                delivery = repository.delivery(lease, hold.slot.placement, hold.begin + 1)
+                delivery = repository.delivery(lease, allocation.slot.placement, allocation.begin + 1)
                 first = repository.earliest(delivery, ledger.now) + boot
         return None
 
@@ -78,10 +78,10 @@ class Search:
         now, boot = ledger.now, ledger.timing.overheads.boot
         if draft := self.at(lease, now + boot):
             return draft
-        clearing = {victim.hold.lease.id: victim.clear for victim in self.victims(now)}
-        for hold in self.base.overlapping(now, now + 1):
-            if hold.lease.vms and hold.slot.stop <= now:
-                clearing[hold.lease.id] = hold.end
+        clearing = {victim.allocation.lease.id: victim.clear for victim in self.victims(now)}
+        for allocation in self.base.overlapping(now, now + 1):
+            if allocation.lease.vms and allocation.slot.stop <= now:
+                clearing[allocation.lease.id] = allocation.end
         if not self.without(*clearing).hosts_at(lease, now + boot):
             return None
         latest = max(clearing.values(), default=now)
@@ -91,8 +91,8 @@ class Search:
 
     def victims(self, time: int) -> list[Victim]:
         """All the work that could give way to something that begins then or later."""
-        holds = [self.base.hold_of(lease_id) for lease_id in self.ledger.preemptible]
-        lasting = [hold for hold in holds if hold and hold.end > time]
+        allocations = [self.base.allocation_of(lease_id) for lease_id in self.ledger.preemptible]
+        lasting = [allocation for allocation in allocations if allocation and allocation.end > time]
         return possible_victims(self.ledger.timing, lasting, self.ledger.now)
 
     def cleared(self, time: int) -> Draft:
@@ -103,9 +103,12 @@ class Search:
         found = self._earliest_in(self.cleared(first) if preempt else self.base, lease, first, last, preempt)
         if preempt and self.ledger.site.with_disk and self.ledger.preemptible:
             # Work that is left to finish gives up its disk, which it would keep if it were suspended.
-            hold = found and found.hold_of(lease.id)
+            allocation = found and found.allocation_of(lease.id)
             return (
-                self._earliest_in(self.base, lease, first, hold.begin - 1 if hold else last, preempt) or found
+                self._earliest_in(
+                    self.base, lease, first, allocation.begin - 1 if allocation else last, preempt
+                )
+                or found
             )
         return found
 
@@ -127,25 +130,25 @@ class Search:
 
     def _image_arrives(self, lease: Lease, draft: Draft) -> bool:
         """If there is time only because some of its hosts have the image, the draft ties it to them."""
-        repository, now, hold = self.ledger.repository, self.ledger.now, draft.hold_of(lease.id)
-        if hold is None or not repository.serves(lease.request):
+        repository, now, allocation = self.ledger.repository, self.ledger.now, draft.allocation_of(lease.id)
+        if allocation is None or not repository.serves(lease.request):
             return True
         drafted = self._deliveries()
-        if repository.has_time(repository.worst_case(lease, hold.begin), now, drafted):
+        if repository.has_time(repository.worst_case(lease, allocation.begin), now, drafted):
             return True
-        draft.put(replace(hold, movable=False))
-        placement = hold.slot.placement
+        draft.put(replace(allocation, movable=False))
+        placement = allocation.slot.placement
         if not repository.lacking(lease.request, placement):
             return True
-        return repository.has_time(repository.delivery(lease, placement, hold.begin), now, drafted)
+        return repository.has_time(repository.delivery(lease, placement, allocation.begin), now, drafted)
 
     def _deliveries(self) -> list[Delivery]:
         """Those of the promises that the base adds or moves."""
         repository = self.ledger.repository
         return [
-            repository.worst_case(hold.lease, hold.begin)
-            if hold.movable
-            else repository.delivery(hold.lease, hold.slot.placement, hold.begin)
-            for hold in self.base.changes.values()
-            if hold and not hold.lease.vms and repository.serves(hold.lease.request)
+            repository.worst_case(allocation.lease, allocation.begin)
+            if allocation.movable
+            else repository.delivery(allocation.lease, allocation.slot.placement, allocation.begin)
+            for allocation in self.base.changes.values()
+            if allocation and not allocation.lease.vms and repository.serves(allocation.lease.request)
         ]

@@ -10,7 +10,7 @@ from haizea_rm.scheduler.capacity.free_capacity import Room, room_beside, shifte
 from haizea_rm.scheduler.capacity.inventory import Need, Shape, Site
 from haizea_rm.scheduler.capacity.saved_disks import left_by
 from haizea_rm.scheduler.capacity.search_limit import Budget
-from haizea_rm.scheduler.capacity.slot_table import Hold, SlotTable
+from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTable
 
 _FIRST_LOOK = 2 * 86400  # a timeline reads this far ahead, then four times as far, and so on
 _MAX_STEPS = 25_000  # of a timeline, read one by one in a search for openings
@@ -27,17 +27,17 @@ class Draft:
         barred: HostSet = 0,
         barred_until: int = 0,
     ) -> None:
-        """No hold that begins by `barred_until` may use the hosts in `barred`."""
+        """No allocation that begins by `barred_until` may use the hosts in `barred`."""
         self.site = site
         self.now = now
         self.budget = budget
-        self.changes: dict[int, Hold | None] = {}  # by lease id; None where its hold is lifted
+        self.changes: dict[int, Allocation | None] = {}  # by lease id; None where its allocation is removed
         self._table = table
         self._barred = barred
         self._barred_until = barred_until
         self._instants: dict[int, Room] = {}
         self._outlooks: dict[tuple[Shape, int], _Outlook] = {}
-        self._saved: list[Hold] | None = None
+        self._saved: list[Allocation] | None = None
 
     def fork(self) -> "Draft":
         fork = Draft(self.site, self._table, self.now, self.budget, self._barred, self._barred_until)
@@ -48,35 +48,39 @@ class Draft:
         self.changes = fork.changes
         self._forget()
 
-    def put(self, hold: Hold) -> None:
-        self.changes[hold.lease.id] = hold
+    def put(self, allocation: Allocation) -> None:
+        self.changes[allocation.lease.id] = allocation
         self._forget()
 
-    def lift(self, lease_id: int) -> None:
+    def remove(self, lease_id: int) -> None:
         self.changes[lease_id] = None
         self._forget()
 
-    def hold_of(self, lease_id: int) -> Hold | None:
-        return self.changes.get(lease_id, self._table.holds.get(lease_id))
+    def allocation_of(self, lease_id: int) -> Allocation | None:
+        return self.changes.get(lease_id, self._table.allocations.get(lease_id))
 
-    def overlapping(self, begin: int, end: int) -> list[Hold]:
-        holds = self._table.overlapping(begin, end)
+    def overlapping(self, begin: int, end: int) -> list[Allocation]:
+        allocations = self._table.overlapping(begin, end)
         if changes := self.changes:
-            holds = [hold for hold in holds if hold.lease.id not in changes]
-            holds += [hold for hold in changes.values() if hold and hold.begin < end and hold.end > begin]
+            allocations = [allocation for allocation in allocations if allocation.lease.id not in changes]
+            allocations += [
+                allocation
+                for allocation in changes.values()
+                if allocation and allocation.begin < end and allocation.end > begin
+            ]
         if self.site.with_disk:
-            holds += [hold for hold in self.saved() if hold.begin < end]
-        return holds
+            allocations += [allocation for allocation in self.saved() if allocation.begin < end]
+        return allocations
 
-    def saved(self) -> list[Hold]:
-        """The holds of the VMs that are suspended, or are to be. A plan to resume frees no disk."""
+    def saved(self) -> list[Allocation]:
+        """The allocations of the VMs that are suspended, or are to be. A plan to resume frees no disk."""
         if self._saved is None:
             by_lease = self._table.saved | {
-                lease_id: left_by(self.site, hold) if hold else []
-                for lease_id, hold in self.changes.items()
-                if not (hold and hold.planned and hold.lease.vms)
+                lease_id: left_by(self.site, allocation) if allocation else []
+                for lease_id, allocation in self.changes.items()
+                if not (allocation and allocation.planned and allocation.lease.vms)
             }
-            self._saved = [hold for holds in by_lease.values() for hold in holds]
+            self._saved = [allocation for allocations in by_lease.values() for allocation in allocations]
         return self._saved
 
     def apart_from(self, lease_id: int) -> "Draft":
@@ -84,14 +88,14 @@ class Draft:
         if not self.site.with_disk:
             return self
         view = self.fork()
-        view.lift(lease_id)
+        view.remove(lease_id)
         return view
 
-    def room(self, holds: list[Hold], begin: int) -> Room:
-        """What these holds leave to one that begins then."""
-        room = room_beside(self.site, holds, self._barred if begin <= self._barred_until else 0)
+    def room(self, allocations: list[Allocation], begin: int) -> Room:
+        """What these allocations leave to one that begins then."""
+        room = room_beside(self.site, allocations, self._barred if begin <= self._barred_until else 0)
         if room.free is not self.site.capacities:
-            self.budget.spend(len(holds))
+            self.budget.spend(len(allocations))
         return room
 
     def room_at(self, time: int) -> Room:
@@ -101,32 +105,32 @@ class Draft:
 
     def timeline(self, since: int) -> Iterator[tuple[int, Room]]:
         """The room from `since` on: at every change, and now and then between, so that a reader can stop."""
-        for start, until, holds in self._stretches(since):
-            room = self._room_among(holds, start)
+        for start, until, allocations in self._stretches(since):
+            room = self._room_among(allocations, start)
             yield start, room
-            for time, _, after in _changes(room, holds, start, until):
+            for time, _, after in _changes(room, allocations, start, until):
                 yield time, after
         yield max(since, END_OF_TIME), Room(0, self.site.capacities)
 
     def _dips(self, since: int) -> Iterator[tuple[int, Room]]:
         """Like `timeline`, without the changes that only free room: those are most, and cost to work out."""
         room = self.room_at(since)
-        for start, _, holds in self._stretches(since):
-            last_begin = max([hold.begin for hold in holds], default=since)
+        for start, _, allocations in self._stretches(since):
+            last_begin = max([allocation.begin for allocation in allocations], default=since)
             if start > since and last_begin >= start:
-                room = self._room_among(holds, start)
+                room = self._room_among(allocations, start)
             yield start, room
             if last_begin > start:
-                changes = _changes(self._room_among(holds, start), holds, start, last_begin + 1)
+                changes = _changes(self._room_among(allocations, start), allocations, start, last_begin + 1)
                 yield from ((time, after) for time, shrinks, after in changes if shrinks)
         yield max(since, END_OF_TIME), Room(0, self.site.capacities)
 
-    def _room_among(self, holds: list[Hold], time: int) -> Room:
+    def _room_among(self, allocations: list[Allocation], time: int) -> Room:
         if time in self._instants and not self._barred:
             return self._instants[time]
-        return room_beside(self.site, [hold for hold in holds if hold.begin <= time])
+        return room_beside(self.site, [allocation for allocation in allocations if allocation.begin <= time])
 
-    def _stretches(self, since: int) -> Iterator[tuple[int, int, list[Hold]]]:
+    def _stretches(self, since: int) -> Iterator[tuple[int, int, list[Allocation]]]:
         length = _FIRST_LOOK
         while since < END_OF_TIME:
             until = min(since + length, END_OF_TIME)
@@ -178,16 +182,18 @@ class Draft:
         self._saved = None
 
 
-def _changes(room: Room, holds: list[Hold], since: int, until: int) -> Iterator[tuple[int, bool, Room]]:
-    """Each instant between the two at which holds end or begin, whether any begins, and the room then."""
-    steps = [(hold.end, False, hold) for hold in holds if hold.end < until]
-    steps += [(hold.begin, True, hold) for hold in holds if hold.begin > since]
+def _changes(
+    room: Room, allocations: list[Allocation], since: int, until: int
+) -> Iterator[tuple[int, bool, Room]]:
+    """Each instant in between at which allocations end or begin, whether any begins, and the room."""
+    steps = [(allocation.end, False, allocation) for allocation in allocations if allocation.end < until]
+    steps += [(allocation.begin, True, allocation) for allocation in allocations if allocation.begin > since]
     steps.sort(key=itemgetter(0))  # stable, so ends come before beginnings
     open_hosts, free = room.open, room.free
-    for position, (time, begins, hold) in enumerate(steps, 1):
-        open_hosts = open_hosts & ~hold.filled if begins else open_hosts | hold.filled
-        if hold.shared:
-            free = shifted(free, hold.shared, sub if begins else add)
+    for position, (time, begins, allocation) in enumerate(steps, 1):
+        open_hosts = open_hosts & ~allocation.filled if begins else open_hosts | allocation.filled
+        if allocation.shared:
+            free = shifted(free, allocation.shared, sub if begins else add)
         if position == len(steps) or steps[position][0] > time:
             yield time, begins, Room(open_hosts, free)
 

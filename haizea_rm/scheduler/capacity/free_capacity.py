@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.scheduler.capacity.inventory import Amounts, Need, Shape, Site, Usage, how_many
-from haizea_rm.scheduler.capacity.slot_table import Hold, unpacked
+from haizea_rm.scheduler.capacity.slot_table import Allocation, unpacked
 
 Free: TypeAlias = dict[Amounts, HostSet]
 
@@ -47,11 +47,11 @@ class Room:
     def less(self, usages: Iterable[Usage]) -> "Room":
         return Room(self.open, shifted(self.free, usages, sub))
 
-    def without(self, hold: Hold) -> "Room":
-        return Room(self.open | hold.filled, shifted(self.free, hold.shared, add))
+    def without(self, allocation: Allocation) -> "Room":
+        return Room(self.open | allocation.filled, shifted(self.free, allocation.shared, add))
 
-    def beside(self, hold: Hold) -> "Room":
-        return Room(self.open & ~hold.filled, shifted(self.free, hold.shared, sub))
+    def beside(self, allocation: Allocation) -> "Room":
+        return Room(self.open & ~allocation.filled, shifted(self.free, allocation.shared, sub))
 
     def lacking(self, usages: list[Usage]) -> HostSet:
         """The hosts that cannot give this much."""
@@ -92,28 +92,28 @@ def idle_room(site: Site) -> Room:
     return Room(site.everything, site.capacities)
 
 
-def room_beside(site: Site, holds: Iterable[Hold], barred: HostSet = 0) -> Room:
-    """What the holds leave free all the time."""
+def room_beside(site: Site, allocations: Iterable[Allocation], barred: HostSet = 0) -> Room:
+    """What the allocations leave free all the time."""
     sharing = []
-    for hold in holds:
-        barred |= hold.filled
-        if hold.shared:
-            sharing.append(hold)
+    for allocation in allocations:
+        barred |= allocation.filled
+        if allocation.shared:
+            sharing.append(allocation)
     open_hosts = site.everything & ~barred
     return Room(open_hosts, _least_free(site, sharing) if sharing else site.capacities)
 
 
-def _least_free(site: Site, holds: list[Hold]) -> Free:
+def _least_free(site: Site, allocations: list[Allocation]) -> Free:
     """Host by host: in a busy window nearly every host has a history of its own."""
-    last_begin = max([hold.begin for hold in holds])
-    steps = [(hold.end, -1, hold) for hold in holds if hold.end <= last_begin]
-    steps += [(hold.begin, 1, hold) for hold in holds]
+    last_begin = max([allocation.begin for allocation in allocations])
+    steps = [(allocation.end, -1, allocation) for allocation in allocations if allocation.end <= last_begin]
+    steps += [(allocation.begin, 1, allocation) for allocation in allocations]
     steps.sort(key=itemgetter(0))  # stable, so ends come before beginnings
     used: dict[int, int] = defaultdict(int)
     peaks: dict[int, list[int]] = defaultdict(list)
     rising: set[int] = set()
-    for _, sign, hold in steps:
-        for hosts, load in hold.loads():
+    for _, sign, allocation in steps:
+        for hosts, load in allocation.loads():
             if sign > 0:
                 rising.update(hosts)
             else:

@@ -1,4 +1,4 @@
-"""The disk that suspended work keeps on its hosts, as holds that never end: nobody knows when it resumes."""
+"""The disk that suspended work keeps, as allocations that never end: nobody knows when it resumes."""
 
 from haizea_rm.model.advice import NO_ADVICE
 from haizea_rm.model.lease import Lease, Slot
@@ -8,39 +8,39 @@ from haizea_rm.model.resources import Resources
 from haizea_rm.model.settings.drivers import DISK
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.capacity.inventory import Site
-from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 
 
-def saved_holds(site: Site, lease: Lease) -> list[Hold]:
+def saved_allocations(site: Site, lease: Lease) -> list[Allocation]:
     """Of a lease as it is stored."""
     slot = lease.slot
     if lease.state is State.SUSPENDED_QUEUED:
-        return _holds(site, lease, placement_of(lease.vms), 0, 0)
+        return _allocations(site, lease, placement_of(lease.vms), 0, 0)
     if slot and lease.state is State.SUSPENDING:  # it may have given up some of its hosts already
-        return _holds(site, lease, placement_of(lease.vms), slot.stop, slot.end)
+        return _allocations(site, lease, placement_of(lease.vms), slot.stop, slot.end)
     return _after(site, lease, slot) if slot else []
 
 
-def left_by(site: Site, hold: Hold) -> list[Hold]:
+def left_by(site: Site, allocation: Allocation) -> list[Allocation]:
     """What its lease would leave behind after it."""
-    if hold.saved is None:
-        hold.saved = _after(site, hold.lease, hold.slot)
-    return hold.saved
+    if allocation.saved is None:
+        allocation.saved = _after(site, allocation.lease, allocation.slot)
+    return allocation.saved
 
 
-def is_saved(hold: Hold) -> bool:
-    return hold.lease.state is State.SUSPENDED_QUEUED and not hold.lease.vms
+def is_saved(allocation: Allocation) -> bool:
+    return allocation.lease.state is State.SUSPENDED_QUEUED and not allocation.lease.vms
 
 
-def _after(site: Site, lease: Lease, slot: Slot) -> list[Hold]:
+def _after(site: Site, lease: Lease, slot: Slot) -> list[Allocation]:
     if not (slot.cut and site.suspendable(lease.request)):
         return []
-    return _holds(site, lease, slot.placement, slot.stop, slot.end)
+    return _allocations(site, lease, slot.placement, slot.stop, slot.end)
 
 
-def _holds(site: Site, lease: Lease, placement: Placement, stop: int, end: int) -> list[Hold]:
+def _allocations(site: Site, lease: Lease, placement: Placement, stop: int, end: int) -> list[Allocation]:
     """Its memory from the beginning of the save, and its disks from the end of its slot."""
-    roles, holds = lease.request.roles, []
+    roles, allocations = lease.request.roles, []
     placement = only_on(placement, site.with_disk)
     memory = [role.size.mem for role in roles]
     disks = [dict(role.size.extra).get(DISK, 0) for role in roles]
@@ -51,5 +51,5 @@ def _holds(site: Site, lease: Lease, placement: Placement, stop: int, end: int) 
             sized = tuple([role._replace(size=size) for role, size in zip(roles, sizes, strict=True)])
             request = lease.request._replace(roles=sized, advice=NO_ADVICE)
             stand_in = Lease(lease.id, request, lease.submitted, State.SUSPENDED_QUEUED)
-            holds.append(make_hold(site, stand_in, Slot(begin, 0, 0, END_OF_TIME, placement)))
-    return holds
+            allocations.append(make_allocation(site, stand_in, Slot(begin, 0, 0, END_OF_TIME, placement)))
+    return allocations

@@ -1,14 +1,14 @@
 """Bounds on searching, where there is no exact quick answer.
 
-They are counted in holds, not in seconds, so that the same input gives the same answer.
+They are counted in allocations, not in seconds, so that the same input gives the same answer.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
 
-_HOLDS_PER_SEARCH = 6000  # looked at, among hosts that VMs share
-_HOLDS_PER_ANSWER = 150_000  # looked at, to move promises aside for what is only a suggestion
+_ALLOCATIONS_PER_SEARCH = 6000  # looked at, among hosts that VMs share
+_ALLOCATIONS_PER_ANSWER = 150_000  # looked at, to move promises aside for what is only a suggestion
 
 
 class Budget:
@@ -17,13 +17,13 @@ class Budget:
         self.renew()
 
     def renew(self) -> None:
-        self._left = _HOLDS_PER_SEARCH
+        self._left = _ALLOCATIONS_PER_SEARCH
 
-    def spend(self, holds: int) -> None:
-        self._left -= holds
+    def spend(self, allocations: int) -> None:
+        self._left -= allocations
 
-    def spend_on_a_move(self, holds: int) -> None:
-        self._for_moves -= holds
+    def spend_on_a_move(self, allocations: int) -> None:
+        self._for_moves -= allocations
 
     @property
     def spent(self) -> bool:
@@ -32,7 +32,7 @@ class Budget:
     @contextmanager
     def only_suggesting(self) -> Iterator[None]:
         """A booking moves as many promises as it takes. No reservation may be late for a mere answer."""
-        self._for_moves = _HOLDS_PER_ANSWER
+        self._for_moves = _ALLOCATIONS_PER_ANSWER
         try:
             yield
         finally:

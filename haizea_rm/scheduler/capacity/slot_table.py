@@ -12,7 +12,7 @@ _AMOUNT_BITS = 56
 
 
 @dataclass(slots=True, eq=False)
-class Hold:
+class Allocation:
     """A lease's slot in the form that queries want. Never changed once made."""
 
     lease: Lease
@@ -25,12 +25,15 @@ class Hold:
     movable: bool  # it has not begun, so other hosts would do as well
     planned: bool  # a waiting lease's plan, which exists only in a draft
     _loads: list[tuple[list[int], int]] | None = None
-    saved: "list[Hold] | None" = None  # what it leaves on disk, once `saved.left_by` has worked that out
+    # What it leaves on disk, once `saved.left_by` has worked that out.
+    saved: "list[Allocation] | None" = None
 
-    def during(self, slot: Slot) -> "Hold":
+    def during(self, slot: Slot) -> "Allocation":
         """For a slot with the same placement."""
         hosts, filled, shared = self.hosts, self.filled, self.shared
-        return Hold(self.lease, slot, slot.begin, slot.end, hosts, filled, shared, self.movable, self.planned)
+        return Allocation(
+            self.lease, slot, slot.begin, slot.end, hosts, filled, shared, self.movable, self.planned
+        )
 
     def loads(self) -> list[tuple[list[int], int]]:
         """`shared` as host ids, and amounts packed into one number so that they add up in one step."""
@@ -49,7 +52,9 @@ def unpacked(load: int, index: int) -> int:
     return load >> _AMOUNT_BITS * index & (1 << _AMOUNT_BITS) - 1
 
 
-def make_hold(site: Site, lease: Lease, slot: Slot, *, movable: bool = False, planned: bool = False) -> Hold:
+def make_allocation(
+    site: Site, lease: Lease, slot: Slot, *, movable: bool = False, planned: bool = False
+) -> Allocation:
     hosts = filled = lease.request.hosts
     shared: tuple[Usage, ...] = ()
     roles, cap = lease.request.roles, lease.request.advice.most_per_host
@@ -60,7 +65,7 @@ def make_hold(site: Site, lease: Lease, slot: Slot, *, movable: bool = False, pl
         filled |= members & fills
         hosts = hosts | members if hosts else members
     # On a large site a host set is a kilobyte: keep one copy where they are equal.
-    return Hold(
+    return Allocation(
         lease,
         slot,
         slot.begin,
@@ -74,41 +79,42 @@ def make_hold(site: Site, lease: Lease, slot: Slot, *, movable: bool = False, pl
 
 
 class SlotTable:
-    """One hold per lease, shelved by length and sorted by beginning.
+    """One allocation per lease, shelved by length and sorted by beginning.
 
-    On a shelf of holds shorter than L, only those that begin less than L before a window can reach into it.
+    On a shelf of allocations shorter than L, only those that begin less than L before a window can reach into
+    it.
     """
 
     def __init__(self) -> None:
-        self._holds: dict[int, Hold] = {}
-        self.holds: Mapping[int, Hold] = self._holds
-        self._shelves: dict[int, tuple[list[int], list[Hold]]] = {}
-        self.saved: dict[int, list[Hold]] = {}  # by lease id; only a draft's queries include them
+        self._allocations: dict[int, Allocation] = {}
+        self.allocations: Mapping[int, Allocation] = self._allocations
+        self._shelves: dict[int, tuple[list[int], list[Allocation]]] = {}
+        self.saved: dict[int, list[Allocation]] = {}  # by lease id; only a draft's queries include them
 
-    def put(self, hold: Hold) -> None:
-        self.lift(hold.lease.id)
-        self._holds[hold.lease.id] = hold
-        begins, holds = self._shelves.setdefault(_shelf(hold), ([], []))
-        position = bisect_right(begins, hold.begin)
-        begins.insert(position, hold.begin)
-        holds.insert(position, hold)
+    def put(self, allocation: Allocation) -> None:
+        self.remove(allocation.lease.id)
+        self._allocations[allocation.lease.id] = allocation
+        begins, allocations = self._shelves.setdefault(_shelf(allocation), ([], []))
+        position = bisect_right(begins, allocation.begin)
+        begins.insert(position, allocation.begin)
+        allocations.insert(position, allocation)
 
-    def lift(self, lease_id: int) -> None:
-        hold = self._holds.pop(lease_id, None)
-        if hold is None:
+    def remove(self, lease_id: int) -> None:
+        allocation = self._allocations.pop(lease_id, None)
+        if allocation is None:
             return
-        shelf = _shelf(hold)
-        begins, holds = self._shelves[shelf]
-        position = holds.index(hold, bisect_left(begins, hold.begin))
-        del begins[position], holds[position]
-        if not holds:
+        shelf = _shelf(allocation)
+        begins, allocations = self._shelves[shelf]
+        position = allocations.index(allocation, bisect_left(begins, allocation.begin))
+        del begins[position], allocations[position]
+        if not allocations:
             del self._shelves[shelf]
 
-    def overlapping(self, begin: int, end: int) -> list[Hold]:
-        near: list[Hold] = []
-        for longest, (begins, holds) in self._shelves.items():
-            near += holds[bisect_right(begins, begin - longest) : bisect_left(begins, end)]
-        return [hold for hold in near if hold.end > begin]
+    def overlapping(self, begin: int, end: int) -> list[Allocation]:
+        near: list[Allocation] = []
+        for longest, (begins, allocations) in self._shelves.items():
+            near += allocations[bisect_right(begins, begin - longest) : bisect_left(begins, end)]
+        return [allocation for allocation in near if allocation.end > begin]
 
     def next_beginning(self, after: int) -> int | None:
         shelves = self._shelves.values()
@@ -116,14 +122,14 @@ class SlotTable:
             (begins[bisect_right(begins, after)] for begins, _ in shelves if begins[-1] > after), default=None
         )
 
-    def beginning(self, since: int, before: int) -> list[Hold]:
+    def beginning(self, since: int, before: int) -> list[Allocation]:
         return [
-            hold
-            for begins, holds in self._shelves.values()
-            for hold in holds[bisect_left(begins, since) : bisect_left(begins, before)]
+            allocation
+            for begins, allocations in self._shelves.values()
+            for allocation in allocations[bisect_left(begins, since) : bisect_left(begins, before)]
         ]
 
 
-def _shelf(hold: Hold) -> int:
+def _shelf(allocation: Allocation) -> int:
     """The first power of 16 above its length."""
-    return 1 << ((hold.end - hold.begin).bit_length() + 3) // 4 * 4
+    return 1 << ((allocation.end - allocation.begin).bit_length() + 3) // 4 * 4

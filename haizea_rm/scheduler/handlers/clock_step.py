@@ -10,7 +10,7 @@ from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.placement import Vm
 from haizea_rm.model.request import END_OF_TIME, LeaseType
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
-from haizea_rm.scheduler.capacity.slot_table import Hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation
 from haizea_rm.scheduler.handlers.replanning import refit
 from haizea_rm.scheduler.state.scheduler_state import Ledger
 
@@ -105,13 +105,13 @@ def _moved_slot(ledger: Ledger, lease: Lease, slot: Slot, seconds: int) -> Slot:
 
 def _end_before_maintenance(ledger: Ledger, lease: Lease) -> None:
     """Maintenance cannot move to other hosts, or wait for these."""
-    hold, now = ledger.table.holds[lease.id], ledger.now
+    allocation, now = ledger.table.allocations[lease.id], ledger.now
     if lease.request.hosts or lease.state in ABOUT_TO_BEGIN:
         return
-    windows = [other for other in _neighbours(ledger, hold) if other.lease.request.hosts]
+    windows = [other for other in _neighbours(ledger, allocation) if other.lease.request.hosts]
     if not windows:
         return
-    slot, end = hold.slot, max(min(window.begin for window in windows), now)
+    slot, end = allocation.slot, max(min(window.begin for window in windows), now)
     cut = lease.request.type is LeaseType.BEST_EFFORT and lease.state in UNDER_WAY
     tail = ledger.timing.tail(lease, slot.placement)
     stop = min(slot.stop, max(end - tail, now))
@@ -127,15 +127,15 @@ def _settle_promises(ledger: Ledger, moved: list[Lease], cause: str) -> None:
     """Those that a moved slot is in the way of take other hosts, preempt it, or are at risk."""
     touched: dict[int, Lease] = {}
     for lease in moved:
-        hold = ledger.table.holds[lease.id]
-        for each in hold, *_neighbours(ledger, hold):
+        allocation = ledger.table.allocations[lease.id]
+        for each in allocation, *_neighbours(ledger, allocation):
             if each.lease.state in ABOUT_TO_BEGIN and not each.lease.request.hosts:
                 touched[each.lease.id] = each.lease
     refit(ledger, sorted(touched.values(), key=lambda lease: (lease.request.start is None, lease.id)), cause)
 
 
-def _neighbours(ledger: Ledger, hold: Hold) -> list[Hold]:
+def _neighbours(ledger: Ledger, allocation: Allocation) -> list[Allocation]:
     """The others that have any of its hosts, at any time that it has left."""
-    since = max(hold.begin, ledger.now)
-    holds = ledger.table.overlapping(since, hold.end) if since < hold.end else []
-    return [other for other in holds if other.hosts & hold.hosts and other is not hold]
+    since = max(allocation.begin, ledger.now)
+    allocations = ledger.table.overlapping(since, allocation.end) if since < allocation.end else []
+    return [other for other in allocations if other.hosts & allocation.hosts and other is not allocation]

@@ -24,9 +24,11 @@ def change_hosts(ledger: Ledger, hosts: Iterable[Host]) -> None:
         if host_id not in after or _equipment(after[host_id]) != _equipment(before[host_id])
     )
     unbegun = [
-        hold.lease
-        for hold in ledger.table.holds.values()
-        if hold.hosts & changed and hold.lease.state in ABOUT_TO_BEGIN and not hold.lease.request.hosts
+        allocation.lease
+        for allocation in ledger.table.allocations.values()
+        if allocation.hosts & changed
+        and allocation.lease.state in ABOUT_TO_BEGIN
+        and not allocation.lease.request.hosts
     ]
     unbegun.sort(key=lambda lease: lease.id)
     refit(ledger, unbegun, "its hosts could no longer take it")

@@ -51,11 +51,11 @@ def _note_arrivals(ledger: Ledger) -> None:
 def _fix_hosts(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     """Its last chance to change to hosts that have its image."""
     draft = ledger.draft(overdue_by=GRACE)
-    draft.lift(lease.id)
+    draft.remove(lease.id)
     holders, own = ledger.repository.holders(lease.request), hosts_of(slot.placement)
     wanted = unseated(lease, slot, movable=False)
-    if hold := seat(draft, wanted, ledger.site.need_of(lease), 0, [holders & own, holders, own]):
-        lease.slot = hold.slot
+    if allocation := seat(draft, wanted, ledger.site.need_of(lease), 0, [holders & own, holders, own]):
+        lease.slot = allocation.slot
     transitions.prepare(ledger, lease)
 
 

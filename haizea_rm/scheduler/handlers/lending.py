@@ -18,8 +18,12 @@ def lend(ledger: Ledger, loan: Lent) -> None:
 def take_back(ledger: Ledger, host_id: int) -> None:
     """Preempt as little as leaves the host with no more than it lends."""
     draft, timing, now = ledger.draft(overdue_by=0), ledger.timing, ledger.now
-    holds = [ledger.table.holds[lease_id] for lease_id in ledger.preemptible]
-    staying = [hold for hold in holds if hold.hosts >> host_id & 1 and hold.slot.stop > now]
+    allocations = [ledger.table.allocations[lease_id] for lease_id in ledger.preemptible]
+    staying = [
+        allocation
+        for allocation in allocations
+        if allocation.hosts >> host_id & 1 and allocation.slot.stop > now
+    ]
     candidates = possible_victims(timing, staying, now)
     kept: list[Victim] = []
     for candidate in reversed(candidates):
@@ -28,14 +32,14 @@ def take_back(ledger: Ledger, host_id: int) -> None:
     victims = [victim for victim in candidates if victim not in kept]
     cause = f"host {ledger.site.hosts[host_id].name} {transitions.TAKEN_BACK}"
     for victim in victims:
-        lease = victim.hold.lease
-        if lease.vms and (hold := cut_short(draft, timing, [victim], now).hold_of(lease.id)):
-            lease.reason, lease.slot = cause, hold.slot._replace(granted=0)
+        lease = victim.allocation.lease
+        if lease.vms and (allocation := cut_short(draft, timing, [victim], now).allocation_of(lease.id)):
+            lease.reason, lease.slot = cause, allocation.slot._replace(granted=0)
             ledger.record(lease, f"will be preempted: {cause}")
         else:
             transitions.requeue(ledger, lease, cause)
 
 
 def _fit(draft: Draft, work: list[Victim], host_id: int) -> bool:
-    room = draft.room([each.hold for each in work], draft.now)
+    room = draft.room([each.allocation for each in work], draft.now)
     return all(min(free) >= 0 for free, hosts in room.free.items() if hosts >> host_id & 1)

@@ -4,7 +4,7 @@ from haizea_rm.model.errors import ConflictError, NotFoundError
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.placement import Vm, placement_of
-from haizea_rm.scheduler.capacity.slot_table import make_hold
+from haizea_rm.scheduler.capacity.slot_table import make_allocation
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES
 from haizea_rm.scheduler.placement.place import claim
@@ -32,7 +32,7 @@ def move(ledger: Ledger, lease: Lease, vm_id: int, destinations: tuple[int, ...]
         # Its new neighbours may make it slower to save.
         if slot.cut and ledger.timing.tail(lease, both.placement) > slot.end - slot.stop:
             continue
-        if claim(draft, make_hold(site, lease, both), now, BEST_EFFORT_MOVES):
+        if claim(draft, make_allocation(site, lease, both), now, BEST_EFFORT_MOVES):
             lease.slot = both
             lease.vms = tuple(
                 [Vm(vm.id, vm.role, host_id, vm.host) if each == vm else each for each in lease.vms]

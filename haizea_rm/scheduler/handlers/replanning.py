@@ -13,7 +13,7 @@ from haizea_rm.scheduler.admission import at_risk
 from haizea_rm.scheduler.admission.admit import with_overheads
 from haizea_rm.scheduler.admission.deadlines import in_window
 from haizea_rm.scheduler.admission.search import Search
-from haizea_rm.scheduler.capacity.slot_table import make_hold
+from haizea_rm.scheduler.capacity.slot_table import make_allocation
 from haizea_rm.scheduler.handlers import slot_start
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement import disk_space
@@ -31,12 +31,12 @@ def refit(ledger: Ledger, leases: Sequence[Lease], cause: str) -> None:
     planned = [lease for lease in leases if not at_risk.short_of_hosts(lease)]
     planned.sort(key=lambda lease: lease.request.type is LeaseType.BEST_EFFORT)
     for lease in claims + planned:
-        ledger.table.lift(lease.id)
+        ledger.table.remove(lease.id)
     displaced = [lease for lease in planned if lease.slot and not _keep(ledger, lease, lease.slot)]
     newly = {lease.id: lease for lease in displaced if not lease.at_risk}
     for lease in claims:
         if lease.slot:
-            ledger.table.put(make_hold(ledger.site, lease, lease.slot))
+            ledger.table.put(make_allocation(ledger.site, lease, lease.slot))
     for lease in displaced:
         _displace(ledger, lease, cause)
     slot_start.heal(ledger, newly)
@@ -49,12 +49,18 @@ def refit(ledger: Ledger, leases: Sequence[Lease], cause: str) -> None:
 def relieve_hosts(ledger: Ledger) -> None:
     """Plan again what has not begun on the hosts that have turned out to have less room."""
     short, crowded, ledger.short_of_disk, ledger.crowded = ledger.short_of_disk, ledger.crowded, 0, 0
-    holds = disk_space.overdraft(
+    allocations = disk_space.overdraft(
         ledger.draft(overdue_by=GRACE), short, ledger.now, ledger.site.usable_disk
-    ).holds
+    ).allocations
     if crowded:
-        holds += [hold for hold in ledger.table.holds.values() if hold.hosts & crowded]
-    leases = {hold.lease.id: hold.lease for hold in holds if hold.lease.state in ABOUT_TO_BEGIN}
+        allocations += [
+            allocation for allocation in ledger.table.allocations.values() if allocation.hosts & crowded
+        ]
+    leases = {
+        allocation.lease.id: allocation.lease
+        for allocation in allocations
+        if allocation.lease.state in ABOUT_TO_BEGIN
+    }
     if unbegun := [lease for _, lease in sorted(leases.items()) if not lease.request.hosts]:
         refit(ledger, unbegun, "its hosts had too little room")
 
@@ -64,8 +70,8 @@ def replan(ledger: Ledger, former_hosts: Iterable[Host]) -> None:
     ledger.former_hosts.update({host.id: host for host in former_hosts})
     affected: dict[int, Lease] = {}
     overruns = []
-    for hold in list(ledger.table.holds.values()):
-        lease, old = hold.lease, hold.slot
+    for allocation in list(ledger.table.allocations.values()):
+        lease, old = allocation.lease, allocation.slot
         if (new := _retimed(ledger, lease, old)) == old:
             continue
         if new.begin < ledger.now <= old.begin and not lease.reason:
@@ -75,14 +81,20 @@ def replan(ledger: Ledger, former_hosts: Iterable[Host]) -> None:
         if lease.state in ABOUT_TO_BEGIN and (new.begin < old.begin or new.end > old.end):
             affected[lease.id] = lease
         if new.end > old.end:
-            overruns.append((old.end, new.end, hold.hosts))
+            overruns.append((old.end, new.end, allocation.hosts))
     for since, until, hosts in overruns:
-        for hold in ledger.table.overlapping(since, until):
-            if hold.hosts & hosts and hold.lease.state in ABOUT_TO_BEGIN and not hold.lease.request.hosts:
-                affected[hold.lease.id] = hold.lease
+        for allocation in ledger.table.overlapping(since, until):
+            if (
+                allocation.hosts & hosts
+                and allocation.lease.state in ABOUT_TO_BEGIN
+                and not allocation.lease.request.hosts
+            ):
+                affected[allocation.lease.id] = allocation.lease
     if affected or ledger.troubled:
         # Of two that follow each other the second can start late, whereas the first could not run at all.
-        by_start = sorted(affected.values(), key=lambda lease: (ledger.table.holds[lease.id].begin, lease.id))
+        by_start = sorted(
+            affected.values(), key=lambda lease: (ledger.table.allocations[lease.id].begin, lease.id)
+        )
         refit(ledger, by_start, "the overheads were changed")
     _check_images(ledger)
 
@@ -97,7 +109,7 @@ def refilter(ledger: Ledger, answers: Mapping[int, tuple[Filtered, ...]]) -> Non
         request = lease.request
         if (filters := _in_force(lease, answer)) != request.advice.filters:
             lease.request = request._replace(advice=request.advice._replace(filters=filters))
-            ledger.table.lift(lease.id)  # its hold includes its cap on VMs to a host
+            ledger.table.remove(lease.id)  # its allocation includes its cap on VMs to a host
             ledger.record(lease)
             ledger.stirred = ledger.freed = True
             if lease.state in ABOUT_TO_BEGIN:
@@ -117,15 +129,15 @@ def _in_force(lease: Lease, answer: tuple[Filtered, ...]) -> tuple[Filtered, ...
 
 
 def _keep(ledger: Ledger, lease: Lease, slot: Slot) -> bool:
-    """Put its hold back on the same hosts, if they will still do."""
-    hold = make_hold(ledger.site, lease, slot, movable=lease.state is State.SCHEDULED)
+    """Put its allocation back on the same hosts, if they will still do."""
+    allocation = make_allocation(ledger.site, lease, slot, movable=lease.state is State.SCHEDULED)
     kept = not at_risk.unsuitable(ledger, lease, slot) and claim(
-        ledger.draft(overdue_by=GRACE), hold, max(slot.begin, ledger.now), moves=0
+        ledger.draft(overdue_by=GRACE), allocation, max(slot.begin, ledger.now), moves=0
     )
     promise = lease.request.type is not LeaseType.BEST_EFFORT
     # One that is only delayed will still run there, so the next on those hosts must allow for it.
     if kept or (promise and at_risk.only_delayed(ledger, lease, slot)):
-        ledger.table.put(hold)
+        ledger.table.put(allocation)
     return kept
 
 

@@ -11,7 +11,7 @@ from haizea_rm.scheduler.admission import at_risk, quota
 from haizea_rm.scheduler.admission.admit import rehouse
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.free_capacity import room_beside
-from haizea_rm.scheduler.capacity.slot_table import make_hold
+from haizea_rm.scheduler.capacity.slot_table import make_allocation
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
@@ -79,13 +79,13 @@ def _try_to_heal(ledger: Ledger, lease: Lease) -> None:
 
 
 def _move(ledger: Ledger, lease: Lease, slot: Slot, draft: Draft) -> None:
-    hold = draft.hold_of(lease.id)
-    if hold and lease.at_risk and _late(lease, hold.slot.start):
-        if hold.begin > ledger.now and not ledger.repository.serves(lease.request):
+    allocation = draft.allocation_of(lease.id)
+    if allocation and lease.at_risk and _late(lease, allocation.slot.start):
+        if allocation.begin > ledger.now and not ledger.repository.serves(lease.request):
             # The work in its way is told to leave. Until it has, hosts may turn up that are free sooner.
-            draft.put(make_hold(ledger.site, lease, slot._replace(placement=hold.slot.placement)))
+            draft.put(make_allocation(ledger.site, lease, slot._replace(placement=allocation.slot.placement)))
         elif at_risk.short_of_hosts(lease):
-            lease.reason = f"it had no hosts to boot on until {ledger.show_time(hold.begin)}"
+            lease.reason = f"it had no hosts to boot on until {ledger.show_time(allocation.begin)}"
     transitions.apply(ledger, draft)
 
 
@@ -121,14 +121,18 @@ def _can_move(lease: Lease, held_up: bool, late: int) -> bool:
 
 def _lingering(ledger: Ledger, lease: Lease, slot: Slot) -> list[int]:
     """The leases whose VMs should have left its hosts, and are in its way."""
-    hosts, now = ledger.table.holds[lease.id].hosts, ledger.now
-    overdue = [replace(hold, end=now + 1) for hold in ledger.overdue() if hold.hosts & hosts]
+    hosts, now = ledger.table.allocations[lease.id].hosts, ledger.now
+    overdue = [
+        replace(allocation, end=now + 1) for allocation in ledger.overdue() if allocation.hosts & hosts
+    ]
     if not overdue:
         return []
     present = [
-        hold for hold in ledger.table.overlapping(now, now + 1) if hold.hosts & hosts and hold.lease.vms
+        allocation
+        for allocation in ledger.table.overlapping(now, now + 1)
+        if allocation.hosts & hosts and allocation.lease.vms
     ]
     lacking = room_beside(ledger.site, overdue + present).lacking(
         ledger.site.usage(lease.request, slot.placement)
     )
-    return sorted(hold.lease.id for hold in overdue if hold.hosts & lacking)
+    return sorted(allocation.lease.id for allocation in overdue if allocation.hosts & lacking)

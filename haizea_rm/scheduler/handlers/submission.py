@@ -46,11 +46,11 @@ def plan_earliest(ledger: Ledger, lease: Lease) -> Draft:
         draft = search.earliest(lease, request.start or ledger.now)
         if (
             not draft
-            or not (hold := draft.hold_of(lease.id))
-            or over_quota(search, lease, hold.slot.start, hold.slot.stop)
+            or not (allocation := draft.allocation_of(lease.id))
+            or over_quota(search, lease, allocation.slot.start, allocation.slot.stop)
         ):
             raise refused from None
-    lease.request = request._replace(start=hold.slot.start)
+    lease.request = request._replace(start=allocation.slot.start)
     return draft
 
 
@@ -76,10 +76,14 @@ def plan_series(ledger: Ledger, leases: Sequence[Lease]) -> Draft:
 
 def accept(ledger: Ledger, leases: Sequence[Lease], draft: Draft) -> None:
     for lease in leases:
-        request, hold = lease.request, draft.hold_of(lease.id)
+        request, allocation = lease.request, draft.allocation_of(lease.id)
         size = phrases.counted(request.numnodes, "host" if request.hosts else "VM")
         what = f"{request.type.value}, {size} for {request.duration} s"
-        decision = f"accepted: {what} from {ledger.show_time(hold.slot.start)}" if hold else f"queued: {what}"
+        decision = (
+            f"accepted: {what} from {ledger.show_time(allocation.slot.start)}"
+            if allocation
+            else f"queued: {what}"
+        )
         ledger.record(lease, decision)
     transitions.apply(ledger, draft)
     if ledger.front is not None and leases[0].state is State.QUEUED:

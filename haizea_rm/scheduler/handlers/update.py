@@ -14,7 +14,7 @@ from haizea_rm.scheduler.admission.admit import admit, pin
 from haizea_rm.scheduler.admission.refusal import Refusal, pinned_refusal
 from haizea_rm.scheduler.admission.search import Search
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.slot_table import make_hold
+from haizea_rm.scheduler.capacity.slot_table import make_allocation
 from haizea_rm.scheduler.handlers.submission import plan
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement.disk_space import make_room_to_save
@@ -94,11 +94,11 @@ def _refuse_if_over_quota(search: Search, lease: Lease) -> None:
     if request.max_ahead is None and request.max_weekly is None:
         return
     draft = admit(search, replace(lease, request=request._replace(max_ahead=None, max_weekly=None)))
-    if draft and (hold := draft.hold_of(lease.id)):
-        too_far = quota.next_allowed(search.ledger, search.base, lease, hold.slot.start) is None
+    if draft and (allocation := draft.allocation_of(lease.id)):
+        too_far = quota.next_allowed(search.ledger, search.base, lease, allocation.slot.start) is None
         limit, when = (
             "max_ahead" if too_far else "node_hours_per_week",
-            search.ledger.show_time(hold.slot.start),
+            search.ledger.show_time(allocation.slot.start),
         )
         story = f"Over quota: lease {lease.id} would have to move to {when}, past the limit {limit}"
         raise Refusal([story], kind=ForbiddenError)
@@ -132,23 +132,23 @@ def _change_end(ledger: Ledger, lease: Lease, slot: Slot, request: Request) -> t
 
     def keep_for(duration: int) -> Draft | None:
         ledger.budget.renew()
-        hold = make_hold(ledger.site, lease, lasting(duration))
-        if quota.in_the_way(search.base, changed, slot.stop, hold.slot.stop):
+        allocation = make_allocation(ledger.site, lease, lasting(duration))
+        if quota.in_the_way(search.base, changed, slot.stop, allocation.slot.stop):
             return None
         if request.type is not LeaseType.BEST_EFFORT:
-            return pin(search, hold, since)
+            return pin(search, allocation, since)
         draft = search.base.fork()
-        return draft if claim(draft, hold, since, BEST_EFFORT_MOVES) else None
+        return draft if claim(draft, allocation, since, BEST_EFFORT_MOVES) else None
 
     if draft := keep_for(request.duration):
         return lasting(request.duration), draft
     suspended = timing.ending_by(changed, slot, slot.end)
     if timing.suspendable(request) and suspended.stop >= max(ledger.now, slot.start):
         trial = search.base.fork()
-        trial.put(cut := make_hold(ledger.site, lease, suspended))
+        trial.put(cut := make_allocation(ledger.site, lease, suspended))
         if not make_room_to_save(trial, cut, moves=0):
             return suspended, None
-    wanted = make_hold(ledger.site, changed, lasting(request.duration))
+    wanted = make_allocation(ledger.site, changed, lasting(request.duration))
     refused = pinned_refusal(search, wanted, since, f"Lease {lease.id} cannot go on")
     longest = _longest(old, request.duration, lambda duration: keep_for(duration) is not None)
     until = ledger.show_time(lasting(longest).stop)

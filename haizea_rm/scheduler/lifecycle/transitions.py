@@ -12,7 +12,7 @@ from haizea_rm.model.placement import Vm, hosts_of, moved_to, only_on, placement
 from haizea_rm.model.request import LeaseType, OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.lifecycle import run_records
 from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES
@@ -27,11 +27,13 @@ _ENDINGS = {State.DONE: Notice.ENDED, State.CANCELLED: Notice.CANCELLED, State.F
 
 def apply(ledger: Ledger, draft: Draft) -> None:
     """Make a draft's slots the leases' own. Plans are dropped; waiting leases that got a slot begin."""
-    for lease_id, hold in draft.changes.items():
-        if hold is None:
+    for lease_id, allocation in draft.changes.items():
+        if allocation is None:
             requeue(ledger, ledger.leases[lease_id], "it gave way to a promise before it began")
-        elif not hold.planned and (hold.slot != hold.lease.slot or (hold.movable and hold.lease.at_risk)):
-            _take(ledger, hold)
+        elif not allocation.planned and (
+            allocation.slot != allocation.lease.slot or (allocation.movable and allocation.lease.at_risk)
+        ):
+            _take(ledger, allocation)
 
 
 def prepare(ledger: Ledger, lease: Lease) -> None:
@@ -227,10 +229,10 @@ def _finish_if_seen(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     ledger.overrun(lease)
 
 
-def _take(ledger: Ledger, hold: Hold) -> None:
-    lease, slot, before, now = hold.lease, hold.slot, hold.lease.slot, ledger.now
+def _take(ledger: Ledger, allocation: Allocation) -> None:
+    lease, slot, before, now = allocation.lease, allocation.slot, allocation.lease.slot, ledger.now
     lease.slot = slot
-    ledger.table.put(hold)
+    ledger.table.put(allocation)
     if lease.state is State.QUEUED:
         lease.become(State.SCHEDULED, now)
         lease.reason = ""
@@ -241,7 +243,7 @@ def _take(ledger: Ledger, hold: Hold) -> None:
     elif lease.state is State.SUSPENDED_QUEUED:
         _bring_back(ledger, lease, slot)
     elif lease.request.type is not LeaseType.BEST_EFFORT:
-        _promise(ledger, hold, before)
+        _promise(ledger, allocation, before)
     elif slot.cut:
         ledger.record(lease, f"will be preempted at {ledger.show_time(slot.stop)}")
     else:
@@ -249,9 +251,9 @@ def _take(ledger: Ledger, hold: Hold) -> None:
         ledger.record(lease, f"no longer to be preempted; runs until {ledger.show_time(slot.stop)}")
 
 
-def _promise(ledger: Ledger, hold: Hold, before: Slot | None) -> None:
-    lease, slot, request = hold.lease, hold.slot, hold.lease.request
-    if lease.at_risk and not hold.movable and before and slot.begin == before.begin:
+def _promise(ledger: Ledger, allocation: Allocation, before: Slot | None) -> None:
+    lease, slot, request = allocation.lease, allocation.slot, allocation.lease.request
+    if lease.at_risk and not allocation.movable and before and slot.begin == before.begin:
         ledger.record(lease)  # it has only given up hosts
         return
     if lease.state is State.PREPARING:
@@ -265,7 +267,7 @@ def _promise(ledger: Ledger, hold: Hold, before: Slot | None) -> None:
         ledger.record(
             lease, f"moved to {'other hosts' if slot.stop == before.stop else ledger.show_time(slot.start)}"
         )
-    if not (hold.movable or request.hosts):
+    if not (allocation.movable or request.hosts):
         prepare(ledger, lease)
     ledger.timers.set(lease.id, slot.begin)
 
@@ -305,7 +307,9 @@ def _make_up_for_lateness(ledger: Ledger, lease: Lease, slot: Slot) -> None:
     if not slot.cut:
         shifted = slot._replace(start=ledger.now, stop=slot.stop + late, end=slot.end + late)
         draft = ledger.draft(overdue_by=0)
-        if claim(draft, make_hold(ledger.site, lease, shifted), max(slot.end, ledger.now), BEST_EFFORT_MOVES):
+        if claim(
+            draft, make_allocation(ledger.site, lease, shifted), max(slot.end, ledger.now), BEST_EFFORT_MOVES
+        ):
             lease.slot = shifted
             apply(ledger, draft)
             return
@@ -318,7 +322,7 @@ def _make_up_for_lateness(ledger: Ledger, lease: Lease, slot: Slot) -> None:
 
 
 def _preempt(ledger: Ledger, lease: Lease, slot: Slot) -> None:
-    next_up = sorted(hold.lease.id for hold in ledger.table.beginning(slot.end, slot.end + 1))
+    next_up = sorted(allocation.lease.id for allocation in ledger.table.beginning(slot.end, slot.end + 1))
     cause = f"preempted for {phrases.leases(next_up) if next_up else 'work ahead of it in the queue'}"
     if lease.reason.endswith(TAKEN_BACK):
         cause = lease.reason

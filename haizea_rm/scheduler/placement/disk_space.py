@@ -9,56 +9,58 @@ from haizea_rm.model.hosts import HostSet, host_ids
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.saved_disks import left_by
-from haizea_rm.scheduler.capacity.slot_table import Hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation
 from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES
 from haizea_rm.scheduler.placement.place import ripple
 
 
 class Overdraft(NamedTuple):
     hosts: HostSet
-    holds: list[Hold]  # that are there at such a time
+    allocations: list[Allocation]  # that are there at such a time
 
 
 def overdraft(draft: Draft, hosts: HostSet, since: int, room_on: Callable[[int], int]) -> Overdraft:
     """Host by host, and counting those that a VM fills: `Room` does no arithmetic on them."""
     site = draft.site
-    steps: dict[int, list[tuple[int, bool, int, Hold]]] = defaultdict(list)
+    steps: dict[int, list[tuple[int, bool, int, Allocation]]] = defaultdict(list)
     hosts &= site.with_disk
-    for hold in draft.overlapping(since, END_OF_TIME) if hosts else ():
-        if hold.hosts & hosts and not hold.lease.request.hosts:
-            for members, amounts in site.usage(hold.lease.request, hold.slot.placement):
+    for allocation in draft.overlapping(since, END_OF_TIME) if hosts else ():
+        if allocation.hosts & hosts and not allocation.lease.request.hosts:
+            for members, amounts in site.usage(allocation.lease.request, allocation.slot.placement):
                 taken = site.disk_in(amounts)
                 for host in host_ids(members & hosts):
                     steps[host] += (
-                        (max(hold.begin, since), True, taken, hold),
-                        (hold.end, False, -taken, hold),
+                        (max(allocation.begin, since), True, taken, allocation),
+                        (allocation.end, False, -taken, allocation),
                     )
-    short, found = 0, dict[Hold, None]()
+    short, found = 0, dict[Allocation, None]()
     for host, changes in steps.items():
-        left, present = room_on(host), dict[Hold, None]()
-        for _, begins, taken, hold in sorted(changes, key=itemgetter(0, 1)):
+        left, present = room_on(host), dict[Allocation, None]()
+        for _, begins, taken, allocation in sorted(changes, key=itemgetter(0, 1)):
             left -= taken
             if not begins:
-                present.pop(hold, None)
+                present.pop(allocation, None)
                 continue
-            present[hold] = None
+            present[allocation] = None
             if left < 0:
                 short |= 1 << host
                 found |= present
     return Overdraft(short, list(found))
 
 
-def make_room_to_save(draft: Draft, hold: Hold | None, *, moves: int = BEST_EFFORT_MOVES) -> HostSet:
-    """Move promises off the disk that this hold of the draft's leaves taken.
+def make_room_to_save(
+    draft: Draft, allocation: Allocation | None, *, moves: int = BEST_EFFORT_MOVES
+) -> HostSet:
+    """Move promises off the disk that this allocation of the draft's leaves taken.
 
     Returns the hosts on which it could not be saved. If there are any, the draft is as it was.
     """
     site = draft.site
-    if not (hold and site.with_disk and left_by(site, hold)):
+    if not (allocation and site.with_disk and left_by(site, allocation)):
         return 0
-    since = max(hold.slot.stop, draft.now)
-    short, in_the_way = overdraft(draft, hold.hosts, since, site.bookable_disk)
-    if short and (movable := [other for other in in_the_way if other.movable and other is not hold]):
+    since = max(allocation.slot.stop, draft.now)
+    short, in_the_way = overdraft(draft, allocation.hosts, since, site.bookable_disk)
+    if short and (movable := [other for other in in_the_way if other.movable and other is not allocation]):
         trial = draft.fork()
         if ripple(trial, movable, moves) and not overdraft(trial, short, since, site.bookable_disk).hosts:
             draft.adopt(trial)

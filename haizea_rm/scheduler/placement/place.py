@@ -1,7 +1,7 @@
-"""Putting a hold into a draft, and moving holds that have not begun out of its way.
+"""Putting an allocation into a draft, and moving allocations that have not begun out of its way.
 
-A hold takes hosts that are free when it begins, and pushes later holds off them; those do the same
-in the order of their beginnings. Where each VM fills one of identical hosts this ripple seats whatever
+An allocation takes hosts that are free when it begins, and pushes later allocations off them; those do the
+same in the order of their beginnings. Where each VM fills one of identical hosts this ripple seats whatever
 fits by counting. A function that fails leaves the draft as it was, unless it says otherwise.
 """
 
@@ -14,73 +14,88 @@ from haizea_rm.model.placement import Placement
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.free_capacity import Room
 from haizea_rm.scheduler.capacity.inventory import Need
-from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.placement.packing import pack
 
 ANY_NUMBER = 2**62  # as `moves`
-_COST_OF_COUNTING = 10  # times that of a look at the same holds
+_COST_OF_COUNTING = 10  # times that of a look at the same allocations
 
 
-def unseated(lease: Lease, slot: Slot, *, movable: bool, planned: bool = False) -> Hold:
-    """A hold that has its times, and no hosts yet. A promise may put those that it prefers in `hosts`."""
-    return Hold(lease, slot, slot.begin, slot.end, 0, 0, (), movable, planned)
+def unseated(lease: Lease, slot: Slot, *, movable: bool, planned: bool = False) -> Allocation:
+    """An allocation that has its times, and no hosts yet.
+
+    A promise may put those that it prefers in `hosts`.
+    """
+    return Allocation(lease, slot, slot.begin, slot.end, 0, 0, (), movable, planned)
 
 
-def seat(draft: Draft, hold: Hold, need: Need, moves: int, prefer: Sequence[HostSet] = ()) -> Hold | None:
-    """Find hosts for the hold, moving at most so many others. Its lease has no hold in the draft."""
-    since = max(hold.begin, draft.now)
-    neighbours = draft.overlapping(since, hold.end)
+def seat(
+    draft: Draft, allocation: Allocation, need: Need, moves: int, prefer: Sequence[HostSet] = ()
+) -> Allocation | None:
+    """Find hosts for the allocation, moving at most so many others.
+
+    Its lease has no allocation in the draft.
+    """
+    since = max(allocation.begin, draft.now)
+    neighbours = draft.overlapping(since, allocation.end)
     room = draft.room(neighbours, since)
     if placement := pack(draft.site, room, need, prefer):
-        seated = placed(draft, hold, placement)
+        seated = placed(draft, allocation, placement)
         draft.put(seated)
         return seated
     draft.budget.spend_on_a_move(_COST_OF_COUNTING * len(neighbours))
-    if draft.budget.spent or draft.reach(need, since, hold.end) < hold.end:
+    if draft.budget.spent or draft.reach(need, since, allocation.end) < allocation.end:
         return None
     trial = draft.fork()
-    pushed = _push_in(trial, hold, need, neighbours, room, prefer)
+    pushed = _push_in(trial, allocation, need, neighbours, room, prefer)
     if pushed is None or not ripple(trial, pushed, moves):
         return None
     draft.adopt(trial)
-    return draft.hold_of(hold.lease.id)
+    return draft.allocation_of(allocation.lease.id)
 
 
-def claim(draft: Draft, hold: Hold, since: int, moves: int) -> bool:
-    """Give the hold the very hosts that it names, from `since` to its end, in place of its lease's last."""
-    usage = draft.site.usage(hold.lease.request, hold.slot.placement)
+def claim(draft: Draft, allocation: Allocation, since: int, moves: int) -> bool:
+    """Give the allocation the hosts it names, from `since` to its end, in place of its lease's last."""
+    usage = draft.site.usage(allocation.lease.request, allocation.slot.placement)
     neighbours = [
         other
-        for other in draft.overlapping(since, hold.end)
-        if other.hosts & hold.hosts and other.lease.id != hold.lease.id
+        for other in draft.overlapping(since, allocation.end)
+        if other.hosts & allocation.hosts and other.lease.id != allocation.lease.id
     ]
     # Hosts are barred to newcomers, not to a lease that is there already.
-    arrival = since if since == hold.begin else hold.end
+    arrival = since if since == allocation.begin else allocation.end
     contested = draft.room(neighbours, arrival).lacking(usage)
     if not contested:
-        draft.put(hold)
+        draft.put(allocation)
         return True
     if draft.room([other for other in neighbours if not other.movable], arrival).lacking(usage):
         return False
     trial = draft.fork()
-    trial.put(hold)
+    trial.put(allocation)
     if not ripple(trial, [other for other in neighbours if other.movable and other.hosts & contested], moves):
         return False
     draft.adopt(trial)
     return True
 
 
-def placed(draft: Draft, hold: Hold, placement: Placement) -> Hold:
-    begin, start, stop, end, _, cut, granted = hold.slot
+def placed(draft: Draft, allocation: Allocation, placement: Placement) -> Allocation:
+    begin, start, stop, end, _, cut, granted = allocation.slot
     slot = Slot(begin, start, stop, end, placement, cut, granted)
-    return make_hold(draft.site, hold.lease, slot, movable=hold.movable, planned=hold.planned)
+    return make_allocation(
+        draft.site, allocation.lease, slot, movable=allocation.movable, planned=allocation.planned
+    )
 
 
 def _push_in(
-    draft: Draft, hold: Hold, need: Need, neighbours: list[Hold], room: Room, prefer: Sequence[HostSet]
-) -> list[Hold] | None:
-    """Seat the hold as if later ones that can move were not there, and return those now in its way."""
-    since = max(hold.begin, draft.now)
+    draft: Draft,
+    allocation: Allocation,
+    need: Need,
+    neighbours: list[Allocation],
+    room: Room,
+    prefer: Sequence[HostSet],
+) -> list[Allocation] | None:
+    """Seat the allocation as if later ones that can move were not there, and return those now in its way."""
+    since = max(allocation.begin, draft.now)
     later = [other for other in neighbours if other.movable and other.begin > since]
     staying = [other for other in neighbours if not (other.movable and other.begin > since)]
     unwanted = 0
@@ -90,33 +105,35 @@ def _push_in(
     placement = pack(draft.site, draft.room(staying, since), need, quiet_first)
     if placement is None:
         return None
-    draft.put(placed(draft, hold, placement))
-    contested = room.lacking(draft.site.usage(hold.lease.request, placement))
+    draft.put(placed(draft, allocation, placement))
+    contested = room.lacking(draft.site.usage(allocation.lease.request, placement))
     return [other for other in later if other.hosts & contested]
 
 
-def ripple(draft: Draft, pushed: list[Hold], moves: int) -> bool:
-    """Seat these holds anew. It spoils the draft if it fails."""
-    homeless: list[tuple[int, int, Hold]] = []
+def ripple(draft: Draft, pushed: list[Allocation], moves: int) -> bool:
+    """Seat these allocations anew. It spoils the draft if it fails."""
+    homeless: list[tuple[int, int, Allocation]] = []
     while True:
-        for hold in pushed:
-            draft.lift(hold.lease.id)
-            heappush(homeless, (hold.begin, hold.lease.id, hold))
+        for allocation in pushed:
+            draft.remove(allocation.lease.id)
+            heappush(homeless, (allocation.begin, allocation.lease.id, allocation))
         moves -= len(pushed)
         if not homeless:
             return True
         if moves < 0 or draft.budget.spent:
             return False
-        _, _, hold = heappop(homeless)
-        since = max(hold.begin, draft.now)
-        need = draft.site.need_of(hold.lease)
-        neighbours = draft.overlapping(since, hold.end)
+        _, _, allocation = heappop(homeless)
+        since = max(allocation.begin, draft.now)
+        need = draft.site.need_of(allocation.lease)
+        neighbours = draft.overlapping(since, allocation.end)
         draft.budget.spend_on_a_move(len(neighbours) + len(draft.changes))
         room = draft.room(neighbours, since)
-        if placement := pack(draft.site, room, need, [hold.hosts]):
-            draft.put(placed(draft, hold, placement))
+        if placement := pack(draft.site, room, need, [allocation.hosts]):
+            draft.put(placed(draft, allocation, placement))
             pushed = []
-        elif (in_the_way := _push_in(draft, hold, need, neighbours, room, [hold.hosts])) is not None:
+        elif (
+            in_the_way := _push_in(draft, allocation, need, neighbours, room, [allocation.hosts])
+        ) is not None:
             pushed = in_the_way
         else:
             return False

@@ -11,7 +11,7 @@ from haizea_rm.model.request import OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.inventory import Need, Shape
-from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.capacity.timing import Timing
 from haizea_rm.scheduler.placement.disk_space import make_room_to_save
 from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES, stretch
@@ -26,56 +26,62 @@ _MAX_KNAPSACK_CELLS = 50_000
 
 
 class Victim(NamedTuple):
-    hold: Hold
+    allocation: Allocation
     clear: int  # the soonest that it can be off its hosts
     cost: int
 
     @property
     def rank(self) -> float:
-        return self.hold.lease.request.advice.preempt_rank
+        return self.allocation.lease.request.advice.preempt_rank
 
 
 def can_give_way(lease: Lease) -> bool:
     return lease.request.preemptible and (lease.state in UNDER_WAY or lease.state is State.PREPARING)
 
 
-def possible_victims(timing: Timing, holds: Iterable[Hold], now: int) -> list[Victim]:
+def possible_victims(timing: Timing, allocations: Iterable[Allocation], now: int) -> list[Victim]:
     """By the site's own rank, then the cheapest first, and of equals the youngest."""
     victims = []
-    for hold in holds:
-        lease, slot = hold.lease, hold.slot
+    for allocation in allocations:
+        lease, slot = allocation.lease, allocation.slot
         if can_give_way(lease):
             clear = max(now, slot.start) + timing.tail(lease, slot.placement) if lease.vms else now
             if lease.action is ActionKind.MOVE:
                 clear += timing.migration(max([role.size.mem for role in lease.request.roles]))
-            victims.append(Victim(hold, min(clear, hold.end), _cost(timing, hold)))
-    return sorted(victims, key=lambda victim: (-victim.rank, victim.cost, -victim.hold.lease.id))
+            victims.append(Victim(allocation, min(clear, allocation.end), _cost(timing, allocation)))
+    return sorted(victims, key=lambda victim: (-victim.rank, victim.cost, -victim.allocation.lease.id))
 
 
 def cut_short(draft: Draft, timing: Timing, victims: Iterable[Victim], by: int) -> Draft:
     """A fork in which the victims are gone by then, or as soon after as they can be."""
     fork = draft.fork()
-    for hold, clear, _ in victims:
-        if (end := max(by, clear)) < hold.end:
-            lease = hold.lease
-            slot = timing.ending_by(lease, hold.slot, end)._replace(granted=max(hold.slot.granted, hold.end))
+    for allocation, clear, _ in victims:
+        if (end := max(by, clear)) < allocation.end:
+            lease = allocation.lease
+            slot = timing.ending_by(lease, allocation.slot, end)._replace(
+                granted=max(allocation.slot.granted, allocation.end)
+            )
             if lease.vms or (slot.stop > slot.start and timing.suspendable(lease.request)):
-                fork.put(make_hold(draft.site, lease, slot))
+                fork.put(make_allocation(draft.site, lease, slot))
             else:
-                fork.lift(lease.id)  # it has not begun, and would get nothing done
+                fork.remove(lease.id)  # it has not begun, and would get nothing done
     return fork
 
 
-def make_room(draft: Draft, timing: Timing, promise: Hold, need: Need) -> bool:
+def make_room(draft: Draft, timing: Timing, promise: Allocation, need: Need) -> bool:
     """Seat the promise, preempting only if it must. The draft changes only on success."""
     if seat_promise(draft, promise, need):
         return True
     return _preempt_for(draft, timing, promise, need, frozenset())
 
 
-def _preempt_for(draft: Draft, timing: Timing, promise: Hold, need: Need, spared: Set[int]) -> bool:
-    holds = [hold for hold in draft.overlapping(promise.begin, promise.end) if hold.lease.id not in spared]
-    victims = possible_victims(timing, holds, draft.now)
+def _preempt_for(draft: Draft, timing: Timing, promise: Allocation, need: Need, spared: Set[int]) -> bool:
+    allocations = [
+        allocation
+        for allocation in draft.overlapping(promise.begin, promise.end)
+        if allocation.lease.id not in spared
+    ]
+    victims = possible_victims(timing, allocations, draft.now)
     if not victims:
         return False
     last_resort = cut_short(draft, timing, victims, promise.begin)
@@ -90,21 +96,32 @@ def _preempt_for(draft: Draft, timing: Timing, promise: Hold, need: Need, spared
         chosen, trial = victims, last_resort
     _give_back(trial, timing, chosen)
     if unsaved := _without_room_to_save(trial, chosen):
-        return _preempt_for(draft, timing, promise, need, spared | {hold.lease.id for hold in unsaved})
+        return _preempt_for(
+            draft, timing, promise, need, spared | {allocation.lease.id for allocation in unsaved}
+        )
     draft.adopt(trial)
     return True
 
 
-def take_hosts(draft: Draft, timing: Timing, hold: Hold, since: int) -> list[Hold]:
-    """Like `claim`, but it may preempt. Returns the holds that cannot give way; if none, the draft has it."""
-    if claim(draft, hold, since, ANY_NUMBER):
-        return []
-    usage = draft.site.usage(hold.lease.request, hold.slot.placement)
+def take_hosts(draft: Draft, timing: Timing, allocation: Allocation, since: int) -> list[Allocation]:
+    """Like `claim`, but it may preempt.
 
-    def rivals(view: Draft, *, movable: bool) -> list[Hold]:
-        others = [other for other in view.overlapping(since, hold.end) if other.lease.id != hold.lease.id]
-        others = [other for other in others if other.hosts & hold.hosts and (movable or not other.movable)]
-        contested = view.room(others, hold.end).lacking(usage)
+    Returns the allocations that cannot give way; if none, the draft has it.
+    """
+    if claim(draft, allocation, since, ANY_NUMBER):
+        return []
+    usage = draft.site.usage(allocation.lease.request, allocation.slot.placement)
+
+    def rivals(view: Draft, *, movable: bool) -> list[Allocation]:
+        others = [
+            other
+            for other in view.overlapping(since, allocation.end)
+            if other.lease.id != allocation.lease.id
+        ]
+        others = [
+            other for other in others if other.hosts & allocation.hosts and (movable or not other.movable)
+        ]
+        contested = view.room(others, allocation.end).lacking(usage)
         return [other for other in others if other.hosts & contested]
 
     victims = possible_victims(timing, rivals(draft, movable=False), draft.now)
@@ -115,8 +132,8 @@ def take_hosts(draft: Draft, timing: Timing, hold: Hold, since: int) -> list[Hol
         (other for other in rivals(trial, movable=True) if other.movable), key=lambda other: other.begin
     )
     for other in displaced:
-        trial.lift(other.lease.id)
-    trial.put(hold)
+        trial.remove(other.lease.id)
+    trial.put(allocation)
     stranded = [
         other for other in displaced if not make_room(trial, timing, other, draft.site.need_of(other.lease))
     ]
@@ -128,28 +145,28 @@ def take_hosts(draft: Draft, timing: Timing, hold: Hold, since: int) -> list[Hol
     return stranded
 
 
-def _without_room_to_save(draft: Draft, victims: list[Victim]) -> list[Hold]:
+def _without_room_to_save(draft: Draft, victims: list[Victim]) -> list[Allocation]:
     """The first that its hosts' disks could not take, if any: without it, the others may fit."""
     for before, _, _ in reversed(victims) if draft.site.with_disk else ():
-        cut = draft.hold_of(before.lease.id)
+        cut = draft.allocation_of(before.lease.id)
         if cut is not before and make_room_to_save(draft, cut):
             return [before]
     return []
 
 
-def _cost(timing: Timing, hold: Hold) -> int:
-    request = hold.lease.request
-    if timing.suspendable(request) or not hold.lease.vms:
+def _cost(timing: Timing, allocation: Allocation) -> int:
+    request = allocation.lease.request
+    if timing.suspendable(request) or not allocation.lease.vms:
         each = _COST_TO_SUSPEND
     else:
         each = _COST_TO_CANCEL if request.on_preempt is OnPreempt.CANCEL else _COST_TO_REQUEUE
-    if hold.slot.cut:
+    if allocation.slot.cut:
         each //= 2  # it is going to be preempted anyway
-    return each * (len(hold.lease.vms) or request.numnodes) + 1  # for as many VMs, the fewest leases
+    return each * (len(allocation.lease.vms) or request.numnodes) + 1  # for as many VMs, the fewest leases
 
 
 def _highest_ranks(
-    draft: Draft, timing: Timing, victims: list[Victim], promise: Hold, need: Need
+    draft: Draft, timing: Timing, victims: list[Victim], promise: Allocation, need: Need
 ) -> tuple[list[Victim], Draft] | None:
     """The fewest ranks that are enough, with the promise seated; None if it takes them all."""
     ends = [end for end in range(1, len(victims)) if victims[end].rank != victims[end - 1].rank]
@@ -164,7 +181,7 @@ def _highest_ranks(
 
 
 def _choices(
-    draft: Draft, timing: Timing, victims: list[Victim], promise: Hold, need: Need
+    draft: Draft, timing: Timing, victims: list[Victim], promise: Allocation, need: Need
 ) -> Iterator[list[Victim]]:
     """Sets of victims to try: the cheapest that frees seats enough, then ever more of the cheapest."""
     chosen: list[Victim] = []
@@ -181,7 +198,7 @@ def _choices(
 
 
 def _cover_worst_instant(
-    draft: Draft, victims: list[Victim], promise: Hold, shape: Shape, count: int
+    draft: Draft, victims: list[Victim], promise: Allocation, shape: Shape, count: int
 ) -> list[Victim]:
     window = takewhile(lambda step: step[0] < promise.end, draft.timeline(promise.begin))
     time, room = min(window, key=lambda step: (step[1].seats(shape), -step[0]))
@@ -191,9 +208,9 @@ def _cover_worst_instant(
     gains = [
         (victim, gain)
         for victim in victims
-        if max(victim.clear, victim.hold.begin) <= time < victim.hold.end
-        and draft.hold_of(victim.hold.lease.id) is victim.hold
-        if (gain := room.without(victim.hold).seats(shape) - seats) > 0
+        if max(victim.clear, victim.allocation.begin) <= time < victim.allocation.end
+        and draft.allocation_of(victim.allocation.lease.id) is victim.allocation
+        if (gain := room.without(victim.allocation).seats(shape) - seats) > 0
     ]
     return _cheapest_cover(gains, count - seats)
 
@@ -219,11 +236,13 @@ def _cheapest_cover(gains: list[tuple[Victim, int]], deficit: int) -> list[Victi
 
 def _give_back(draft: Draft, timing: Timing, victims: list[Victim]) -> None:
     """Let each run for as long as it turns out that it can, the costliest first."""
-    for before, _, _ in sorted(victims, key=lambda victim: (victim.rank, -victim.cost, victim.hold.lease.id)):
-        cut = draft.hold_of(before.lease.id)
+    for before, _, _ in sorted(
+        victims, key=lambda victim: (victim.rank, -victim.cost, victim.allocation.lease.id)
+    ):
+        cut = draft.allocation_of(before.lease.id)
         if cut is None:
             claim(draft, before, max(before.begin, draft.now), BEST_EFFORT_MOVES)
         elif stretch(draft, timing, cut, draft.site.need_of(before.lease), before.end):
-            longer = draft.hold_of(before.lease.id)
+            longer = draft.allocation_of(before.lease.id)
             if longer and longer.end == before.end:
                 draft.put(before)

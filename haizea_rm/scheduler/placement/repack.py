@@ -5,7 +5,7 @@ from operator import add, itemgetter, le, sub
 from haizea_rm.model.placement import Share
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.inventory import Amounts, Need
-from haizea_rm.scheduler.capacity.slot_table import Hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation
 from haizea_rm.scheduler.placement.packing import pack
 from haizea_rm.scheduler.placement.place import ANY_NUMBER, placed, seat
 
@@ -15,13 +15,13 @@ _MAX_ORDERS = 8
 _MAX_MOVES = 32
 
 
-def seat_promise(draft: Draft, hold: Hold, need: Need) -> bool:
+def seat_promise(draft: Draft, allocation: Allocation, need: Need) -> bool:
     """Seat it by all means short of preemption. The draft changes only on success."""
-    if seat(draft, hold, need, ANY_NUMBER, [hold.hosts] if hold.hosts else ()):
+    if seat(draft, allocation, need, ANY_NUMBER, [allocation.hosts] if allocation.hosts else ()):
         return True
     if draft.budget.spent:
         return False
-    neighbours = draft.overlapping(hold.begin, hold.end)
+    neighbours = draft.overlapping(allocation.begin, allocation.end)
     wanted = 0
     for shape, _ in need:
         wanted |= shape.hosts
@@ -29,35 +29,35 @@ def seat_promise(draft: Draft, hold: Hold, need: Need) -> bool:
     if not any(other.hosts & wanted for other in movable) or not _fits_in_total(draft, neighbours, need):
         return False
     fixed = [other for other in neighbours if not other.movable]
-    placement = pack(draft.site, draft.room(fixed, hold.begin), need)
+    placement = pack(draft.site, draft.room(fixed, allocation.begin), need)
     if placement is None:
         return False
     # If not all can be lifted, begin with those that would free a set of hosts that will do.
-    enough = placed(draft, hold, placement).hosts
+    enough = placed(draft, allocation, placement).hosts
     movable.sort(key=lambda other: (not other.hosts & enough, not other.hosts & wanted, other.lease.id))
     lifted = sorted(movable[:_MAX_LIFTED], key=lambda other: other.begin)
     cleared = draft.fork()
     for other in lifted:
-        cleared.lift(other.lease.id)
-    seekers = [(hold, need), *[(other, draft.site.need_of(other.lease)) for other in lifted]]
+        cleared.remove(other.lease.id)
+    seekers = [(allocation, need), *[(other, draft.site.need_of(other.lease)) for other in lifted]]
     solution = _in_some_order(cleared, seekers) or _jointly(cleared, seekers)
     if solution:
         draft.adopt(solution)
     return solution is not None
 
 
-def _fits_in_total(draft: Draft, neighbours: list[Hold], need: Need) -> bool:
+def _fits_in_total(draft: Draft, neighbours: list[Allocation], need: Need) -> bool:
     """Whether the site would do if it were one large host."""
     site = draft.site
     left = _total([(capacity, hosts.bit_count()) for capacity, hosts in site.capacities.items()])
     wanted = _total([(shape.size, count) for shape, count in need])
     totals = [
-        (hold, _total([(amounts, hosts.bit_count()) for hosts, amounts in usage]))
-        for hold in neighbours
-        if (usage := site.usage(hold.lease.request, hold.slot.placement))
+        (allocation, _total([(amounts, hosts.bit_count()) for hosts, amounts in usage]))
+        for allocation in neighbours
+        if (usage := site.usage(allocation.lease.request, allocation.slot.placement))
     ]
-    steps = [(hold.end, add, total) for hold, total in totals] + [
-        (hold.begin, sub, total) for hold, total in totals
+    steps = [(allocation.end, add, total) for allocation, total in totals] + [
+        (allocation.begin, sub, total) for allocation, total in totals
     ]
     for _, operation, total in sorted(steps, key=itemgetter(0)):
         left = tuple(map(operation, left, total))
@@ -72,16 +72,16 @@ def _total(parts: list[tuple[Amounts, int]]) -> Amounts:
     )
 
 
-def _in_some_order(cleared: Draft, seekers: list[tuple[Hold, Need]]) -> Draft | None:
+def _in_some_order(cleared: Draft, seekers: list[tuple[Allocation, Need]]) -> Draft | None:
     """Seat them one by one; whoever finds no seat goes first the next time."""
     order = list(seekers)
     for attempt in range(_MAX_ORDERS):
         trial = cleared.fork()
-        for position, (hold, need) in enumerate(order):
+        for position, (allocation, need) in enumerate(order):
             if trial.budget.spent:
                 return None
             # At first all try to keep their hosts, so that few promises change.
-            if not seat(trial, hold, need, _MAX_MOVES, () if attempt else [hold.hosts]):
+            if not seat(trial, allocation, need, _MAX_MOVES, () if attempt else [allocation.hosts]):
                 if position == 0:
                     return None
                 order.insert(0, order.pop(position))
@@ -91,20 +91,20 @@ def _in_some_order(cleared: Draft, seekers: list[tuple[Hold, Need]]) -> Draft | 
     return None
 
 
-def _jointly(cleared: Draft, seekers: list[tuple[Hold, Need]]) -> Draft | None:
+def _jointly(cleared: Draft, seekers: list[tuple[Allocation, Need]]) -> Draft | None:
     """Seat them as the roles of one group that lasts as long as all of them."""
     if len(seekers) > _MAX_JOINTLY:
         return None
-    begin = max(min(hold.begin for hold, _ in seekers), cleared.now)
-    room = cleared.room(cleared.overlapping(begin, max(hold.end for hold, _ in seekers)), begin)
+    begin = max(min(allocation.begin for allocation, _ in seekers), cleared.now)
+    room = cleared.room(cleared.overlapping(begin, max(allocation.end for allocation, _ in seekers)), begin)
     placement = pack(cleared.site, room, tuple([role for _, need in seekers for role in need]))
     if placement is None:
         return None
     first = 0
-    for hold, need in seekers:
+    for allocation, need in seekers:
         own = [
             Share(role - first, vms, hosts) for role, vms, hosts in placement if 0 <= role - first < len(need)
         ]
-        cleared.put(placed(cleared, hold, tuple(own)))
+        cleared.put(placed(cleared, allocation, tuple(own)))
         first += len(need)
     return cleared

@@ -9,7 +9,7 @@ from haizea_rm.scheduler.admission import quota
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.free_capacity import Room, Seats
 from haizea_rm.scheduler.capacity.inventory import Need, avoiding
-from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.capacity.timing import Lengths
 from haizea_rm.scheduler.images.transfer_plan import Delivery
 from haizea_rm.scheduler.placement import disk_space
@@ -183,10 +183,10 @@ class QueueWalk:
         """`begin` if it has got a slot from then; a later time if it lacks only the time for sending."""
         repository, lease, now = self._repository, waiter.lease, self.draft.now
         placed = self._place(trial, waiter, begin, repository.holders(lease.request), planned=False)
-        if not placed or not (hold := trial.hold_of(lease.id)):
+        if not placed or not (allocation := trial.allocation_of(lease.id)):
             return None
-        if repository.lacking(lease.request, hold.slot.placement):
-            delivery = repository.delivery(lease, hold.slot.placement, begin)
+        if repository.lacking(lease.request, allocation.slot.placement):
+            delivery = repository.delivery(lease, allocation.slot.placement, begin)
             if not repository.has_time(delivery, now, self._deliveries):
                 return now + delivery.seconds if begin < now + delivery.seconds else None
             self._deliveries.append(delivery)
@@ -195,13 +195,20 @@ class QueueWalk:
 
     def _stretch(self, waiter: Waiter, limit: int) -> None:
         draft = self.draft
-        hold = None if waiter.lease.id in self._cut_short else draft.hold_of(waiter.lease.id)
-        if hold and hold.slot.cut and hold.end > draft.now and draft.room_at(hold.end).may_seat(waiter.need):
+        allocation = None if waiter.lease.id in self._cut_short else draft.allocation_of(waiter.lease.id)
+        if (
+            allocation
+            and allocation.slot.cut
+            and allocation.end > draft.now
+            and draft.room_at(allocation.end).may_seat(waiter.need)
+        ):
             lease = waiter.lease
-            if quota.in_the_way(draft, lease, hold.slot.stop, hold.slot.start + self._timing.left(lease)):
+            if quota.in_the_way(
+                draft, lease, allocation.slot.stop, allocation.slot.start + self._timing.left(lease)
+            ):
                 return
             self.make_plans()
-            self.gains += stretch(draft, self._timing, hold, waiter.need, limit)
+            self.gains += stretch(draft, self._timing, allocation, waiter.need, limit)
 
     def _place(self, draft: Draft, waiter: Waiter, begin: int, prefer: HostSet, *, planned: bool) -> bool:
         if waiter.may_stay:
@@ -214,36 +221,36 @@ class QueueWalk:
         lease = waiter.lease
         preferences = [hosts for hosts in (waiter.home_hosts, prefer) if hosts]
 
-        def seated_until(draft: Draft, need: Need, end: int) -> Hold | None:
+        def seated_until(draft: Draft, need: Need, end: int) -> Allocation | None:
             wanted = unseated(lease, Slot(begin, begin, end, end, ()), movable=planned, planned=planned)
             seated = seat(draft, wanted, need, BEST_EFFORT_MOVES, preferences)
             if seated is None:
                 return None
             slot = self._timing.stay(lease, waiter.saved_at, seated.slot.placement, begin, end)
-            draft.put(hold := seated.during(slot))
-            return hold
+            draft.put(allocation := seated.during(slot))
+            return allocation
 
-        def anywhere_until(end: int) -> Hold | None:
+        def anywhere_until(end: int) -> Allocation | None:
             need = waiter.whole_need
             if not draft.site.with_disk:
                 return seated_until(draft, need, end)
             for _ in range(_MAX_TRIES):
                 trial = draft.apart_from(lease.id)
-                if not (hold := seated_until(trial, need, end)):
+                if not (allocation := seated_until(trial, need, end)):
                     break
-                if not (short := disk_space.make_room_to_save(trial, hold)):
+                if not (short := disk_space.make_room_to_save(trial, allocation)):
                     draft.adopt(trial)
-                    return hold
+                    return allocation
                 need = avoiding(need, short)
             return None
 
         return self._take_gap(draft, waiter, begin, waiter.anywhere, anywhere_until)
 
     def _place_at_home(self, draft: Draft, waiter: Waiter, begin: int) -> bool:
-        def at_home_until(end: int) -> Hold | None:
+        def at_home_until(end: int) -> Allocation | None:
             slot = self._timing.stay(waiter.lease, waiter.saved_at, waiter.saved_at, begin, end)
-            hold = make_hold(draft.site, waiter.lease, slot, planned=begin > draft.now)
-            return hold if claim(draft, hold, begin, BEST_EFFORT_MOVES) else None
+            allocation = make_allocation(draft.site, waiter.lease, slot, planned=begin > draft.now)
+            return allocation if claim(draft, allocation, begin, BEST_EFFORT_MOVES) else None
 
         return self._take_gap(draft, waiter, begin, waiter.at_home, at_home_until)
 
@@ -253,7 +260,7 @@ class QueueWalk:
         waiter: Waiter,
         begin: int,
         lengths: Lengths,
-        place_until: Callable[[int], Hold | None],
+        place_until: Callable[[int], Allocation | None],
     ) -> bool:
         reach = draft.reach(waiter.need, begin, begin + lengths.whole)
         least = begin + lengths.shortest
@@ -262,18 +269,18 @@ class QueueWalk:
         if place_until(reach):
             return True
         # There are seats enough all the way, but no set of hosts that has them throughout.
-        hold = place_until(least) if reach > least else None
-        if hold and not hold.planned:
-            stretch(draft, self._timing, hold, waiter.need, reach)
-        return hold is not None
+        allocation = place_until(least) if reach > least else None
+        if allocation and not allocation.planned:
+            stretch(draft, self._timing, allocation, waiter.need, reach)
+        return allocation is not None
 
     def _home_is_sooner(self, draft: Draft, waiter: Waiter, begin: int) -> bool:
         arrival, home = begin + waiter.longest_move, waiter.home_hosts
         ends = {
-            hold.end
-            for hold in draft.overlapping(begin, arrival)
-            if hold.hosts & home and hold.end <= arrival
+            allocation.end
+            for allocation in draft.overlapping(begin, arrival)
+            if allocation.hosts & home and allocation.end <= arrival
         }
-        if any(hold.hosts & home for hold in self._ledger.overdue() if hold.end == begin):
+        if any(allocation.hosts & home for allocation in self._ledger.overdue() if allocation.end == begin):
             ends.add(begin + 1)
         return any(self._place_at_home(draft.fork(), waiter, end) for end in sorted(ends, reverse=True)[:4])

@@ -26,8 +26,8 @@ class Forecast:
     def slot(self, lease: Lease) -> Slot | None:
         if lease.state not in WAITING:
             return lease.slot
-        hold = self._draft.changes.get(lease.id)
-        return hold.slot if hold else None
+        allocation = self._draft.changes.get(lease.id)
+        return allocation.slot if allocation else None
 
     def reason(self, lease: Lease) -> str:
         waiter = self._waiters.get(lease.id) if lease.state in WAITING else None
@@ -85,7 +85,7 @@ class Forecast:
         ledger, lease = self._ledger, waiter.lease
         if lease.action or lease.leaving:
             return "waiting for its stopped VMs to be removed"
-        if (hold := self._draft.changes.get(lease.id)) and not hold.planned:
+        if (allocation := self._draft.changes.get(lease.id)) and not allocation.planned:
             return "about to start"
         if not waiter.possible and (lease.avoid or lease.unfit) and waiter.may_move:
             return "waiting for hosts other than those on which it failed"
@@ -98,7 +98,7 @@ class Forecast:
             return f"waiting for hosts: {impossible or 'those that hold its saved VMs are not up'}"
         lengths = waiter.lengths
         if own := quota.in_the_way(self._draft, lease, ledger.now, ledger.now + lengths.whole):
-            others = phrases.leases(sorted(hold.lease.id for hold in own))
+            others = phrases.leases(sorted(allocation.lease.id for allocation in own))
             return (
                 f"waiting for its owner's quota: max_nodes is {lease.request.max_nodes}, shared with {others}"
             )
@@ -111,7 +111,9 @@ class Forecast:
         reach = self._draft.reach(waiter.need, ledger.now, ledger.now + lengths.shortest)
         if reach < ledger.now + lengths.shortest:
             next_up = [
-                hold.lease.id for hold in self._draft.overlapping(reach, reach + 1) if hold.begin == reach
+                allocation.lease.id
+                for allocation in self._draft.overlapping(reach, reach + 1)
+                if allocation.begin == reach
             ]
             who = f" by {phrases.leases(sorted(next_up))}" if next_up else ""
             return f"waiting for a longer gap: the free hosts are needed{who} at {ledger.show_time(reach)}"

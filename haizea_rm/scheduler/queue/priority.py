@@ -110,8 +110,14 @@ class Standings(dict[int, Standing]):
     def _lasting_room(self) -> Room:
         """Beside what cannot be suspended, and keeps its hosts for as long again as counts as neglect."""
         ledger, later = self._ledger, self._ledger.now + NEGLECT
-        lasting = [hold for hold in ledger.table.overlapping(later, later + 1) if hold.begin <= ledger.now]
-        firm = [hold for hold in lasting if not ledger.timing.suspendable(hold.lease.request)]
+        lasting = [
+            allocation
+            for allocation in ledger.table.overlapping(later, later + 1)
+            if allocation.begin <= ledger.now
+        ]
+        firm = [
+            allocation for allocation in lasting if not ledger.timing.suspendable(allocation.lease.request)
+        ]
         return room_beside(ledger.site, firm)
 
 

@@ -9,7 +9,7 @@ from haizea_rm.model.settings.scheduling import QueueOrder
 from haizea_rm.model.states import WAITING
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.inventory import Shape
-from haizea_rm.scheduler.capacity.slot_table import Hold, make_hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.placement.disk_space import make_room_to_save
 from haizea_rm.scheduler.queue.backfill import QueueWalk
 from haizea_rm.scheduler.queue.priority import Standings, left_in_peace
@@ -60,9 +60,9 @@ class ResponsiveWalk(QueueWalk):
     @cached_property
     def _soon(self) -> int:
         """By then whatever is leaving its hosts, or is told to now, has left."""
-        now, holds = self.draft.now, self._ledger.table.holds
-        leaving = [holds[lease_id] for lease_id in self._ledger.in_flight if lease_id in holds]
-        ends = [hold.end for hold in leaving if hold.slot.stop <= now]
+        now, allocations = self.draft.now, self._ledger.table.allocations
+        leaving = [allocations[lease_id] for lease_id in self._ledger.in_flight if lease_id in allocations]
+        ends = [allocation.end for allocation in leaving if allocation.slot.stop <= now]
         return max([now + 1, *ends, *(now + each.tail for each in self._running)])
 
     def _make_room(self, waiter: Waiter) -> bool:
@@ -84,7 +84,7 @@ class ResponsiveWalk(QueueWalk):
         if (trial := self._suspending(victims, now)) is None:
             return False
         openings = trial.openings(waiter.need, now + 1, waiter.lengths.shortest, self._soon)
-        vacated = reduce(or_, [hold.hosts for hold in victims], 0)
+        vacated = reduce(or_, [allocation.hosts for allocation in victims], 0)
         for begin in list(islice(openings, _MAX_OPENINGS)):
             if self._place(trial, waiter, begin, vacated, planned=True):
                 self.draft.adopt(trial)
@@ -105,7 +105,7 @@ class ResponsiveWalk(QueueWalk):
                 return True
         return False
 
-    def _victims(self, waiter: Waiter, time: int) -> list[Hold] | None:
+    def _victims(self, waiter: Waiter, time: int) -> list[Allocation] | None:
         """Those last in order that leave room for it then, less any that turn out not to be needed."""
         draft, own = self.draft, self._standings[waiter.lease.id]
         room, victims = draft.room_at(time), []
@@ -115,27 +115,27 @@ class ResponsiveWalk(QueueWalk):
         while not waiter.may_fit(room):
             if (lease_id := next(candidates, None)) is None:
                 return None
-            if (hold := draft.hold_of(lease_id)) and hold.end > time:
-                room = room.without(hold)
-                victims.append(hold)
-        for hold in victims[-2::-1]:
-            if waiter.may_fit(tighter := room.beside(hold)):
+            if (allocation := draft.allocation_of(lease_id)) and allocation.end > time:
+                room = room.without(allocation)
+                victims.append(allocation)
+        for allocation in victims[-2::-1]:
+            if waiter.may_fit(tighter := room.beside(allocation)):
                 room = tighter
-                victims.remove(hold)
+                victims.remove(allocation)
         return victims
 
-    def _suspending(self, victims: list[Hold], by: int) -> Draft | None:
+    def _suspending(self, victims: list[Allocation], by: int) -> Draft | None:
         """None if their hosts have no room to save them."""
         fork, now = self.draft.fork(), self.draft.now
-        for hold in victims:
-            lease = hold.lease
+        for allocation in victims:
+            lease = allocation.lease
             end = max(by, now + self._ledger.waiter(lease).tail)
-            slot = self._timing.ending_by(lease, hold.slot, end)._replace(granted=0)
-            fork.put(cut := make_hold(fork.site, lease, slot))
+            slot = self._timing.ending_by(lease, allocation.slot, end)._replace(granted=0)
+            fork.put(cut := make_allocation(fork.site, lease, slot))
             if make_room_to_save(fork, cut):
                 return None
         return fork
 
-    def _note(self, victims: list[Hold]) -> None:
-        self._cut_short.update(hold.lease.id for hold in victims)
+    def _note(self, victims: list[Allocation]) -> None:
+        self._cut_short.update(allocation.lease.id for allocation in victims)
         self.gains += bool(victims)

@@ -17,9 +17,9 @@ from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.inventory import Site
-from haizea_rm.scheduler.capacity.saved_disks import saved_holds
+from haizea_rm.scheduler.capacity.saved_disks import saved_allocations
 from haizea_rm.scheduler.capacity.search_limit import Budget
-from haizea_rm.scheduler.capacity.slot_table import Hold, SlotTable, make_hold
+from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTable, make_allocation
 from haizea_rm.scheduler.capacity.timers import Timers
 from haizea_rm.scheduler.capacity.timing import Timing
 from haizea_rm.scheduler.images.transfer_plan import Repository
@@ -158,17 +158,21 @@ class Ledger:
             return None
         return None if slot.cut or lease.warned == slot.stop else slot.stop - warning
 
-    def overdue(self, by: int = 0) -> list[Hold]:
-        """Holds that ended at least so long ago, whose VMs are not known to be gone."""
-        holds, latest = self.table.holds, self.now - by
+    def overdue(self, by: int = 0) -> list[Allocation]:
+        """Allocations that ended at least so long ago, whose VMs are not known to be gone."""
+        allocations, latest = self.table.allocations, self.now - by
         late = self.in_flight | self.overrunning if self.overrunning else self.in_flight
-        return [hold for lease_id in late if (hold := holds.get(lease_id)) and hold.end <= latest]
+        return [
+            allocation
+            for lease_id in late
+            if (allocation := allocations.get(lease_id)) and allocation.end <= latest
+        ]
 
     def draft(self, *, overdue_by: int, barred_until: int | None = None) -> Draft:
-        """Nothing that begins now, or by `barred_until`, gets the hosts of holds that are so overdue."""
+        """Nothing that begins now, or by `barred_until`, gets the hosts of allocations so overdue."""
         barred: HostSet = 0
-        for hold in self.overdue(overdue_by):
-            barred |= hold.hosts
+        for allocation in self.overdue(overdue_by):
+            barred |= allocation.hosts
         return Draft(self.site, self.table, self.now, self.budget, barred, barred_until or self.now)
 
     def _loans_in_use(self) -> list[Lent]:
@@ -182,12 +186,12 @@ class Ledger:
     def _index(self, lease: Lease) -> None:
         lease_id, slot, state = lease.id, lease.slot, lease.state
         if slot is None:
-            self.table.lift(lease_id)
+            self.table.remove(lease_id)
         else:
             promised = state is State.SCHEDULED and not (lease.at_risk or lease.request.hosts)
-            hold = self.table.holds.get(lease_id)
-            if hold is None or hold.slot is not slot or hold.movable != promised:
-                self.table.put(make_hold(self.site, lease, slot, movable=promised))
+            allocation = self.table.allocations.get(lease_id)
+            if allocation is None or allocation.slot is not slot or allocation.movable != promised:
+                self.table.put(make_allocation(self.site, lease, slot, movable=promised))
         if self.site.with_disk and lease.request.preemptible:
             self._index_saved(lease)
 
@@ -210,11 +214,15 @@ class Ledger:
 
     def _index_saved(self, lease: Lease) -> None:
         before = self.table.saved.pop(lease.id, [])
-        if holds := saved_holds(self.site, lease):
-            self.table.saved[lease.id] = holds
+        if allocations := saved_allocations(self.site, lease):
+            self.table.saved[lease.id] = allocations
             # Not every suspension is planned: a host may fail, or a start be late.
-            if not before or holds[0].hosts & ~before[0].hosts or 0 < holds[0].begin < before[0].begin:
-                self.short_of_disk |= holds[0].hosts
+            if (
+                not before
+                or allocations[0].hosts & ~before[0].hosts
+                or 0 < allocations[0].begin < before[0].begin
+            ):
+                self.short_of_disk |= allocations[0].hosts
         elif before:
             self.stirred = self.freed = True
 
@@ -235,7 +243,7 @@ class Ledger:
 
 
 def _layout(site: Site) -> object:
-    """All that a hold is worked out from."""
+    """All that an allocation is worked out from."""
     return site.fixed, site.countable, site.with_disk
 
 

@@ -10,7 +10,7 @@ from haizea_rm.model.placement import Share, vms_of
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.inventory import Site
 from haizea_rm.scheduler.capacity.search_limit import Budget
-from haizea_rm.scheduler.capacity.slot_table import SlotTable, make_hold
+from haizea_rm.scheduler.capacity.slot_table import SlotTable, make_allocation
 from tests.support.pool import Pool, host, immediate, role
 
 HOSTS = Pool([host(), host(), host(2, 2048), host(4, 4096, ["fast"]), host(4, 2048, gpu=2)]).hosts
@@ -60,21 +60,21 @@ def test_queries_agree_with_brute_force(seed, unit):
         target = table if step < 25 else draft
         lease_id, wanted, (begin, end) = random.randrange(1, 20), random.choice(ROLES), window()
         model.leases.pop(lease_id, None)
-        target.lift(lease_id)
+        target.remove(lease_id)
         seats = [(each.id, model.seats_on(each, wanted, begin, end)) for each in random.sample(HOSTS, 2)]
         if placement := tuple(Share(0, random.randint(1, most), 1 << id_) for id_, most in seats if most):
             lease = Lease(lease_id, immediate(vms=wanted), 0, slot=Slot(begin, begin, end, end, placement))
             model.leases[lease_id] = lease
-            target.put(make_hold(site, lease, lease.slot))
+            target.put(make_allocation(site, lease, lease.slot))
 
     by_step = {each: [model.seats(each, n * unit, n * unit + 1) for n in range(3 * STEPS)] for each in ROLES}
     for _ in range(30):
         wanted, (begin, end), count = random.choice(ROLES), window(), random.randint(1, 6)
         shape, seats = site.shape(wanted.size, wanted.tags), by_step[wanted]
-        holds = draft.overlapping(begin, end)
+        allocations = draft.overlapping(begin, end)
         overlapping = [x.id for x in model.leases.values() if x.slot.begin < end and x.slot.end > begin]
-        assert sorted(hold.lease.id for hold in holds) == sorted(overlapping)
-        assert draft.room(holds, begin).seats(shape) == model.seats(wanted, begin, end)
+        assert sorted(allocation.lease.id for allocation in allocations) == sorted(overlapping)
+        assert draft.room(allocations, begin).seats(shape) == model.seats(wanted, begin, end)
         assert draft.room_at(begin).seats(shape) == seats[begin // unit]
 
         short = [time for time in range(begin, end, unit) if seats[time // unit] < count]
