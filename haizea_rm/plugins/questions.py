@@ -36,7 +36,7 @@ class _Waiter(Protocol):
     def lease(self) -> Lease: ...
 
 
-class _Ledger(Protocol):
+class _SchedulerState(Protocol):
     @property
     def table(self) -> _Table: ...
 
@@ -54,7 +54,7 @@ class Schedule(Protocol):
     def leases(self) -> Mapping[int, Lease]: ...
 
     @property
-    def ledger(self) -> _Ledger: ...
+    def state(self) -> _SchedulerState: ...
 
 
 class Question(NamedTuple):
@@ -115,7 +115,7 @@ def pose_again(
 
 
 def pose_balance(consultant: Consultant, schedule: Schedule, now: int) -> Callable[[], Proposal | None]:
-    consultant.look(schedule.hosts, schedule.ledger.table.overlapping(now, now + 1), now)
+    consultant.look(schedule.hosts, schedule.state.table.overlapping(now, now + 1), now)
 
     def proposal() -> Proposal | None:
         for use in consultant.settings.of(Kind.BALANCE):
@@ -140,11 +140,11 @@ def _show(
         start = lease.slot.start if lease and lease.slot else now
     begin, end, queued = now, now + 1, 0
     if start is None:
-        waiting = [each.lease for each in schedule.ledger.line if each.lease.id < lease_id]
+        waiting = [each.lease for each in schedule.state.line if each.lease.id < lease_id]
         queued = sum([each.request.numnodes for each in waiting if not each.slot])
     else:
         begin, end = max(start, now), request.deadline or start + request.duration
-    allocations = schedule.ledger.table.overlapping(begin, end)
+    allocations = schedule.state.table.overlapping(begin, end)
     if lease:  # it is not in its own way
         allocations = [
             allocation

@@ -55,7 +55,7 @@ from haizea_rm.scheduler.handlers.update import update
 from haizea_rm.scheduler.lifecycle import host_loss, recovery, run_records, transitions
 from haizea_rm.scheduler.queue.forecast import Forecast
 from haizea_rm.scheduler.queue.responsive import new_walk
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 _VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
 _SOON = 60  # seconds after a slot's end within which a promise may be held up by it
@@ -72,23 +72,23 @@ class Scheduler:
         imaging: Imaging = Imaging(),  # noqa: B008 - a tuple
     ) -> None:
         """`leases` are the live ones of an earlier run, and `hosts` as they were then."""
-        self.ledger = Ledger(hosts, policy, overheads, show_time, leases, imaging)
+        self.state = SchedulerState(hosts, policy, overheads, show_time, leases, imaging)
 
     @property
     def leases(self) -> Mapping[int, Lease]:
         """The live leases, in the order of their ids."""
-        return self.ledger.leases
+        return self.state.leases
 
     @property
     def hosts(self) -> Mapping[int, Host]:
-        return self.ledger.site.hosts
+        return self.state.inventory.hosts
 
     @property
     def next_wake(self) -> int | None:
         """When to send a Tick."""
-        ledger = self.ledger
-        first = ledger.timers.first()
-        for time in ledger.lapses.first(), ledger.repository.next_start(), ledger.review_at:
+        state = self.state
+        first = state.timers.first()
+        for time in state.lapses.first(), state.repository.next_start(), state.review_at:
             if time is not None and (first is None or time < first):
                 first = time
         return first
@@ -96,33 +96,33 @@ class Scheduler:
     @property
     def wants_pass(self) -> bool:
         """Whether to send a QueuePass."""
-        ledger = self.ledger
-        if ledger.short_of_disk or ledger.crowded:
+        state = self.state
+        if state.short_of_disk or state.crowded:
             return True
-        return bool(ledger.stirred or ledger.newcomers) and bool(ledger.line or ledger.troubled)
+        return bool(state.needs_full_pass or state.newcomers) and bool(state.line or state.blocked)
 
     @property
     def wants_healing(self) -> bool:
         """Whether to send a Heal before a booking or a change."""
-        return self.ledger.freed and bool(self.ledger.troubled)
+        return self.state.capacity_freed and bool(self.state.blocked)
 
     def queue(self) -> list[Lease]:
-        return [waiter.lease for waiter in new_walk(self.ledger).line if waiter.lease.state in WAITING]
+        return [waiter.lease for waiter in new_walk(self.state).line if waiter.lease.state in WAITING]
 
     def preparing(self) -> Iterable[Lease]:
         """The leases that wait for images to reach their hosts."""
-        return self.ledger.repository.preparing.values()
+        return self.state.repository.preparing.values()
 
     def suspendable(self, request: Request) -> bool:
-        return self.ledger.timing.suspendable(request)
+        return self.state.timing.suspendable(request)
 
     def next_beginning(self, after: int) -> int | None:
         """When the next slot after that time begins."""
-        return self.ledger.table.next_beginning(after)
+        return self.state.table.next_beginning(after)
 
     def hosts_due(self, after: int, until: int) -> HostSet:
         """The hosts on which VMs are to start in that time, `until` included."""
-        allocations = self.ledger.table.beginning(after + 1, until + 1)
+        allocations = self.state.table.beginning(after + 1, until + 1)
         return reduce(
             or_, (allocation.hosts for allocation in allocations if not allocation.lease.request.hosts), 0
         )
@@ -137,7 +137,7 @@ class Scheduler:
         """Whether a promise waits for it: for its own start, or for these VMs to leave its hosts."""
         if action.kind not in _VACATING:
             return action.kind is ActionKind.START and action.request.type is not LeaseType.BEST_EFFORT
-        table, now = self.ledger.table, self.ledger.now
+        table, now = self.state.table, self.state.now
         own = table.allocations.get(action.lease_id)
         return own is not None and any(
             allocation.hosts & own.hosts and allocation.lease.request.type is not LeaseType.BEST_EFFORT
@@ -146,15 +146,15 @@ class Scheduler:
         )
 
     def unconfirmed_actions(self) -> list[Action]:
-        return [transitions.unconfirmed(lease) for lease in self.ledger.in_flight.values()]
+        return [transitions.unconfirmed(lease) for lease in self.state.in_flight.values()]
 
     def check(self, request: Request, now: int) -> Verdict:
-        ledger = self._at(now)
-        return _verdict(lambda: submission.plan(Search(ledger), self._trial_lease(request)))
+        state = self._at(now)
+        return _verdict(lambda: submission.plan(Search(state), self._trial_lease(request)))
 
     def check_series(self, requests: Sequence[Request], now: int) -> Verdict:
-        ledger = self._at(now)
-        return _verdict(lambda: submission.plan_series(ledger, self._series(self._unused_id(), requests)))
+        state = self._at(now)
+        return _verdict(lambda: submission.plan_series(state, self._series(self._unused_id(), requests)))
 
     def earliest_start(self, request: Request, now: int) -> int | None:
         """The start that a promise would get; for a reservation, if it were booked as `earliest`."""
@@ -176,95 +176,95 @@ class Scheduler:
 
     def handle(self, event: Event, now: int) -> Outcome:
         """Raises a HaizeaError only before it has changed anything."""
-        ledger = self._at(now)
+        state = self._at(now)
         try:
             self._dispatch(event)
         except Refusal as refused:
             raise refused.error from None
-        if ledger.repository.enabled:
-            image_transfers.keep_going(ledger)
-        outcome, ledger.outcome = ledger.outcome, Outcome()
+        if state.repository.enabled:
+            image_transfers.keep_going(state)
+        outcome, state.outcome = state.outcome, Outcome()
         return outcome
 
-    def _at(self, now: int) -> Ledger:
-        self.ledger.budget.renew()
-        self.ledger.now = now
-        return self.ledger
+    def _at(self, now: int) -> SchedulerState:
+        self.state.search_limit.renew()
+        self.state.now = now
+        return self.state
 
     def _dispatch(self, event: Event) -> None:
-        ledger = self.ledger
+        state = self.state
         match event:
             case ActionDone():  # the commonest first, and with nothing to unpack
                 self._action_done(event.action)
             case QueuePass():
-                queue_pass(ledger)
+                queue_pass(state)
             case Submit():
-                lease = submission.new_lease(ledger, event.lease_id, event.request)
-                submission.accept(ledger, [lease], self._plan(lease, event.earliest))
+                lease = submission.new_lease(state, event.lease_id, event.request)
+                submission.accept(state, [lease], self._plan(lease, event.earliest))
             case VmEnded():
                 self._end_vms(self._lease(event.lease_id), event)
             case Tick():
-                ledger.delay_cause = event.delay_cause
-                tick.tick(ledger)
+                state.delay_cause = event.delay_cause
+                tick.tick(state)
             case SubmitSeries(lease_id, requests):
                 leases = self._series(lease_id, requests)
-                submission.accept(ledger, leases, submission.plan_series(ledger, leases))
+                submission.accept(state, leases, submission.plan_series(state, leases))
             case Update(lease_id, request):
-                update(ledger, self._lease(lease_id), request)
+                update(state, self._lease(lease_id), request)
             case Confirm(lease_id):
                 self._confirm(self._lease(lease_id))
             case Cancel(lease_id):
                 self._cancel(self._lease(lease_id))
             case ActionFailed(action):
                 if awaiting := self._awaiting(action):
-                    recovery.action_failed(ledger, awaiting, event)
+                    recovery.action_failed(state, awaiting, event)
             case HostsCleared(action, cleared):
                 if awaiting := self._awaiting(action):
-                    transitions.hosts_cleared(ledger, awaiting, cleared)
+                    transitions.hosts_cleared(state, awaiting, cleared)
             case VmPaused(lease_id) if lease_id in self.leases:
-                recovery.pause(ledger, self.leases[lease_id], event)
+                recovery.pause(state, self.leases[lease_id], event)
             case VmsRanOn(lease_id, vm_ids) if lease_id in self.leases:
-                run_records.ran_on(ledger, self.leases[lease_id], vm_ids)
+                run_records.ran_on(state, self.leases[lease_id], vm_ids)
             case VmCameUp(lease_id, vm_id, age) if lease_id in self.leases:
-                run_records.came_up(ledger, self.leases[lease_id], vm_id, age)
+                run_records.came_up(state, self.leases[lease_id], vm_id, age)
             case Sighting():
-                host_loss.note_sighting(ledger, event)
+                host_loss.note_sighting(state, event)
             case TransferEnded():
-                image_transfers.transfer_ended(ledger, event)
+                image_transfers.transfer_ended(state, event)
             case ImagesFound(host_id, images):
-                ledger.repository.found(host_id, images)
+                state.repository.found(host_id, images)
             case RoomFound():
-                ledger.note_room(event)
+                state.note_room(event)
             case Move(lease_id, vm_id, destinations):
-                live_migration.move(ledger, self._lease(lease_id), vm_id, destinations)
+                live_migration.move(state, self._lease(lease_id), vm_id, destinations)
             case Lent():
-                lending.lend(ledger, event)
+                lending.lend(state, event)
             case HostsChanged(hosts):
-                change_hosts(ledger, hosts)
+                change_hosts(state, hosts)
             case Replan(former_hosts):
-                replan(ledger, former_hosts)
+                replan(state, former_hosts)
             case Refilter(answers):
-                refilter(ledger, answers)
+                refilter(state, answers)
             case Heal():
-                heal_first(ledger)
+                heal_first(state)
             case ClockStepped(seconds):
-                follow_step(ledger, seconds)
+                follow_step(state, seconds)
 
     def _plan(self, lease: Lease, earliest: bool) -> Draft:
         if earliest:
-            return submission.plan_earliest(self.ledger, lease)
-        return submission.plan(Search(self.ledger), lease)
+            return submission.plan_earliest(self.state, lease)
+        return submission.plan(Search(self.state), lease)
 
     def _unused_id(self) -> int:
         """The last in order, as a real one would be: ids break ties, and a trial must break them alike."""
-        return next(reversed(self.ledger.leases), 0) + 1
+        return next(reversed(self.state.leases), 0) + 1
 
     def _trial_lease(self, request: Request) -> Lease:
-        return submission.new_lease(self.ledger, self._unused_id(), request)
+        return submission.new_lease(self.state, self._unused_id(), request)
 
     def _series(self, first_id: int, requests: Sequence[Request]) -> list[Lease]:
         return [
-            submission.new_lease(self.ledger, lease_id, request._replace(series=first_id))
+            submission.new_lease(self.state, lease_id, request._replace(series=first_id))
             for lease_id, request in enumerate(requests, first_id)
         ]
 
@@ -275,7 +275,7 @@ class Scheduler:
 
     def _awaiting(self, action: Action) -> Lease | None:
         """The action's lease, unless the action has been superseded or answered before."""
-        lease = self.ledger.in_flight.get(action.lease_id)
+        lease = self.state.in_flight.get(action.lease_id)
         if lease is None:
             return None
         if action.kind is ActionKind.REMOVE:
@@ -285,20 +285,20 @@ class Scheduler:
     def _action_done(self, action: Action) -> None:
         lease = self._awaiting(action)
         if lease and action.kind is ActionKind.STOP and lease.state is State.READY:
-            recovery.try_elsewhere(self.ledger, lease)
+            recovery.try_elsewhere(self.state, lease)
         elif lease:
-            transitions.action_done(self.ledger, lease, action)
+            transitions.action_done(self.state, lease, action)
 
     def _confirm(self, lease: Lease) -> None:
         if lease.finished:
             raise _already_finished(lease)
         if lease.lapses is not None:
             lease.lapses = None
-            self.ledger.record(lease, "confirmed")
+            self.state.record(lease, "confirmed")
 
     def _cancel(self, lease: Lease) -> None:
         if not lease.finished:
-            transitions.finish(self.ledger, lease, State.CANCELLED, "cancelled on request")
+            transitions.finish(self.state, lease, State.CANCELLED, "cancelled on request")
         elif lease.state is not State.CANCELLED:
             raise _already_finished(lease)
 
@@ -311,7 +311,7 @@ class Scheduler:
         if lease.state in (State.QUEUED, *ABOUT_TO_BEGIN) or (lease.state is State.READY and not crash):
             raise ConflictError(f"lease {lease.id} is {lease.state.label}: its VMs have not started")
         if not lease.finished:
-            recovery.end_vms(self.ledger, lease, end)
+            recovery.end_vms(self.state, lease, end)
 
 
 def _verdict(plan: Callable[[], Draft]) -> Verdict:

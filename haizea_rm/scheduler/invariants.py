@@ -12,7 +12,7 @@ from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
 from haizea_rm.scheduler.admission.at_risk import short_of_hosts
 from haizea_rm.scheduler.core import Scheduler
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 _ACTIONS: dict[State, set[ActionKind | None]] = {
     State.READY: {None, ActionKind.START, ActionKind.STOP},
@@ -27,10 +27,10 @@ _ACTIONS: dict[State, set[ActionKind | None]] = {
 
 
 def broken_invariants(scheduler: Scheduler) -> list[str]:
-    ledger = scheduler.ledger
-    faults = [*_overbookings(ledger), *_index_faults(ledger)]
-    for lease in ledger.leases.values():
-        faults += [f"lease {lease.id} {fault}" for fault in _lease_faults(ledger, lease)]
+    state = scheduler.state
+    faults = [*_overbookings(state), *_index_faults(state)]
+    for lease in state.leases.values():
+        faults += [f"lease {lease.id} {fault}" for fault in _lease_faults(state, lease)]
     return faults
 
 
@@ -38,20 +38,20 @@ def _amounts(resources: Resources) -> Counter[str]:
     return Counter({"cpu": resources.cpu, "memory": resources.mem, **dict(resources.extra)})
 
 
-def _overbookings(ledger: Ledger) -> Iterator[str]:
+def _overbookings(state: SchedulerState) -> Iterator[str]:
     """Neither the plan from now on, nor the VMs that may be on a host this instant, exceed its capacity."""
     planned: dict[int, list[tuple[int, int, Resources]]] = defaultdict(list)
     present: dict[int, Counter[str]] = defaultdict(Counter)
-    for lease in ledger.leases.values():
+    for lease in state.leases.values():
         if (slot := lease.slot) and not short_of_hosts(lease):  # whose claim only keeps newcomers out
             for vm in vms_of(slot.placement):
                 size = lease.request.roles[vm.role].size
-                if lease.request.hosts and vm.host in ledger.site.hosts:
-                    size = ledger.site.hosts[vm.host].capacity
-                planned[vm.host].append((max(slot.begin, ledger.now), slot.end, size))
+                if lease.request.hosts and vm.host in state.inventory.hosts:
+                    size = state.inventory.hosts[vm.host].capacity
+                planned[vm.host].append((max(slot.begin, state.now), slot.end, size))
                 if lease.state not in ABOUT_TO_BEGIN:
                     present[vm.host] += _amounts(size)
-    for host in ledger.site.hosts.values():
+    for host in state.inventory.hosts.values():
         capacity, allocations = _amounts(host.capacity), planned[host.id]
         if present[host.id] - capacity:
             yield f"{host.name} is used past its capacity"
@@ -66,25 +66,25 @@ def _overbookings(ledger: Ledger) -> Iterator[str]:
                 yield f"{host.name} is planned past its capacity at {time}"
 
 
-def _index_faults(ledger: Ledger) -> Iterator[str]:
-    leases = ledger.leases.values()
-    if {key: allocation.slot for key, allocation in ledger.table.allocations.items()} != {
+def _index_faults(state: SchedulerState) -> Iterator[str]:
+    leases = state.leases.values()
+    if {key: allocation.slot for key, allocation in state.table.allocations.items()} != {
         x.id: x.slot for x in leases if x.slot
     }:
         yield "the slot table differs from the leases' slots"
-    waiting = [waiter.lease.id for waiter in ledger.line if waiter.lease.state in WAITING]
+    waiting = [waiter.lease.id for waiter in state.line if waiter.lease.state in WAITING]
     if waiting != sorted(lease.id for lease in leases if lease.state in WAITING):
         yield "the queue is not the waiting leases in the order of arrival"
 
 
-def _lease_faults(ledger: Ledger, lease: Lease) -> Iterator[str]:
+def _lease_faults(state: SchedulerState, lease: Lease) -> Iterator[str]:
     if lease.action not in _ACTIONS.get(lease.state, ()):
         yield f"rests in {lease.state.label} with action {lease.action}"
     if not (
         lease.state in WAITING
         or lease.action
-        or lease.id in ledger.overrunning
-        or ledger.timers.get(lease.id) is not None
+        or lease.id in state.overrunning
+        or state.timers.get(lease.id) is not None
     ):
         yield "waits for nothing"
     hosts = hosts_of(lease.slot.placement) if lease.slot else 0
@@ -94,12 +94,12 @@ def _lease_faults(ledger: Ledger, lease: Lease) -> Iterator[str]:
         if lease.state in ABOUT_TO_BEGIN or lease.state in UNDER_WAY or lease.state is State.SUSPENDING:
             yield f"is {lease.state.label} without a slot"
     elif lease.state in ABOUT_TO_BEGIN:
-        yield from _promise_faults(ledger, lease, lease.slot)
+        yield from _promise_faults(state, lease, lease.slot)
     elif lease.state in UNDER_WAY and not lease.request.hosts:
-        yield from _run_faults(ledger, lease, lease.slot)
+        yield from _run_faults(state, lease, lease.slot)
 
 
-def _promise_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
+def _promise_faults(state: SchedulerState, lease: Lease, slot: Slot) -> Iterator[str]:
     request, vms = lease.request, vms_of(slot.placement)
     if request.fixed_start is not None and slot.stop != request.fixed_start + request.duration:
         yield "is not promised the time that it asked for"
@@ -114,14 +114,14 @@ def _promise_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
     ):
         yield "is not promised all its VMs"
     for vm in () if short_of_hosts(lease) else vms:
-        host = ledger.site.hosts.get(vm.host)
+        host = state.inventory.hosts.get(vm.host)
         if host is None or host.status is not HostState.UP or not request.roles[vm.role].tags <= host.tags:
             yield f"is promised host {vm.host}, which does not suit it"
         elif host.lends and not request.preemptible:
             yield f"is promised host {vm.host}, which only lends"
 
 
-def _run_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
+def _run_faults(state: SchedulerState, lease: Lease, slot: Slot) -> Iterator[str]:
     if not slot.begin <= slot.start <= slot.stop:
         yield f"has a slot out of order: {slot}"
     held = Counter((vm.role, vm.host) for vm in vms_of(slot.placement))
@@ -132,9 +132,5 @@ def _run_faults(ledger: Ledger, lease: Lease, slot: Slot) -> Iterator[str]:
         yield "does not hold the seats of its VMs"
     if slot.cut and lease.request.type is not LeaseType.BEST_EFFORT:
         yield "is a promise that is to be preempted"
-    if (
-        slot.cut
-        and slot.stop > ledger.now
-        and slot.end - slot.stop < ledger.timing.tail(lease, slot.placement)
-    ):
+    if slot.cut and slot.stop > state.now and slot.end - slot.stop < state.timing.tail(lease, slot.placement):
         yield "has no time to be saved"

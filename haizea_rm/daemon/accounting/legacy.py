@@ -50,7 +50,7 @@ class SiteScheduler(Scheduler):
 
         super().__init__(hosts, config.policy, config.overheads, show_time, leases, config.imaging)
         weeks = Calendar(Unit.WEEK, config.timezone)
-        self.ledger.week_of = lambda time: weeks.period(time)[:2]
+        self.state.week_of = lambda time: weeks.period(time)[:2]
         self._admit, self._probes = config.admission.admit, probes
         if probes:  # at the time of its last point
             probes.note(Outcome(dict(self.leases)), 0)

@@ -231,7 +231,7 @@ class Engine:
                 try:
                     scheduler = self._new_scheduler(hosts, leases)
                     for room in self._rooms.values():
-                        scheduler.ledger.note_room(room)
+                        scheduler.state.note_room(room)
                     unconfirmed = scheduler.unconfirmed_actions()
                 except Exception as error:
                     raise self._scheduler_failed("the stored leases", error) from error

@@ -11,19 +11,19 @@ from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.placement.place import unseated
 from haizea_rm.scheduler.placement.preemption import make_room, take_hosts
-from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
+from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 
 def admit(search: Search, lease: Lease) -> Draft | None:
-    ledger, request = search.ledger, lease.request
-    ledger.budget.renew()
+    state, request = search.state, lease.request
+    state.search_limit.renew()
     if request.deadline:
         return among_deadlines(search, lease)
-    slot = asked_slot(ledger, lease)
+    slot = asked_slot(state, lease)
     if request.hosts:
         return (
-            pin(search, make_allocation(ledger.site, lease, slot), slot.begin)
-            if slot.begin >= ledger.now
+            pin(search, make_allocation(state.inventory, lease, slot), slot.begin)
+            if slot.begin >= state.now
             else None
         )
     if request.start is None:
@@ -31,15 +31,15 @@ def admit(search: Search, lease: Lease) -> Draft | None:
     return around_deadlines(search, slot.begin, slot.end, lambda search: search.at(lease, slot.start))
 
 
-def asked_slot(ledger: Ledger, lease: Lease) -> Slot:
+def asked_slot(state: SchedulerState, lease: Lease) -> Slot:
     """The first that the request allows."""
-    request, soonest = lease.request, ledger.now + ledger.timing.overheads.boot
+    request, soonest = lease.request, state.now + state.timing.overheads.boot
     start = soonest if request.start is None else request.start
     if request.hosts:
         return Slot(
             start, start, start + request.duration, start + request.duration, (Share(0, 1, request.hosts),)
         )
-    return ledger.timing.promised(request, max(start, soonest) if request.deadline else start)
+    return state.timing.promised(request, max(start, soonest) if request.deadline else start)
 
 
 def pin(search: Search, allocation: Allocation, since: int) -> Draft | None:
@@ -49,31 +49,31 @@ def pin(search: Search, allocation: Allocation, since: int) -> Draft | None:
         draft = search.base.fork()
         if quota.in_the_way(draft, allocation.lease, since, allocation.slot.stop):
             return None
-        return None if take_hosts(draft, search.ledger.timing, allocation, since) else draft
+        return None if take_hosts(draft, search.state.timing, allocation, since) else draft
 
     return around_deadlines(search, since, allocation.end, attempt)
 
 
-def with_overheads(ledger: Ledger, slot: Slot) -> Slot:
+def with_overheads(state: SchedulerState, slot: Slot) -> Slot:
     """A promise's slot, with the present times for boot and shutdown around its run."""
-    overheads = ledger.timing.overheads
+    overheads = state.timing.overheads
     begin, end = slot.start - overheads.boot, slot.stop + overheads.shutdown
     return slot if (begin, end) == (slot.begin, slot.end) else slot._replace(begin=begin, end=end)
 
 
-def rehouse(ledger: Ledger, lease: Lease, slot: Slot) -> Draft | None:
+def rehouse(state: SchedulerState, lease: Lease, slot: Slot) -> Draft | None:
     """Other hosts for a promise that cannot use its own. It may exchange hosts with others at risk."""
-    ledger.budget.renew()
-    search, slot = Search(ledger).without(lease.id), with_overheads(ledger, slot)
+    state.search_limit.renew()
+    search, slot = Search(state).without(lease.id), with_overheads(state, slot)
     claims = [
         allocation
         for allocation in search.base.overlapping(slot.begin, slot.end)
         if at_risk.short_of_hosts(allocation.lease)
         if allocation.slot.start >= slot.start
-        or not at_risk.only_delayed(ledger, allocation.lease, allocation.slot)
+        or not at_risk.only_delayed(state, allocation.lease, allocation.slot)
     ]
     draft = None
-    if lease.request.deadline and slot.begin < ledger.now:
+    if lease.request.deadline and slot.begin < state.now:
         draft = in_window(search, lease)  # a later time is better than a shorter one
     draft = draft or _in_its_time(search, lease, slot, claims)
     return draft or (in_window(search, lease) if lease.request.deadline else None)
@@ -81,16 +81,16 @@ def rehouse(ledger: Ledger, lease: Lease, slot: Slot) -> Draft | None:
 
 def _in_its_time(search: Search, lease: Lease, slot: Slot, claims: list[Allocation]) -> Draft | None:
     """On time, or once work in the way is saved."""
-    ledger = search.ledger
-    timing, need = ledger.timing, ledger.site.need_of(lease)
-    first = max(slot.begin, ledger.now)
-    preferred = hosts_of(slot.placement) | ledger.repository.holders(lease.request)
+    state = search.state
+    timing, need = state.timing, state.inventory.need_of(lease)
+    first = max(slot.begin, state.now)
+    preferred = hosts_of(slot.placement) | state.repository.holders(lease.request)
     for begin in sorted({first, max([first, *(victim.clear for victim in search.victims(first))])}):
         start = max(slot.start, begin + timing.overheads.boot)
         if start >= slot.stop:
             break
-        base = ledger.draft(overdue_by=GRACE, barred_until=begin if slot.begin <= ledger.now else None)
-        draft = Search(ledger, base).without(lease.id, *(allocation.lease.id for allocation in claims)).base
+        base = state.draft(overdue_by=GRACE, barred_until=begin if slot.begin <= state.now else None)
+        draft = Search(state, base).without(lease.id, *(allocation.lease.id for allocation in claims)).base
         promise = unseated(lease, Slot(begin, start, slot.stop, slot.end, ()), movable=True)
         if make_room(draft, timing, replace(promise, hosts=preferred), need):
             at_risk.restore_claims(draft, claims, lease, slot)

@@ -13,14 +13,14 @@ from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Placement, Share, Vm, hosts_of, placement_of, vms_of
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.free_capacity import Room, room_beside
+from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, room_beside
 from haizea_rm.scheduler.capacity.saved_disks import is_saved
 from haizea_rm.scheduler.capacity.slot_table import Allocation
 from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.packing import pack
 from haizea_rm.scheduler.placement.place import placed
 from haizea_rm.scheduler.placement.preemption import can_give_way
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 _MOST_NAMED = 3
 
@@ -30,19 +30,19 @@ def short_of_hosts(lease: Lease) -> bool:
     return lease.at_risk and lease.state is State.SCHEDULED
 
 
-def unsuitable(ledger: Ledger, lease: Lease, slot: Slot) -> HostSet:
+def unsuitable(state: SchedulerState, lease: Lease, slot: Slot) -> HostSet:
     """Those of its hosts that could not take one of its VMs even if they were idle."""
-    need, hosts = ledger.site.need_of(lease), 0
+    need, hosts = state.inventory.need_of(lease), 0
     for role, _, members in slot.placement:
         hosts |= members & ~need[role][0].hosts
     return hosts
 
 
-def only_delayed(ledger: Ledger, lease: Lease, slot: Slot) -> bool:
+def only_delayed(state: SchedulerState, lease: Lease, slot: Slot) -> bool:
     """Whether no run is in its way, only boots, shutdowns and saves: it can run, if a little late."""
-    if unsuitable(ledger, lease, slot):
+    if unsuitable(state, lease, slot):
         return False
-    allocations = _firm_allocations(ledger, lease, slot)
+    allocations = _firm_allocations(state, lease, slot)
     runs = [allocation for allocation in allocations if is_saved(allocation)] + [
         replace(allocation, begin=allocation.slot.start, end=allocation.slot.stop)
         for allocation in allocations
@@ -50,25 +50,27 @@ def only_delayed(ledger: Ledger, lease: Lease, slot: Slot) -> bool:
         and allocation.slot.stop > slot.start
         and not allocation.lease.at_risk
     ]
-    return not room_beside(ledger.site, runs).lacking(ledger.site.usage(lease.request, slot.placement))
+    return not room_beside(state.inventory, runs).lacking(
+        state.inventory.usage(lease.request, slot.placement)
+    )
 
 
-def best_claim(ledger: Ledger, lease: Lease, slot: Slot) -> Placement:
+def best_claim(state: SchedulerState, lease: Lease, slot: Slot) -> Placement:
     """As many seats that it could use as there are, and its old ones for the rest."""
-    if only_delayed(ledger, lease, slot):
+    if only_delayed(state, lease, slot):
         return slot.placement
-    site, own = ledger.site, hosts_of(slot.placement)
-    room = room_beside(site, _firm_allocations(ledger, lease, slot))
+    inventory, own = state.inventory, hosts_of(slot.placement)
+    room = room_beside(inventory, _firm_allocations(state, lease, slot))
     seats: list[Vm] = []
-    for role, (shape, count) in enumerate(site.need_of(lease)):
+    for role, (shape, count) in enumerate(inventory.need_of(lease)):
         old = tuple([share for share in slot.placement if share.role == role])
         other_roles = own & ~hosts_of(old)
         shape = replace(shape, hosts=shape.hosts & ~other_roles)
-        usable = pack(site, room, ((shape, min(count, room.seats(shape))),), [own]) or ()
+        usable = pack(inventory, room, ((shape, min(count, room.seats(shape))),), [own]) or ()
         usable = tuple([share._replace(role=role) for share in usable])
-        room = room.less(site.usage(lease.request, usable))
+        room = room.less(inventory.usage(lease.request, usable))
         # Nobody can book a host that is not up, so those seats are the first to be let go.
-        rest = sorted((_seats(old) - _seats(usable)).elements(), key=lambda vm: not _is_up(ledger, vm.host))
+        rest = sorted((_seats(old) - _seats(usable)).elements(), key=lambda vm: not _is_up(state, vm.host))
         seats += [*_seats(usable).elements(), *rest][:count]
     return slot.placement if Counter(seats) == _seats(slot.placement) else placement_of(seats)
 
@@ -82,7 +84,7 @@ def restore_claims(draft: Draft, claims: list[Allocation], lease: Lease, before:
     vacated = hosts_of(before.placement) & ~(seated.hosts if seated else 0)
     for claim in claims:
         room = draft.room(draft.overlapping(max(claim.begin, draft.now), claim.end), claim.end)
-        taken = moved & room.lacking(draft.site.usage(claim.lease.request, claim.slot.placement))
+        taken = moved & room.lacking(draft.inventory.usage(claim.lease.request, claim.slot.placement))
         exchange = dict(zip(host_ids(taken), host_ids(vacated & ~claim.hosts), strict=False))
         placement = [
             Share(role, per_host, host_set(exchange.get(host, host) for host in host_ids(hosts)))
@@ -91,40 +93,39 @@ def restore_claims(draft: Draft, claims: list[Allocation], lease: Lease, before:
         draft.put(placed(draft, claim, tuple(placement)))
 
 
-def cause(ledger: Ledger, lease: Lease, slot: Slot, verb: str = "is") -> str:
+def cause(state: SchedulerState, lease: Lease, slot: Slot, verb: str = "is") -> str:
     """From the hosts as they are now. `verb` is "was" for a reason that will outlast them."""
-    site, request = ledger.site, lease.request
-    room = _room_beside_saved(ledger, lease, slot)
-    troubled = unsuitable(ledger, lease, slot) | room.lacking(site.usage(request, slot.placement))
+    inventory, request = state.inventory, lease.request
+    room = _room_beside_saved(state, lease, slot)
+    blocked = unsuitable(state, lease, slot) | room.lacking(inventory.usage(request, slot.placement))
     stories = [
-        _trouble(ledger, lease, slot, host_id, verb)
-        for host_id in host_ids(first_hosts(troubled, _MOST_NAMED))
+        _trouble(state, lease, slot, host_id, verb) for host_id in host_ids(first_hosts(blocked, _MOST_NAMED))
     ]
-    if more := troubled.bit_count() - len(stories):
+    if more := blocked.bit_count() - len(stories):
         stories[-1] += f" and {phrases.counted(more, 'other host')} too"
-    if not stories and only_delayed(ledger, lease, slot):
+    if not stories and only_delayed(state, lease, slot):
         stories = [f"there {verb} too little time to clear its hosts and boot its VMs"]
-    story = ", ".join(stories) or f"there {verb} too little room on its hosts{_beside(ledger, lease, slot)}"
-    impossible = phrases.why_impossible(site, request) if verb == "is" else ""
+    story = ", ".join(stories) or f"there {verb} too little room on its hosts{_beside(state, lease, slot)}"
+    impossible = phrases.why_impossible(inventory, request) if verb == "is" else ""
     return f"{story}, and {impossible or 'no other hosts were free'}"
 
 
-def _beside(ledger: Ledger, lease: Lease, slot: Slot) -> str:
+def _beside(state: SchedulerState, lease: Lease, slot: Slot) -> str:
     own = hosts_of(slot.placement)
     others = sorted(
         {
             allocation.lease.id
-            for allocation in _firm_allocations(ledger, lease, slot)
+            for allocation in _firm_allocations(state, lease, slot)
             if allocation.hosts & own
         }
     )
     return f" beside {phrases.leases(others)}" if others else ""
 
 
-def _trouble(ledger: Ledger, lease: Lease, slot: Slot, host_id: int, verb: str) -> str:
-    site, request = ledger.site, lease.request
-    if (host := site.hosts.get(host_id)) is None:
-        former = ledger.former_hosts.get(host_id)
+def _trouble(state: SchedulerState, lease: Lease, slot: Slot, host_id: int, verb: str) -> str:
+    inventory, request = state.inventory, lease.request
+    if (host := inventory.hosts.get(host_id)) is None:
+        former = state.former_hosts.get(host_id)
         return f"host {former.name} was removed" if former else "one of its hosts was removed"
     if host.status is not HostState.UP:
         return (
@@ -132,22 +133,22 @@ def _trouble(ledger: Ledger, lease: Lease, slot: Slot, host_id: int, verb: str) 
         )
     for share in slot.placement:
         role = request.roles[share.role]
-        for objection, hosts in site.objections(role.size, role.tags, False, request.advice).items():
+        for objection, hosts in inventory.objections(role.size, role.tags, False, request.advice).items():
             if (hosts & share.hosts) >> host_id & 1:
                 return f"host {host.name} {verb} {objection}"
     if lease.avoid >> host_id & 1:
         return f"it failed to start on host {host.name}"
-    left = _room_beside_saved(ledger, lease, slot).less(site.usage(request, slot.placement)).free
-    if any(site.disk_in(amounts) < 0 for amounts, hosts in left.items() if hosts >> host_id & 1):
+    left = _room_beside_saved(state, lease, slot).less(inventory.usage(request, slot.placement)).free
+    if any(inventory.disk_in(amounts) < 0 for amounts, hosts in left.items() if hosts >> host_id & 1):
         return f"host {host.name} {verb} {phrases.SHORT_OF_DISK}"
-    if host_id in site.rooms and site.rooms[host_id].strays.mem:
+    if host_id in inventory.rooms and inventory.rooms[host_id].strays.mem:
         return f"host {host.name} {verb} {phrases.CROWDED}"
     return f"host {host.name} {verb} too small for its VMs there"
 
 
-def _firm_allocations(ledger: Ledger, lease: Lease, slot: Slot) -> list[Allocation]:
+def _firm_allocations(state: SchedulerState, lease: Lease, slot: Slot) -> list[Allocation]:
     """The others in its time that it could not preempt."""
-    allocations = ledger.draft(overdue_by=0).overlapping(max(slot.begin, ledger.now), slot.end)
+    allocations = state.draft(overdue_by=0).overlapping(max(slot.begin, state.now), slot.end)
     return [
         allocation
         for allocation in allocations
@@ -155,14 +156,14 @@ def _firm_allocations(ledger: Ledger, lease: Lease, slot: Slot) -> list[Allocati
     ]
 
 
-def _room_beside_saved(ledger: Ledger, lease: Lease, slot: Slot) -> Room:
-    return room_beside(ledger.site, filter(is_saved, _firm_allocations(ledger, lease, slot)))
+def _room_beside_saved(state: SchedulerState, lease: Lease, slot: Slot) -> FreeCapacity:
+    return room_beside(state.inventory, filter(is_saved, _firm_allocations(state, lease, slot)))
 
 
 def _seats(placement: Placement) -> Counter[Vm]:
     return Counter([vm._replace(id=0) for vm in vms_of(placement)])
 
 
-def _is_up(ledger: Ledger, host_id: int) -> bool:
-    host = ledger.site.hosts.get(host_id)
+def _is_up(state: SchedulerState, host_id: int) -> bool:
+    host = state.inventory.hosts.get(host_id)
     return host is not None and host.status is HostState.UP

@@ -13,21 +13,21 @@ from haizea_rm.model.request import END_OF_TIME, LeaseType, Request, Role
 from haizea_rm.scheduler.admission.search import Search
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.placement.place import ANY_NUMBER, seat, unseated
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 MAX_ENTRIES = 20_000
 MAX_CHANGES = 40_000  # reading so many takes about half a second
 
 
 def availability(
-    ledger: Ledger, role: Role, begin: int, end: int, step: int | None, advice: Advice = NO_ADVICE
+    state: SchedulerState, role: Role, begin: int, end: int, step: int | None, advice: Advice = NO_ADVICE
 ) -> list[Availability]:
-    search = Search(ledger)
-    entries = _in_view(ledger, search.cleared(ledger.now), role, begin, end, step, advice)
-    if not (ledger.site.with_disk and ledger.preemptible):
+    search = Search(state)
+    entries = _in_view(state, search.cleared(state.now), role, begin, end, step, advice)
+    if not (state.inventory.with_disk and state.preemptible):
         return entries
     # Work that is left to finish gives up its disk, which it would keep if it were suspended.
-    return _the_better(entries, _in_view(ledger, search.base, role, begin, end, step, advice), step)
+    return _the_better(entries, _in_view(state, search.base, role, begin, end, step, advice), step)
 
 
 def _the_better(one: list[Availability], other: list[Availability], step: int | None) -> list[Availability]:
@@ -48,9 +48,9 @@ def _the_better(one: list[Availability], other: list[Availability], step: int | 
 
 
 def _in_view(
-    ledger: Ledger, view: Draft, role: Role, begin: int, end: int, step: int | None, advice: Advice
+    state: SchedulerState, view: Draft, role: Role, begin: int, end: int, step: int | None, advice: Advice
 ) -> list[Availability]:
-    pieces = list(_pieces(ledger, view, role, advice, begin, min(end, END_OF_TIME)))
+    pieces = list(_pieces(state, view, role, advice, begin, min(end, END_OF_TIME)))
     if (len(pieces) if step is None else (end - begin) / step) > MAX_ENTRIES:
         raise InputError(
             f"to: that makes more than {MAX_ENTRIES} entries; ask for less time, or a longer step"
@@ -64,29 +64,29 @@ def _in_view(
             (since, until, pieces[bisect_right(starts, since) - 1 : bisect_left(starts, until)])
             for since, until in pairwise([*range(begin, end, step), end])
         ]
-    with ledger.budget.only_suggesting():
+    with state.search_limit.only_suggesting():
         return [
-            Availability(since, until, _throughout(ledger, view, role, advice, since, until, run))
+            Availability(since, until, _throughout(state, view, role, advice, since, until, run))
             for since, until, run in spans
         ]
 
 
 def _pieces(
-    ledger: Ledger, view: Draft, role: Role, advice: Advice, begin: int, end: int
+    state: SchedulerState, view: Draft, role: Role, advice: Advice, begin: int, end: int
 ) -> Iterator[Availability]:
     """For each stretch, the fewest seats at any instant of a run in it, boot and shutdown included."""
-    boot, shutdown = ledger.timing.overheads.boot, ledger.timing.overheads.shutdown
-    shape = ledger.site.shape(role.size, role.tags, False, advice)
-    first = max(begin - boot, ledger.now)
+    boot, shutdown = state.timing.overheads.boot, state.timing.overheads.shutdown
+    shape = state.inventory.shape(role.size, role.tags, False, advice)
+    first = max(begin - boot, state.now)
     changes = takewhile(lambda change: change[0] < end + shutdown, view.timeline(first))
     seats = [(time, room.seats(shape)) for time, room in islice(changes, MAX_CHANGES)]
     if next(changes, None):
-        last = ledger.show_time(seats[-1][0])
+        last = state.show_time(seats[-1][0])
         raise InputError(f"to: leases begin or end over {MAX_CHANGES} times by {last}; ask for less time")
     seats.append((end + shutdown, 0))
     reaches = [(since - shutdown, until + boot, count) for (since, count), (until, _) in pairwise(seats)]
-    if begin < ledger.now + boot:
-        reaches.append((begin, ledger.now + boot, 0))
+    if begin < state.now + boot:
+        reaches.append((begin, state.now + boot, 0))
     reaches.sort(reverse=True)
     edges = sorted({begin, end, *(time for reach in reaches for time in reach[:2] if begin < time < end)})
     current: list[tuple[int, int]] = []
@@ -100,7 +100,13 @@ def _pieces(
 
 
 def _throughout(
-    ledger: Ledger, view: Draft, role: Role, advice: Advice, since: int, until: int, run: list[Availability]
+    state: SchedulerState,
+    view: Draft,
+    role: Role,
+    advice: Advice,
+    since: int,
+    until: int,
+    run: list[Availability],
 ) -> int:
     """Seats at every instant need not be the same seats: promise them only if they can be put together."""
     count = min(piece.numnodes for piece in run)
@@ -109,8 +115,8 @@ def _throughout(
     request = Request(
         LeaseType.RESERVATION, until - since, (role._replace(count=count),), since, advice=advice
     )
-    slot, need = ledger.timing.promised(request, since), ledger.site.need(request)
-    ledger.budget.renew()
+    slot, need = state.timing.promised(request, since), state.inventory.need(request)
+    state.search_limit.renew()
     if seat(view.fork(), unseated(Lease(0, request, 0), slot, movable=True), need, ANY_NUMBER):
         return count
     return view.room(view.overlapping(slot.begin, slot.end), slot.begin).seats(need[0][0])

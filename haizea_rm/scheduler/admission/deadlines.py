@@ -35,7 +35,7 @@ def around_deadlines(
         return draft
     others = _flexible(search, begin, end)
     draft = attempt(search.without(*(allocation.lease.id for allocation in others))) if others else None
-    return _schedule(Search(search.ledger, draft), others, []) if draft else None
+    return _schedule(Search(search.state, draft), others, []) if draft else None
 
 
 def _starts(lease: Lease) -> tuple[int, int]:
@@ -53,7 +53,7 @@ def _flexible(search: Search, begin: int, end: int) -> list[Allocation]:
             if (
                 request.deadline
                 and allocation.movable
-                and allocation.begin >= search.ledger.now
+                and allocation.begin >= search.state.now
                 and lease.id not in found
             ):
                 found[lease.id] = allocation
@@ -81,7 +81,7 @@ def _schedule(search: Search, lifted: list[Allocation], newcomers: list[Lease]) 
                 if attempt:
                     order.insert(0, order.pop(position))
                 break
-            current = Search(search.ledger, draft)
+            current = Search(search.state, draft)
         else:
             return current.base
     return None

@@ -40,29 +40,29 @@ class Refusal(Exception):  # noqa: N818 - an answer, not an error
 
 
 def refusal(search: Search, lease: Lease) -> Refusal:
-    with search.ledger.budget.only_suggesting():
+    with search.state.search_limit.only_suggesting():
         return _refusal(search, lease)
 
 
 def _refusal(search: Search, lease: Lease) -> Refusal:
-    ledger, request, show_time = search.ledger, lease.request, search.ledger.show_time
-    slot = asked_slot(ledger, lease)
+    state, request, show_time = search.state, lease.request, search.state.show_time
+    slot = asked_slot(state, lease)
     if slot.end > END_OF_TIME:
         return Refusal([f"The request does not fit: it would end after {show_time(END_OF_TIME)}"])
     if request.hosts:
         return pinned_refusal(
-            search, make_allocation(ledger.site, lease, slot), slot.begin, "The maintenance does not fit"
+            search, make_allocation(state.inventory, lease, slot), slot.begin, "The maintenance does not fit"
         )
     if over := over_quota(search, lease, slot.start, request.deadline or slot.stop):
         return over
-    asked = ledger.now if request.start is None else request.start
+    asked = state.now if request.start is None else request.start
     alternatives = []
     blockers: list[int] = []
-    if impossible := phrases.why_impossible(ledger.site, request):
+    if impossible := phrases.why_impossible(state.inventory, request):
         sentences = [f"The request can never fit: {impossible}"]
     else:
         blockers, sentences = _obstacles(search, lease, slot)
-        ledger.budget.renew()
+        state.search_limit.renew()
         if (draft := search.earliest(lease, asked)) and (allocation := draft.allocation_of(lease.id)):
             alternatives.append(Alternative(allocation.slot.start, request.numnodes))
             sentences.append(f"The earliest start that fits is {show_time(allocation.slot.start)}")
@@ -89,7 +89,7 @@ def over_quota(search: Search, lease: Lease, start: int, stop: int) -> Refusal |
     ids = sorted(allocation.lease.id for allocation in own)
     story = f"Over quota: the limit max_nodes is {limit} at any one time, and this lease has {wanted}"
     if own:
-        when = search.ledger.show_time(max(start, *(allocation.slot.start for allocation in own)))
+        when = search.state.show_time(max(start, *(allocation.slot.start for allocation in own)))
         used = sum(quota.nodes(allocation.lease) for allocation in own)
         story += f", with {used} in use by {phrases.leases(ids)} at {when}"
     return Refusal([story], ids, kind=ForbiddenError)
@@ -97,25 +97,26 @@ def over_quota(search: Search, lease: Lease, start: int, stop: int) -> Refusal |
 
 def pinned_refusal(search: Search, allocation: Allocation, since: int, heading: str) -> Refusal:
     """For an allocation that needs the very hosts that it names."""
-    ledger = search.ledger
-    if since < ledger.now and not allocation.lease.slot:
+    state = search.state
+    if since < state.now and not allocation.lease.slot:
         return Refusal([f"{heading}: its start is in the past"])
     if over := over_quota(search, allocation.lease, since, allocation.slot.stop):
         return over
     in_the_way = [
         other
-        for other in take_hosts(search.base.fork(), ledger.timing, allocation, since)
+        for other in take_hosts(search.base.fork(), state.timing, allocation, since)
         if other.lease.id != allocation.lease.id
     ]
     blockers, sentences = _who([other.lease for other in in_the_way if not is_saved(other)], search, since)
-    if any(other.hosts & ledger.site.with_disk and other.lease.request.preemptible for other in in_the_way):
+    if any(
+        other.hosts & state.inventory.with_disk and other.lease.request.preemptible for other in in_the_way
+    ):
         sentences.append("Work that is suspended needs disk on its hosts, for its disks and its saved memory")
     clear = [victim.clear for victim in search.victims(since) if victim.allocation.hosts & allocation.hosts]
     if not blockers and max(clear, default=since) > since:
-        sentences.append(f"That work can be off the hosts at {ledger.show_time(max(clear))}")
+        sentences.append(f"That work can be off the hosts at {state.show_time(max(clear))}")
     when = (
-        f"from {ledger.show_time(min(since, allocation.slot.stop))} to "
-        f"{ledger.show_time(allocation.slot.stop)}"
+        f"from {state.show_time(min(since, allocation.slot.stop))} to {state.show_time(allocation.slot.stop)}"
     )
     return Refusal(
         [f"{heading} {when}: its hosts are needed by leases that cannot move", *sentences], blockers
@@ -124,18 +125,18 @@ def pinned_refusal(search: Search, allocation: Allocation, since: int, heading: 
 
 def _obstacles(search: Search, lease: Lease, slot: Slot) -> tuple[list[int], list[str]]:
     """The promises in the way, and the story."""
-    ledger, request = search.ledger, lease.request
-    site, boot, stop = ledger.site, ledger.timing.overheads.boot, request.deadline or slot.stop
-    when = f"from {ledger.show_time(slot.start)} to {ledger.show_time(stop)}"
+    state, request = search.state, lease.request
+    inventory, boot, stop = state.inventory, state.timing.overheads.boot, request.deadline or slot.stop
+    when = f"from {state.show_time(slot.start)} to {state.show_time(stop)}"
     heading = f"The request does not fit {f'at any time {when}' if request.deadline else when}"
-    if slot.start < ledger.now:
+    if slot.start < state.now:
         return [], [f"{heading}: its start is in the past"]
-    if slot.begin < ledger.now or slot.stop > stop:
+    if slot.begin < state.now or slot.stop > stop:
         return [], [f"{heading}: that leaves no time to boot, which takes {boot} s"]
-    if ledger.repository.serves(request) and search.hosts_at(lease, stop - request.duration):
+    if state.repository.serves(request) and search.hosts_at(lease, stop - request.duration):
         return [], [f"{heading}: its image cannot reach the hosts in time"]
 
-    need, draft, end = site.need_of(lease), search.cleared(slot.begin), slot.end + stop - slot.stop
+    need, draft, end = inventory.need_of(lease), search.cleared(slot.begin), slot.end + stop - slot.stop
     window = takewhile(lambda step: step[0] < end, draft.timeline(slot.begin))
     spare = {time: min(room.seats(shape) - count for shape, count in need) for time, room in window}
     tight = [time for time, seats in spare.items() if seats < 0]
@@ -147,7 +148,7 @@ def _obstacles(search: Search, lease: Lease, slot: Slot) -> tuple[list[int], lis
     neighbours = draft.overlapping(slot.begin, end)
     # Where no single instant is too full, it is the hosts' bookings over the whole time that clash.
     room = draft.room_at(min(tight, key=spare.__getitem__)) if tight else draft.room(neighbours, slot.begin)
-    short = "; ".join(phrases.shortages(site, request, need, room, "booked or busy"))
+    short = "; ".join(phrases.shortages(inventory, request, need, room, "booked or busy"))
     in_the_way = [allocation for allocation in neighbours if is_in_the_way(allocation)]
     blockers, sentences = _who(
         [allocation.lease for allocation in in_the_way if not is_saved(allocation)], search, slot.begin
@@ -168,8 +169,8 @@ def _who(in_the_way: list[Lease], search: Search, begin: int) -> tuple[list[int]
             firm.append(lease.id)
         elif lease.state in UNDER_WAY or lease.state is State.SUSPENDING:
             unsaved.append(lease.id)
-    if begin <= search.ledger.now:
-        stopping += [allocation.lease.id for allocation in search.ledger.overdue(GRACE)]
+    if begin <= search.state.now:
+        stopping += [allocation.lease.id for allocation in search.state.overdue(GRACE)]
     stories = {
         "In the way:": firm,
         "There is no time to save or stop best-effort": unsaved,

@@ -11,42 +11,42 @@ from haizea_rm.scheduler.images.transfer_plan import Delivery
 from haizea_rm.scheduler.placement.place import unseated
 from haizea_rm.scheduler.placement.preemption import Victim, cut_short, make_room, possible_victims
 from haizea_rm.scheduler.placement.repack import seat_promise
-from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
+from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 _CLOSE_LOOKS = 12  # moments at which shared hosts get the full search, before counting says where to look
 _MAX_TURNS = 200  # between a time when hosts are free, and one that the image and the quota allow
 
 
 class Search:
-    def __init__(self, ledger: Ledger, base: Draft | None = None) -> None:
+    def __init__(self, state: SchedulerState, base: Draft | None = None) -> None:
         """Every answer builds on `base`, which stays as it is."""
-        self.ledger = ledger
-        self.base = base or ledger.draft(overdue_by=GRACE)
+        self.state = state
+        self.base = base or state.draft(overdue_by=GRACE)
 
     def without(self, *lease_ids: int) -> "Search":
         base = self.base.fork()
         for lease_id in lease_ids:
             base.remove(lease_id)
-        return Search(self.ledger, base)
+        return Search(self.state, base)
 
     def at(self, lease: Lease, start: int) -> Draft | None:
         if quota.in_the_way(self.base, lease, start, start + lease.request.duration):
             return None
-        if quota.next_allowed(self.ledger, self.base, lease, start) != start:
+        if quota.next_allowed(self.state, self.base, lease, start) != start:
             return None
         draft = self.hosts_at(lease, start)
         return draft if draft and self._image_arrives(lease, draft) else None
 
     def hosts_at(self, lease: Lease, start: int, *, preempt: bool = True) -> Draft | None:
         """Whether or not its image can reach them in time."""
-        ledger = self.ledger
-        slot = ledger.timing.promised(lease.request, start)
-        if slot.begin < ledger.now or slot.end > END_OF_TIME:
+        state = self.state
+        slot = state.timing.promised(lease.request, start)
+        if slot.begin < state.now or slot.end > END_OF_TIME:
             return None
-        draft, need = self.base.fork(), ledger.site.need_of(lease)
-        promise = replace(unseated(lease, slot, movable=True), hosts=ledger.repository.holders(lease.request))
+        draft, need = self.base.fork(), state.inventory.need_of(lease)
+        promise = replace(unseated(lease, slot, movable=True), hosts=state.repository.holders(lease.request))
         seated = (
-            make_room(draft, ledger.timing, promise, need) if preempt else seat_promise(draft, promise, need)
+            make_room(draft, state.timing, promise, need) if preempt else seat_promise(draft, promise, need)
         )
         return draft if seated else None
 
@@ -54,12 +54,12 @@ class Search:
         self, lease: Lease, first: int, last: int = END_OF_TIME, *, preempt: bool = True
     ) -> Draft | None:
         """With the first start from `first` to `last` that fits."""
-        ledger, repository, boot = self.ledger, self.ledger.repository, self.ledger.timing.overheads.boot
+        state, repository, boot = self.state, self.state.repository, self.state.timing.overheads.boot
         for _ in range(_MAX_TURNS):
-            draft = self._earliest_hosts(lease, max(first - boot, ledger.now), last - boot, preempt)
+            draft = self._earliest_hosts(lease, max(first - boot, state.now), last - boot, preempt)
             if draft is None or not (allocation := draft.allocation_of(lease.id)):
                 return None
-            if (allowed := quota.next_allowed(ledger, self.base, lease, allocation.slot.start)) is None:
+            if (allowed := quota.next_allowed(state, self.base, lease, allocation.slot.start)) is None:
                 return None
             if allowed > allocation.slot.start:
                 first = allowed
@@ -69,13 +69,13 @@ class Search:
                 return draft
             else:
                 delivery = repository.delivery(lease, allocation.slot.placement, allocation.begin + 1)
-                first = repository.earliest(delivery, ledger.now) + boot
+                first = repository.earliest(delivery, state.now) + boot
         return None
 
     def at_once(self, lease: Lease) -> Draft | None:
         """Now, or once work in its way is saved and its image is there. It waits for no promise."""
-        ledger, repository = self.ledger, self.ledger.repository
-        now, boot = ledger.now, ledger.timing.overheads.boot
+        state, repository = self.state, self.state.repository
+        now, boot = state.now, state.timing.overheads.boot
         if draft := self.at(lease, now + boot):
             return draft
         clearing = {victim.allocation.lease.id: victim.clear for victim in self.victims(now)}
@@ -91,17 +91,17 @@ class Search:
 
     def victims(self, time: int) -> list[Victim]:
         """All the work that could give way to something that begins then or later."""
-        allocations = [self.base.allocation_of(lease_id) for lease_id in self.ledger.preemptible]
+        allocations = [self.base.allocation_of(lease_id) for lease_id in self.state.preemptible]
         lasting = [allocation for allocation in allocations if allocation and allocation.end > time]
-        return possible_victims(self.ledger.timing, lasting, self.ledger.now)
+        return possible_victims(self.state.timing, lasting, self.state.now)
 
     def cleared(self, time: int) -> Draft:
         """With all preemptible work gone by then, or as soon after as it can be."""
-        return cut_short(self.base, self.ledger.timing, self.victims(time), time)
+        return cut_short(self.base, self.state.timing, self.victims(time), time)
 
     def _earliest_hosts(self, lease: Lease, first: int, last: int, preempt: bool) -> Draft | None:
         found = self._earliest_in(self.cleared(first) if preempt else self.base, lease, first, last, preempt)
-        if preempt and self.ledger.site.with_disk and self.ledger.preemptible:
+        if preempt and self.state.inventory.with_disk and self.state.preemptible:
             # Work that is left to finish gives up its disk, which it would keep if it were suspended.
             allocation = found and found.allocation_of(lease.id)
             return (
@@ -113,16 +113,16 @@ class Search:
         return found
 
     def _earliest_in(self, view: Draft, lease: Lease, first: int, last: int, preempt: bool) -> Draft | None:
-        ledger, overheads = self.ledger, self.ledger.timing.overheads
+        state, overheads = self.state, self.state.timing.overheads
         length = overheads.boot + lease.request.duration + overheads.shutdown
         found = None
-        for begin in view.openings(ledger.site.need_of(lease), first, length, last):
+        for begin in view.openings(state.inventory.need_of(lease), first, length, last):
             if found := self.hosts_at(lease, begin + overheads.boot, preempt=preempt):
                 last = begin - 1
                 break
         # Counting sees promises where they are now: repacked, they may leave room sooner.
         for begin, _ in islice(view.timeline(first), _CLOSE_LOOKS):
-            if begin > last or ledger.budget.spent:
+            if begin > last or state.search_limit.spent:
                 break
             if sooner := self.hosts_at(lease, begin + overheads.boot, preempt=preempt):
                 return sooner
@@ -130,7 +130,7 @@ class Search:
 
     def _image_arrives(self, lease: Lease, draft: Draft) -> bool:
         """If there is time only because some of its hosts have the image, the draft ties it to them."""
-        repository, now, allocation = self.ledger.repository, self.ledger.now, draft.allocation_of(lease.id)
+        repository, now, allocation = self.state.repository, self.state.now, draft.allocation_of(lease.id)
         if allocation is None or not repository.serves(lease.request):
             return True
         drafted = self._deliveries()
@@ -144,7 +144,7 @@ class Search:
 
     def _deliveries(self) -> list[Delivery]:
         """Those of the promises that the base adds or moves."""
-        repository = self.ledger.repository
+        repository = self.state.repository
         return [
             repository.worst_case(allocation.lease, allocation.begin)
             if allocation.movable

@@ -6,10 +6,10 @@ from operator import add, itemgetter, sub
 
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.request import END_OF_TIME
-from haizea_rm.scheduler.capacity.free_capacity import Room, room_beside, shifted
-from haizea_rm.scheduler.capacity.inventory import Need, Shape, Site
+from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, room_beside, shifted
+from haizea_rm.scheduler.capacity.inventory import Inventory, Need, Shape
 from haizea_rm.scheduler.capacity.saved_disks import left_by
-from haizea_rm.scheduler.capacity.search_limit import Budget
+from haizea_rm.scheduler.capacity.search_limit import SearchLimit
 from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTable
 
 _FIRST_LOOK = 2 * 86400  # a timeline reads this far ahead, then four times as far, and so on
@@ -20,27 +20,29 @@ _PATIENCE = 64  # openings tried one by one, before a search takes ever longer s
 class Draft:
     def __init__(
         self,
-        site: Site,
+        inventory: Inventory,
         table: SlotTable,
         now: int,
-        budget: Budget,
+        search_limit: SearchLimit,
         barred: HostSet = 0,
         barred_until: int = 0,
     ) -> None:
         """No allocation that begins by `barred_until` may use the hosts in `barred`."""
-        self.site = site
+        self.inventory = inventory
         self.now = now
-        self.budget = budget
+        self.search_limit = search_limit
         self.changes: dict[int, Allocation | None] = {}  # by lease id; None where its allocation is removed
         self._table = table
         self._barred = barred
         self._barred_until = barred_until
-        self._instants: dict[int, Room] = {}
+        self._instants: dict[int, FreeCapacity] = {}
         self._outlooks: dict[tuple[Shape, int], _Outlook] = {}
         self._saved: list[Allocation] | None = None
 
     def fork(self) -> "Draft":
-        fork = Draft(self.site, self._table, self.now, self.budget, self._barred, self._barred_until)
+        fork = Draft(
+            self.inventory, self._table, self.now, self.search_limit, self._barred, self._barred_until
+        )
         fork.changes = self.changes.copy()
         return fork
 
@@ -68,7 +70,7 @@ class Draft:
                 for allocation in changes.values()
                 if allocation and allocation.begin < end and allocation.end > begin
             ]
-        if self.site.with_disk:
+        if self.inventory.with_disk:
             allocations += [allocation for allocation in self.saved() if allocation.begin < end]
         return allocations
 
@@ -76,7 +78,7 @@ class Draft:
         """The allocations of the VMs that are suspended, or are to be. A plan to resume frees no disk."""
         if self._saved is None:
             by_lease = self._table.saved | {
-                lease_id: left_by(self.site, allocation) if allocation else []
+                lease_id: left_by(self.inventory, allocation) if allocation else []
                 for lease_id, allocation in self.changes.items()
                 if not (allocation and allocation.planned and allocation.lease.vms)
             }
@@ -85,34 +87,34 @@ class Draft:
 
     def apart_from(self, lease_id: int) -> "Draft":
         """A fork in which that lease's saved VMs are out of its way; itself where no disk is counted."""
-        if not self.site.with_disk:
+        if not self.inventory.with_disk:
             return self
         view = self.fork()
         view.remove(lease_id)
         return view
 
-    def room(self, allocations: list[Allocation], begin: int) -> Room:
+    def room(self, allocations: list[Allocation], begin: int) -> FreeCapacity:
         """What these allocations leave to one that begins then."""
-        room = room_beside(self.site, allocations, self._barred if begin <= self._barred_until else 0)
-        if room.free is not self.site.capacities:
-            self.budget.spend(len(allocations))
+        room = room_beside(self.inventory, allocations, self._barred if begin <= self._barred_until else 0)
+        if room.free is not self.inventory.capacities:
+            self.search_limit.spend(len(allocations))
         return room
 
-    def room_at(self, time: int) -> Room:
+    def room_at(self, time: int) -> FreeCapacity:
         if time not in self._instants:
             self._instants[time] = self.room(self.overlapping(time, time + 1), time)
         return self._instants[time]
 
-    def timeline(self, since: int) -> Iterator[tuple[int, Room]]:
+    def timeline(self, since: int) -> Iterator[tuple[int, FreeCapacity]]:
         """The room from `since` on: at every change, and now and then between, so that a reader can stop."""
         for start, until, allocations in self._stretches(since):
             room = self._room_among(allocations, start)
             yield start, room
             for time, _, after in _changes(room, allocations, start, until):
                 yield time, after
-        yield max(since, END_OF_TIME), Room(0, self.site.capacities)
+        yield max(since, END_OF_TIME), FreeCapacity(0, self.inventory.capacities)
 
-    def _dips(self, since: int) -> Iterator[tuple[int, Room]]:
+    def _dips(self, since: int) -> Iterator[tuple[int, FreeCapacity]]:
         """Like `timeline`, without the changes that only free room: those are most, and cost to work out."""
         room = self.room_at(since)
         for start, _, allocations in self._stretches(since):
@@ -123,12 +125,14 @@ class Draft:
             if last_begin > start:
                 changes = _changes(self._room_among(allocations, start), allocations, start, last_begin + 1)
                 yield from ((time, after) for time, shrinks, after in changes if shrinks)
-        yield max(since, END_OF_TIME), Room(0, self.site.capacities)
+        yield max(since, END_OF_TIME), FreeCapacity(0, self.inventory.capacities)
 
-    def _room_among(self, allocations: list[Allocation], time: int) -> Room:
+    def _room_among(self, allocations: list[Allocation], time: int) -> FreeCapacity:
         if time in self._instants and not self._barred:
             return self._instants[time]
-        return room_beside(self.site, [allocation for allocation in allocations if allocation.begin <= time])
+        return room_beside(
+            self.inventory, [allocation for allocation in allocations if allocation.begin <= time]
+        )
 
     def _stretches(self, since: int) -> Iterator[tuple[int, int, list[Allocation]]]:
         length = _FIRST_LOOK
@@ -183,8 +187,8 @@ class Draft:
 
 
 def _changes(
-    room: Room, allocations: list[Allocation], since: int, until: int
-) -> Iterator[tuple[int, bool, Room]]:
+    room: FreeCapacity, allocations: list[Allocation], since: int, until: int
+) -> Iterator[tuple[int, bool, FreeCapacity]]:
     """Each instant in between at which allocations end or begin, whether any begins, and the room."""
     steps = [(allocation.end, False, allocation) for allocation in allocations if allocation.end < until]
     steps += [(allocation.begin, True, allocation) for allocation in allocations if allocation.begin > since]
@@ -195,13 +199,13 @@ def _changes(
         if allocation.shared:
             free = shifted(free, allocation.shared, sub if begins else add)
         if position == len(steps) or steps[position][0] > time:
-            yield time, begins, Room(open_hosts, free)
+            yield time, begins, FreeCapacity(open_hosts, free)
 
 
 class _Outlook:
     """The times at which the seats for a shape fall to a new low, read only as far as anyone asks."""
 
-    def __init__(self, shape: Shape, timeline: Iterator[tuple[int, Room]]) -> None:
+    def __init__(self, shape: Shape, timeline: Iterator[tuple[int, FreeCapacity]]) -> None:
         self._shape = shape
         self._timeline = timeline
         self._seen, room = next(timeline)

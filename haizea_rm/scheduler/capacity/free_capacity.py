@@ -8,14 +8,14 @@ from operator import add, itemgetter, sub
 from typing import TypeAlias
 
 from haizea_rm.model.hosts import HostSet
-from haizea_rm.scheduler.capacity.inventory import Amounts, Need, Shape, Site, Usage, how_many
+from haizea_rm.scheduler.capacity.inventory import Amounts, Inventory, Need, Shape, Usage, how_many
 from haizea_rm.scheduler.capacity.slot_table import Allocation, unpacked
 
 Free: TypeAlias = dict[Amounts, HostSet]
 
 
 @dataclass(slots=True)
-class Room:
+class FreeCapacity:
     open: HostSet  # the others are filled, whatever `free` says of them
     free: Free
 
@@ -44,14 +44,14 @@ class Room:
                 return False
         return True
 
-    def less(self, usages: Iterable[Usage]) -> "Room":
-        return Room(self.open, shifted(self.free, usages, sub))
+    def less(self, usages: Iterable[Usage]) -> "FreeCapacity":
+        return FreeCapacity(self.open, shifted(self.free, usages, sub))
 
-    def without(self, allocation: Allocation) -> "Room":
-        return Room(self.open | allocation.filled, shifted(self.free, allocation.shared, add))
+    def without(self, allocation: Allocation) -> "FreeCapacity":
+        return FreeCapacity(self.open | allocation.filled, shifted(self.free, allocation.shared, add))
 
-    def beside(self, allocation: Allocation) -> "Room":
-        return Room(self.open & ~allocation.filled, shifted(self.free, allocation.shared, sub))
+    def beside(self, allocation: Allocation) -> "FreeCapacity":
+        return FreeCapacity(self.open & ~allocation.filled, shifted(self.free, allocation.shared, sub))
 
     def lacking(self, usages: list[Usage]) -> HostSet:
         """The hosts that cannot give this much."""
@@ -63,9 +63,9 @@ class Room:
 
 
 class Seats(dict[Shape, int]):
-    """`Room.seats`, remembered."""
+    """`FreeCapacity.seats`, remembered."""
 
-    def __init__(self, room: Room) -> None:
+    def __init__(self, room: FreeCapacity) -> None:
         self.room = room
 
     def __missing__(self, shape: Shape) -> int:
@@ -88,22 +88,22 @@ def shifted(free: Free, usages: Iterable[Usage], operation: Callable[[int, int],
     return free
 
 
-def idle_room(site: Site) -> Room:
-    return Room(site.everything, site.capacities)
+def idle_room(inventory: Inventory) -> FreeCapacity:
+    return FreeCapacity(inventory.everything, inventory.capacities)
 
 
-def room_beside(site: Site, allocations: Iterable[Allocation], barred: HostSet = 0) -> Room:
+def room_beside(inventory: Inventory, allocations: Iterable[Allocation], barred: HostSet = 0) -> FreeCapacity:
     """What the allocations leave free all the time."""
     sharing = []
     for allocation in allocations:
         barred |= allocation.filled
         if allocation.shared:
             sharing.append(allocation)
-    open_hosts = site.everything & ~barred
-    return Room(open_hosts, _least_free(site, sharing) if sharing else site.capacities)
+    open_hosts = inventory.everything & ~barred
+    return FreeCapacity(open_hosts, _least_free(inventory, sharing) if sharing else inventory.capacities)
 
 
-def _least_free(site: Site, allocations: list[Allocation]) -> Free:
+def _least_free(inventory: Inventory, allocations: list[Allocation]) -> Free:
     """Host by host: in a busy window nearly every host has a history of its own."""
     last_begin = max([allocation.begin for allocation in allocations])
     steps = [(allocation.end, -1, allocation) for allocation in allocations if allocation.end <= last_begin]
@@ -131,7 +131,7 @@ def _least_free(site: Site, allocations: list[Allocation]) -> Free:
         alike[tuple(loads)] |= 1 << host
     touched = sum(alike.values())
     free: Free = defaultdict(int)
-    for capacity, members in site.capacities.items():
+    for capacity, members in inventory.capacities.items():
         if idle := members & ~touched:
             free[capacity] |= idle
         for history, hosts_alike in alike.items():

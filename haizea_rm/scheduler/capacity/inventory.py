@@ -56,7 +56,7 @@ class _Kind(NamedTuple):
     lends: bool
 
 
-class Site:
+class Inventory:
     def __init__(
         self,
         hosts: Iterable[Host],
@@ -133,9 +133,9 @@ class Site:
         ]
 
     @cached_property
-    def at_best(self) -> "Site":
+    def at_best(self) -> "Inventory":
         """If every host that lends lent all it has."""
-        return Site(self.hosts.values(), None, self.rooms) if self.lending else self
+        return Inventory(self.hosts.values(), None, self.rooms) if self.lending else self
 
     def need(self, request: Request, avoid: HostSet = 0) -> Need:
         preemptible, advice = request.preemptible, request.advice

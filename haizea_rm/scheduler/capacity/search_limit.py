@@ -11,7 +11,7 @@ _ALLOCATIONS_PER_SEARCH = 6000  # looked at, among hosts that VMs share
 _ALLOCATIONS_PER_ANSWER = 150_000  # looked at, to move promises aside for what is only a suggestion
 
 
-class Budget:
+class SearchLimit:
     def __init__(self) -> None:
         self._for_moves: float = inf
         self.renew()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from haizea_rm.model.hosts import HostSet, host_ids
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.scheduler.capacity.inventory import Site, Usage
+from haizea_rm.scheduler.capacity.inventory import Inventory, Usage
 
 _AMOUNT_BITS = 56
 
@@ -53,13 +53,13 @@ def unpacked(load: int, index: int) -> int:
 
 
 def make_allocation(
-    site: Site, lease: Lease, slot: Slot, *, movable: bool = False, planned: bool = False
+    inventory: Inventory, lease: Lease, slot: Slot, *, movable: bool = False, planned: bool = False
 ) -> Allocation:
     hosts = filled = lease.request.hosts
     shared: tuple[Usage, ...] = ()
     roles, cap = lease.request.roles, lease.request.advice.most_per_host
     for role, per_host, members in slot.placement:
-        taken, fills = site.portion(roles[role].size, per_host, cap)
+        taken, fills = inventory.portion(roles[role].size, per_host, cap)
         if partly := members & ~fills & ~lease.request.hosts:
             shared += ((partly, taken),)
         filled |= members & fills

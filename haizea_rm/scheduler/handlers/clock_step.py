@@ -12,42 +12,42 @@ from haizea_rm.model.request import END_OF_TIME, LeaseType
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, State
 from haizea_rm.scheduler.capacity.slot_table import Allocation
 from haizea_rm.scheduler.handlers.replanning import refit
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 
-def follow_step(ledger: Ledger, seconds: int) -> None:
-    """The ledger's time is that after the step."""
+def follow_step(state: SchedulerState, seconds: int) -> None:
+    """The state's time is that after the step."""
     cause = f"the clock was set {'forward' if seconds > 0 else 'back'}"
     moved = []
-    ledger.unseen = {host_id: since + seconds for host_id, since in ledger.unseen.items()}
-    for lease in list(ledger.leases.values()):
+    state.unseen = {host_id: since + seconds for host_id, since in state.unseen.items()}
+    for lease in list(state.leases.values()):
         before = lease.slot, lease.since, lease.lapses
-        _move_history(ledger, lease, seconds)
+        _move_history(state, lease, seconds)
         if lease.lapses is not None:
             lease.lapses += seconds
         if slot := lease.slot:
-            lease.slot = _moved_slot(ledger, lease, slot, seconds)
+            lease.slot = _moved_slot(state, lease, slot, seconds)
             if lease.warned == slot.stop:
                 lease.warned = lease.slot.stop
             if lease.slot != slot:
                 moved.append(lease)
-            elif lease.state in ABOUT_TO_BEGIN and slot.begin < ledger.now and not lease.reason:
+            elif lease.state in ABOUT_TO_BEGIN and slot.begin < state.now and not lease.reason:
                 lease.reason = cause
-                ledger.record(lease)
+                state.record(lease)
         if before != (lease.slot, lease.since, lease.lapses):
-            ledger.record(lease)
+            state.record(lease)
     for lease in moved:
-        _end_before_maintenance(ledger, lease)
-    _settle_promises(ledger, moved, cause)
-    if transfer := ledger.repository.in_flight:
-        ledger.repository.send(transfer, ledger.now)  # it is expected to end within its whole length
-    ledger.review_at, ledger.stirred, ledger.freed = None, True, True
-    ledger.retry_troubled()
+        _end_before_maintenance(state, lease)
+    _settle_promises(state, moved, cause)
+    if transfer := state.repository.in_flight:
+        state.repository.send(transfer, state.now)  # it is expected to end within its whole length
+    state.review_at, state.needs_full_pass, state.capacity_freed = None, True, True
+    state.retry_blocked()
 
 
-def _move_history(ledger: Ledger, lease: Lease, seconds: int) -> None:
+def _move_history(state: SchedulerState, lease: Lease, seconds: int) -> None:
     """A step forward leaves a gap in it. After a step back, it is moved as far as it must be to be past."""
-    now, unconfirmed = ledger.now, _unconfirmed_ends(lease)
+    now, unconfirmed = state.now, _unconfirmed_ends(lease)
     if lease.state is State.ACTIVE and seconds > 0:
         paused = dict(lease.paused)
         if running := tuple([vm for vm in lease.vms if vm.id not in paused]):
@@ -87,8 +87,8 @@ def _unconfirmed_ends(lease: Lease) -> dict[int, tuple[Vm, ...]]:
     return ends
 
 
-def _moved_slot(ledger: Ledger, lease: Lease, slot: Slot, seconds: int) -> Slot:
-    now, request = ledger.now, lease.request
+def _moved_slot(state: SchedulerState, lease: Lease, slot: Slot, seconds: int) -> Slot:
+    now, request = state.now, lease.request
     begin, start, stop, end = (min(time + seconds, END_OF_TIME) for time in slot[:4])
     if request.start is None or lease.finished:
         return Slot(
@@ -103,39 +103,39 @@ def _moved_slot(ledger: Ledger, lease: Lease, slot: Slot, seconds: int) -> Slot:
     return Slot(begin, start, max(stop, now), max(stop + slot.end - slot.stop, now), slot.placement)
 
 
-def _end_before_maintenance(ledger: Ledger, lease: Lease) -> None:
+def _end_before_maintenance(state: SchedulerState, lease: Lease) -> None:
     """Maintenance cannot move to other hosts, or wait for these."""
-    allocation, now = ledger.table.allocations[lease.id], ledger.now
+    allocation, now = state.table.allocations[lease.id], state.now
     if lease.request.hosts or lease.state in ABOUT_TO_BEGIN:
         return
-    windows = [other for other in _neighbours(ledger, allocation) if other.lease.request.hosts]
+    windows = [other for other in _neighbours(state, allocation) if other.lease.request.hosts]
     if not windows:
         return
     slot, end = allocation.slot, max(min(window.begin for window in windows), now)
     cut = lease.request.type is LeaseType.BEST_EFFORT and lease.state in UNDER_WAY
-    tail = ledger.timing.tail(lease, slot.placement)
+    tail = state.timing.tail(lease, slot.placement)
     stop = min(slot.stop, max(end - tail, now))
     lease.slot = Slot(
         min(slot.begin, stop), min(slot.start, stop), stop, end, slot.placement, cut or slot.cut
     )
     if lease.state in UNDER_WAY and not cut:
         lease.reason = "it ends early: the clock was set forward, which brought maintenance nearer"
-    ledger.record(lease, f"must leave its hosts by {ledger.show_time(end)}, for maintenance")
+    state.record(lease, f"must leave its hosts by {state.show_time(end)}, for maintenance")
 
 
-def _settle_promises(ledger: Ledger, moved: list[Lease], cause: str) -> None:
+def _settle_promises(state: SchedulerState, moved: list[Lease], cause: str) -> None:
     """Those that a moved slot is in the way of take other hosts, preempt it, or are at risk."""
     touched: dict[int, Lease] = {}
     for lease in moved:
-        allocation = ledger.table.allocations[lease.id]
-        for each in allocation, *_neighbours(ledger, allocation):
+        allocation = state.table.allocations[lease.id]
+        for each in allocation, *_neighbours(state, allocation):
             if each.lease.state in ABOUT_TO_BEGIN and not each.lease.request.hosts:
                 touched[each.lease.id] = each.lease
-    refit(ledger, sorted(touched.values(), key=lambda lease: (lease.request.start is None, lease.id)), cause)
+    refit(state, sorted(touched.values(), key=lambda lease: (lease.request.start is None, lease.id)), cause)
 
 
-def _neighbours(ledger: Ledger, allocation: Allocation) -> list[Allocation]:
+def _neighbours(state: SchedulerState, allocation: Allocation) -> list[Allocation]:
     """The others that have any of its hosts, at any time that it has left."""
-    since = max(allocation.begin, ledger.now)
-    allocations = ledger.table.overlapping(since, allocation.end) if since < allocation.end else []
+    since = max(allocation.begin, state.now)
+    allocations = state.table.overlapping(since, allocation.end) if since < allocation.end else []
     return [other for other in allocations if other.hosts & allocation.hosts and other is not allocation]

@@ -7,16 +7,16 @@ from haizea_rm.model.states import ABOUT_TO_BEGIN
 from haizea_rm.scheduler.handlers import lending
 from haizea_rm.scheduler.handlers.replanning import refit
 from haizea_rm.scheduler.lifecycle import host_loss
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 
-def change_hosts(ledger: Ledger, hosts: Iterable[Host]) -> None:
-    before = ledger.site.hosts
-    ledger.use_hosts(hosts)
-    after = ledger.site.hosts
-    ledger.former_hosts.update({host_id: host for host_id, host in before.items() if host_id not in after})
+def change_hosts(state: SchedulerState, hosts: Iterable[Host]) -> None:
+    before = state.inventory.hosts
+    state.use_hosts(hosts)
+    after = state.inventory.hosts
+    state.former_hosts.update({host_id: host for host_id, host in before.items() if host_id not in after})
     changed = host_set(host_id for host_id, host in before.items() if after.get(host_id) != host)
-    host_loss.write_off(ledger, changed, before)
+    host_loss.write_off(state, changed, before)
 
     altered = host_set(
         host_id
@@ -25,15 +25,15 @@ def change_hosts(ledger: Ledger, hosts: Iterable[Host]) -> None:
     )
     unbegun = [
         allocation.lease
-        for allocation in ledger.table.allocations.values()
+        for allocation in state.table.allocations.values()
         if allocation.hosts & changed
         and allocation.lease.state in ABOUT_TO_BEGIN
         and not allocation.lease.request.hosts
     ]
     unbegun.sort(key=lambda lease: lease.id)
-    refit(ledger, unbegun, "its hosts could no longer take it")
-    for host_id in host_ids(altered & ledger.site.lending):
-        lending.take_back(ledger, host_id)
+    refit(state, unbegun, "its hosts could no longer take it")
+    for host_id in host_ids(altered & state.inventory.lending):
+        lending.take_back(state, host_id)
 
 
 def _equipment(host: Host) -> object:

@@ -4,21 +4,21 @@ from haizea_rm.model.messages.events import Lent
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement.preemption import Victim, cut_short, possible_victims
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 
-def lend(ledger: Ledger, loan: Lent) -> None:
-    host = ledger.site.hosts.get(loan.host_id)
-    if host is None or not host.lends or ledger.site.loans.get(host.id) == loan:
+def lend(state: SchedulerState, loan: Lent) -> None:
+    host = state.inventory.hosts.get(loan.host_id)
+    if host is None or not host.lends or state.inventory.loans.get(host.id) == loan:
         return
-    ledger.lend(loan)
-    take_back(ledger, host.id)
+    state.lend(loan)
+    take_back(state, host.id)
 
 
-def take_back(ledger: Ledger, host_id: int) -> None:
+def take_back(state: SchedulerState, host_id: int) -> None:
     """Preempt as little as leaves the host with no more than it lends."""
-    draft, timing, now = ledger.draft(overdue_by=0), ledger.timing, ledger.now
-    allocations = [ledger.table.allocations[lease_id] for lease_id in ledger.preemptible]
+    draft, timing, now = state.draft(overdue_by=0), state.timing, state.now
+    allocations = [state.table.allocations[lease_id] for lease_id in state.preemptible]
     staying = [
         allocation
         for allocation in allocations
@@ -30,14 +30,14 @@ def take_back(ledger: Ledger, host_id: int) -> None:
         if _fit(draft, [*kept, candidate], host_id):
             kept.append(candidate)
     victims = [victim for victim in candidates if victim not in kept]
-    cause = f"host {ledger.site.hosts[host_id].name} {transitions.TAKEN_BACK}"
+    cause = f"host {state.inventory.hosts[host_id].name} {transitions.TAKEN_BACK}"
     for victim in victims:
         lease = victim.allocation.lease
         if lease.vms and (allocation := cut_short(draft, timing, [victim], now).allocation_of(lease.id)):
             lease.reason, lease.slot = cause, allocation.slot._replace(granted=0)
-            ledger.record(lease, f"will be preempted: {cause}")
+            state.record(lease, f"will be preempted: {cause}")
         else:
-            transitions.requeue(ledger, lease, cause)
+            transitions.requeue(state, lease, cause)
 
 
 def _fit(draft: Draft, work: list[Victim], host_id: int) -> bool:

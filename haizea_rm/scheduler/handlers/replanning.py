@@ -18,43 +18,43 @@ from haizea_rm.scheduler.handlers import slot_start
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement import disk_space
 from haizea_rm.scheduler.placement.place import claim
-from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
+from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 
-def refit(ledger: Ledger, leases: Sequence[Lease], cause: str) -> None:
+def refit(state: SchedulerState, leases: Sequence[Lease], cause: str) -> None:
     """Check the slots of leases that have not begun; promises first, and otherwise in the order given.
 
     Each keeps its hosts if they will still do. Else a promise moves or is at risk, and best-effort work is
     requeued for that cause. The promises that were at risk already get another try.
     """
-    claims = [lease for lease in ledger.troubled.values() if at_risk.short_of_hosts(lease)]
+    claims = [lease for lease in state.blocked.values() if at_risk.short_of_hosts(lease)]
     planned = [lease for lease in leases if not at_risk.short_of_hosts(lease)]
     planned.sort(key=lambda lease: lease.request.type is LeaseType.BEST_EFFORT)
     for lease in claims + planned:
-        ledger.table.remove(lease.id)
-    displaced = [lease for lease in planned if lease.slot and not _keep(ledger, lease, lease.slot)]
+        state.table.remove(lease.id)
+    displaced = [lease for lease in planned if lease.slot and not _keep(state, lease, lease.slot)]
     newly = {lease.id: lease for lease in displaced if not lease.at_risk}
     for lease in claims:
         if lease.slot:
-            ledger.table.put(make_allocation(ledger.site, lease, lease.slot))
+            state.table.put(make_allocation(state.inventory, lease, lease.slot))
     for lease in displaced:
-        _displace(ledger, lease, cause)
-    slot_start.heal(ledger, newly)
+        _displace(state, lease, cause)
+    slot_start.heal(state, newly)
     for lease in newly.values():
         if lease.at_risk:
-            _announce(ledger, lease)
-    ledger.retry_troubled()
+            _announce(state, lease)
+    state.retry_blocked()
 
 
-def relieve_hosts(ledger: Ledger) -> None:
+def relieve_hosts(state: SchedulerState) -> None:
     """Plan again what has not begun on the hosts that have turned out to have less room."""
-    short, crowded, ledger.short_of_disk, ledger.crowded = ledger.short_of_disk, ledger.crowded, 0, 0
+    short, crowded, state.short_of_disk, state.crowded = state.short_of_disk, state.crowded, 0, 0
     allocations = disk_space.overdraft(
-        ledger.draft(overdue_by=GRACE), short, ledger.now, ledger.site.usable_disk
+        state.draft(overdue_by=GRACE), short, state.now, state.inventory.usable_disk
     ).allocations
     if crowded:
         allocations += [
-            allocation for allocation in ledger.table.allocations.values() if allocation.hosts & crowded
+            allocation for allocation in state.table.allocations.values() if allocation.hosts & crowded
         ]
     leases = {
         allocation.lease.id: allocation.lease
@@ -62,60 +62,60 @@ def relieve_hosts(ledger: Ledger) -> None:
         if allocation.lease.state in ABOUT_TO_BEGIN
     }
     if unbegun := [lease for _, lease in sorted(leases.items()) if not lease.request.hosts]:
-        refit(ledger, unbegun, "its hosts had too little room")
+        refit(state, unbegun, "its hosts had too little room")
 
 
-def replan(ledger: Ledger, former_hosts: Iterable[Host]) -> None:
-    """Fit the slots to the ledger's overheads, policy and imaging. Those that fit already are only read."""
-    ledger.former_hosts.update({host.id: host for host in former_hosts})
+def replan(state: SchedulerState, former_hosts: Iterable[Host]) -> None:
+    """Fit the slots to the state's overheads, policy and imaging. Those that fit already are only read."""
+    state.former_hosts.update({host.id: host for host in former_hosts})
     affected: dict[int, Lease] = {}
     overruns = []
-    for allocation in list(ledger.table.allocations.values()):
+    for allocation in list(state.table.allocations.values()):
         lease, old = allocation.lease, allocation.slot
-        if (new := _retimed(ledger, lease, old)) == old:
+        if (new := _retimed(state, lease, old)) == old:
             continue
-        if new.begin < ledger.now <= old.begin and not lease.reason:
+        if new.begin < state.now <= old.begin and not lease.reason:
             lease.reason = "the time to boot was raised shortly before its start"
-        lease.slot, ledger.stirred, ledger.freed = new, True, True
-        ledger.record(lease, f"will be preempted at {ledger.show_time(new.stop)}" if new.cut else "")
+        lease.slot, state.needs_full_pass, state.capacity_freed = new, True, True
+        state.record(lease, f"will be preempted at {state.show_time(new.stop)}" if new.cut else "")
         if lease.state in ABOUT_TO_BEGIN and (new.begin < old.begin or new.end > old.end):
             affected[lease.id] = lease
         if new.end > old.end:
             overruns.append((old.end, new.end, allocation.hosts))
     for since, until, hosts in overruns:
-        for allocation in ledger.table.overlapping(since, until):
+        for allocation in state.table.overlapping(since, until):
             if (
                 allocation.hosts & hosts
                 and allocation.lease.state in ABOUT_TO_BEGIN
                 and not allocation.lease.request.hosts
             ):
                 affected[allocation.lease.id] = allocation.lease
-    if affected or ledger.troubled:
+    if affected or state.blocked:
         # Of two that follow each other the second can start late, whereas the first could not run at all.
         by_start = sorted(
-            affected.values(), key=lambda lease: (ledger.table.allocations[lease.id].begin, lease.id)
+            affected.values(), key=lambda lease: (state.table.allocations[lease.id].begin, lease.id)
         )
-        refit(ledger, by_start, "the overheads were changed")
-    _check_images(ledger)
+        refit(state, by_start, "the overheads were changed")
+    _check_images(state)
 
 
-def refilter(ledger: Ledger, answers: Mapping[int, tuple[Filtered, ...]]) -> None:
+def refilter(state: SchedulerState, answers: Mapping[int, tuple[Filtered, ...]]) -> None:
     """Take the filters' new answers, by lease id."""
     unbegun = []
     for lease_id, answer in sorted(answers.items()):
-        lease = ledger.leases.get(lease_id)
+        lease = state.leases.get(lease_id)
         if lease is None or lease.finished:
             continue
         request = lease.request
         if (filters := _in_force(lease, answer)) != request.advice.filters:
             lease.request = request._replace(advice=request.advice._replace(filters=filters))
-            ledger.table.remove(lease.id)  # its allocation includes its cap on VMs to a host
-            ledger.record(lease)
-            ledger.stirred = ledger.freed = True
+            state.table.remove(lease.id)  # its allocation includes its cap on VMs to a host
+            state.record(lease)
+            state.needs_full_pass = state.capacity_freed = True
             if lease.state in ABOUT_TO_BEGIN:
                 unbegun.append(lease)
     if unbegun:
-        refit(ledger, unbegun, "a filter ruled out its hosts")
+        refit(state, unbegun, "a filter ruled out its hosts")
 
 
 def _in_force(lease: Lease, answer: tuple[Filtered, ...]) -> tuple[Filtered, ...]:
@@ -128,70 +128,70 @@ def _in_force(lease: Lease, answer: tuple[Filtered, ...]) -> tuple[Filtered, ...
     return tuple([Filtered(name, hosts | own, caps.get(name, 0)) for name, hosts, _ in answer])
 
 
-def _keep(ledger: Ledger, lease: Lease, slot: Slot) -> bool:
+def _keep(state: SchedulerState, lease: Lease, slot: Slot) -> bool:
     """Put its allocation back on the same hosts, if they will still do."""
-    allocation = make_allocation(ledger.site, lease, slot, movable=lease.state is State.SCHEDULED)
-    kept = not at_risk.unsuitable(ledger, lease, slot) and claim(
-        ledger.draft(overdue_by=GRACE), allocation, max(slot.begin, ledger.now), moves=0
+    allocation = make_allocation(state.inventory, lease, slot, movable=lease.state is State.SCHEDULED)
+    kept = not at_risk.unsuitable(state, lease, slot) and claim(
+        state.draft(overdue_by=GRACE), allocation, max(slot.begin, state.now), moves=0
     )
     promise = lease.request.type is not LeaseType.BEST_EFFORT
     # One that is only delayed will still run there, so the next on those hosts must allow for it.
-    if kept or (promise and at_risk.only_delayed(ledger, lease, slot)):
-        ledger.table.put(allocation)
+    if kept or (promise and at_risk.only_delayed(state, lease, slot)):
+        state.table.put(allocation)
     return kept
 
 
-def _displace(ledger: Ledger, lease: Lease, cause: str) -> None:
+def _displace(state: SchedulerState, lease: Lease, cause: str) -> None:
     if lease.request.type is LeaseType.BEST_EFFORT:
-        transitions.requeue(ledger, lease, cause)
+        transitions.requeue(state, lease, cause)
         return
     if lease.state is State.PREPARING:
-        lease.become(State.SCHEDULED, ledger.now)
+        lease.become(State.SCHEDULED, state.now)
     lease.reason, lease.at_risk = cause, True  # healing finds it hosts, or a fuller reason
-    ledger.record(lease)
+    state.record(lease)
 
 
-def _announce(ledger: Ledger, lease: Lease) -> None:
-    ledger.notify(lease, Notice.AT_RISK)
-    ledger.record(lease, f"at risk: {lease.reason}")
+def _announce(state: SchedulerState, lease: Lease) -> None:
+    state.notify(lease, Notice.AT_RISK)
+    state.record(lease, f"at risk: {lease.reason}")
 
 
-def _retimed(ledger: Ledger, lease: Lease, slot: Slot) -> Slot:
-    timing, request = ledger.timing, lease.request
+def _retimed(state: SchedulerState, lease: Lease, slot: Slot) -> Slot:
+    timing, request = state.timing, lease.request
     if request.hosts:
         return slot
     if lease.state in ABOUT_TO_BEGIN and request.type is not LeaseType.BEST_EFFORT:
-        return with_overheads(ledger, slot)
-    if slot.stop <= ledger.now or not (lease.state in UNDER_WAY or lease.state is State.PREPARING):
+        return with_overheads(state, slot)
+    if slot.stop <= state.now or not (lease.state in UNDER_WAY or lease.state is State.PREPARING):
         return slot  # it is leaving its hosts already
     if not slot.cut:
         return slot._replace(end=slot.stop + timing.overheads.shutdown)
     wanted = timing.ending_by(lease, slot, slot.end)
-    overrun = max(max(ledger.now, slot.start) - wanted.stop, 0)
+    overrun = max(max(state.now, slot.start) - wanted.stop, 0)
     return wanted._replace(stop=wanted.stop + overrun, end=wanted.end + overrun)
 
 
-def _check_images(ledger: Ledger) -> None:
+def _check_images(state: SchedulerState) -> None:
     """A promise whose image can no longer arrive in time has it sent at once, and is at risk until then."""
-    repository = ledger.repository
-    late = [ledger.leases[lease_id] for lease_id in repository.late(ledger.now)] if repository.enabled else []
+    repository = state.repository
+    late = [state.leases[lease_id] for lease_id in repository.late(state.now)] if repository.enabled else []
     for lease in late:
-        ledger.budget.renew()
+        state.search_limit.renew()
         if (
             lease.request.deadline
             and not lease.at_risk
-            and (draft := in_window(Search(ledger).without(lease.id), lease))
+            and (draft := in_window(Search(state).without(lease.id), lease))
         ):
-            transitions.apply(ledger, draft)
+            transitions.apply(state, draft)
         elif lease.state is State.SCHEDULED:
-            transitions.prepare(ledger, lease)  # its own hosts may have the image already
-    for lease_id in repository.late(ledger.now) if late else ():
-        lease = ledger.leases[lease_id]
+            transitions.prepare(state, lease)  # its own hosts may have the image already
+    for lease_id in repository.late(state.now) if late else ():
+        lease = state.leases[lease_id]
         if (
             lease.state is State.PREPARING
             and lease.request.type is not LeaseType.BEST_EFFORT
             and not lease.at_risk
         ):
             lease.reason, lease.at_risk = "its image cannot reach its hosts in time", True
-            _announce(ledger, lease)
-    ledger.retry_troubled()
+            _announce(state, lease)
+    state.retry_blocked()

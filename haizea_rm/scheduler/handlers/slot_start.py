@@ -14,97 +14,99 @@ from haizea_rm.scheduler.capacity.free_capacity import room_beside
 from haizea_rm.scheduler.capacity.slot_table import make_allocation
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement import phrases
-from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
+from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 _NO_IMAGE = "its image had not reached its hosts"
 
 
-def begin(ledger: Ledger, lease: Lease, slot: Slot) -> None:
-    now, request = ledger.now, lease.request
+def begin(state: SchedulerState, lease: Lease, slot: Slot) -> None:
+    now, request = state.now, lease.request
     homeless = at_risk.short_of_hosts(lease)
     if lease.at_risk and not homeless:
         lease.reason = _NO_IMAGE
-    cause = lease.reason or ledger.delay_cause
-    lingering = _lingering(ledger, lease, slot)
+    cause = lease.reason or state.delay_cause
+    lingering = _lingering(state, lease, slot)
     held_up = bool(lingering) and now >= slot.begin + GRACE
     if request.type is LeaseType.BEST_EFFORT and (held_up or now >= slot.stop):
-        transitions.requeue(ledger, lease, f"it could not begin: {cause}")
-    elif _can_move(lease, held_up, now - slot.begin) and (draft := rehouse(ledger, lease, slot)):
-        _move(ledger, lease, slot, draft)
-    elif homeless and now >= slot.stop and (later := _later_in_window(ledger, lease, slot)):
+        transitions.requeue(state, lease, f"it could not begin: {cause}")
+    elif _can_move(lease, held_up, now - slot.begin) and (draft := rehouse(state, lease, slot)):
+        _move(state, lease, slot, draft)
+    elif homeless and now >= slot.stop and (later := _later_in_window(state, lease, slot)):
         lease.slot = later
-        ledger.record(lease, f"still at risk; moved to {ledger.show_time(later.start)}")
+        state.record(lease, f"still at risk; moved to {state.show_time(later.start)}")
     elif now >= slot.stop:
-        cause = at_risk.cause(ledger, lease, slot, "was") if homeless else cause
-        transitions.finish(ledger, lease, State.FAIL, f"its time passed before it could start: {cause}")
+        cause = at_risk.cause(state, lease, slot, "was") if homeless else cause
+        transitions.finish(state, lease, State.FAIL, f"its time passed before it could start: {cause}")
     elif homeless:
-        ledger.record(lease)
+        state.record(lease)
     elif lingering:
         lease.reason = f"the VMs of {phrases.leases(lingering)} had not left its hosts"
-        ledger.record(lease, f"late: {lease.reason}" if now > slot.begin else "")
-    elif ledger.repository.lacking(request, slot.placement):
+        state.record(lease, f"late: {lease.reason}" if now > slot.begin else "")
+    elif state.repository.lacking(request, slot.placement):
         lease.reason = _NO_IMAGE
-        ledger.record(lease, f"late: {lease.reason}")
+        state.record(lease, f"late: {lease.reason}")
     else:
         lease.reason, lease.at_risk = cause if _late(lease, now + slot.start - slot.begin) else "", False
-        transitions.boot(ledger, lease, slot)
+        transitions.boot(state, lease, slot)
 
 
-def heal(ledger: Ledger, unannounced: Container[int] = ()) -> None:
+def heal(state: SchedulerState, unannounced: Container[int] = ()) -> None:
     """Look for hosts for the promises at risk; the first booked is the first served."""
-    waiting = [lease for _, lease in sorted(ledger.troubled.items()) if lease.at_risk]
+    waiting = [lease for _, lease in sorted(state.blocked.items()) if lease.at_risk]
     while waiting:
         for lease in waiting:
-            _try_to_heal(ledger, lease)
+            _try_to_heal(state, lease)
             if not lease.at_risk and lease.id not in unannounced:
-                ledger.notify(lease, Notice.HEALED)
+                state.notify(lease, Notice.HEALED)
         before, waiting = waiting, [lease for lease in waiting if lease.at_risk]
         if len(waiting) == len(before):  # else one that has moved may have left room for an earlier one
             break
     for lease in waiting:
         if lease.slot and at_risk.short_of_hosts(lease):
-            _renew_claim(ledger, lease, lease.slot)
+            _renew_claim(state, lease, lease.slot)
 
 
-def _try_to_heal(ledger: Ledger, lease: Lease) -> None:
-    slot, repository = lease.slot, ledger.repository
+def _try_to_heal(state: SchedulerState, lease: Lease) -> None:
+    slot, repository = lease.slot, state.repository
     if slot and at_risk.short_of_hosts(lease):
-        if draft := rehouse(ledger, lease, slot):
-            _move(ledger, lease, slot, draft)
-    elif slot and ledger.now < slot.begin:
-        in_time = repository.free_at(ledger.now) <= slot.begin and lease.id not in repository.late(ledger.now)
+        if draft := rehouse(state, lease, slot):
+            _move(state, lease, slot, draft)
+    elif slot and state.now < slot.begin:
+        in_time = repository.free_at(state.now) <= slot.begin and lease.id not in repository.late(state.now)
         if lease.staged or in_time:
             lease.reason, lease.at_risk = "", False
-            ledger.record(lease, "its image is in time after all")
+            state.record(lease, "its image is in time after all")
 
 
-def _move(ledger: Ledger, lease: Lease, slot: Slot, draft: Draft) -> None:
+def _move(state: SchedulerState, lease: Lease, slot: Slot, draft: Draft) -> None:
     allocation = draft.allocation_of(lease.id)
     if allocation and lease.at_risk and _late(lease, allocation.slot.start):
-        if allocation.begin > ledger.now and not ledger.repository.serves(lease.request):
+        if allocation.begin > state.now and not state.repository.serves(lease.request):
             # The work in its way is told to leave. Until it has, hosts may turn up that are free sooner.
-            draft.put(make_allocation(ledger.site, lease, slot._replace(placement=allocation.slot.placement)))
+            draft.put(
+                make_allocation(state.inventory, lease, slot._replace(placement=allocation.slot.placement))
+            )
         elif at_risk.short_of_hosts(lease):
-            lease.reason = f"it had no hosts to boot on until {ledger.show_time(allocation.begin)}"
-    transitions.apply(ledger, draft)
+            lease.reason = f"it had no hosts to boot on until {state.show_time(allocation.begin)}"
+    transitions.apply(state, draft)
 
 
-def _renew_claim(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+def _renew_claim(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     """So that nothing else is booked where it could go, and its reason is that of the present."""
-    claimed = slot._replace(placement=at_risk.best_claim(ledger, lease, slot))
-    reason = at_risk.cause(ledger, lease, claimed)
+    claimed = slot._replace(placement=at_risk.best_claim(state, lease, slot))
+    reason = at_risk.cause(state, lease, claimed)
     if (claimed, reason) != (slot, lease.reason):
         lease.slot, lease.reason = claimed, reason
-        ledger.record(lease)
+        state.record(lease)
 
 
-def _later_in_window(ledger: Ledger, lease: Lease, slot: Slot) -> Slot | None:
+def _later_in_window(state: SchedulerState, lease: Lease, slot: Slot) -> Slot | None:
     """Where a deadline lease goes on waiting for hosts, once the time that it had has passed."""
-    request, draft = lease.request, ledger.draft(overdue_by=GRACE)
-    start: int | None = ledger.now + ledger.timing.overheads.boot + 1
+    request, draft = lease.request, state.draft(overdue_by=GRACE)
+    start: int | None = state.now + state.timing.overheads.boot + 1
     while start is not None and start + request.duration <= (request.deadline or 0):
-        if (allowed := quota.next_allowed(ledger, draft, lease, start)) == start:
-            return ledger.timing.promised(request, start)._replace(placement=slot.placement)
+        if (allowed := quota.next_allowed(state, draft, lease, start)) == start:
+            return state.timing.promised(request, start)._replace(placement=slot.placement)
         start = allowed
     return None
 
@@ -119,20 +121,18 @@ def _can_move(lease: Lease, held_up: bool, late: int) -> bool:
     return not request.hosts and (held_up or at_risk.short_of_hosts(lease) or overdue)
 
 
-def _lingering(ledger: Ledger, lease: Lease, slot: Slot) -> list[int]:
+def _lingering(state: SchedulerState, lease: Lease, slot: Slot) -> list[int]:
     """The leases whose VMs should have left its hosts, and are in its way."""
-    hosts, now = ledger.table.allocations[lease.id].hosts, ledger.now
-    overdue = [
-        replace(allocation, end=now + 1) for allocation in ledger.overdue() if allocation.hosts & hosts
-    ]
+    hosts, now = state.table.allocations[lease.id].hosts, state.now
+    overdue = [replace(allocation, end=now + 1) for allocation in state.overdue() if allocation.hosts & hosts]
     if not overdue:
         return []
     present = [
         allocation
-        for allocation in ledger.table.overlapping(now, now + 1)
+        for allocation in state.table.overlapping(now, now + 1)
         if allocation.hosts & hosts and allocation.lease.vms
     ]
-    lacking = room_beside(ledger.site, overdue + present).lacking(
-        ledger.site.usage(lease.request, slot.placement)
+    lacking = room_beside(state.inventory, overdue + present).lacking(
+        state.inventory.usage(lease.request, slot.placement)
     )
     return sorted(allocation.lease.id for allocation in overdue if allocation.hosts & lacking)

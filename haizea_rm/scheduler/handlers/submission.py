@@ -12,14 +12,14 @@ from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.packing import fits_idle_site
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 _MOST_DATES = 20
 
 
-def new_lease(ledger: Ledger, lease_id: int, request: Request) -> Lease:
+def new_lease(state: SchedulerState, lease_id: int, request: Request) -> Lease:
     """As it will be if it is accepted."""
-    now = ledger.now
+    now = state.now
     lease = Lease(lease_id, request, now, lapses=now + request.hold if request.hold else None)
     lease.become(State.PENDING, now)
     lease.become(State.QUEUED if request.type is LeaseType.BEST_EFFORT else State.SCHEDULED, now)
@@ -27,23 +27,23 @@ def new_lease(ledger: Ledger, lease_id: int, request: Request) -> Lease:
 
 
 def plan(search: Search, lease: Lease) -> Draft:
-    site, request = search.ledger.site.at_best, lease.request
+    inventory, request = search.state.inventory.at_best, lease.request
     if request.max_nodes is None or request.numnodes <= request.max_nodes:
         if request.type is LeaseType.BEST_EFFORT:
-            if fits_idle_site(site, site.need(request)):
+            if fits_idle_site(inventory, inventory.need(request)):
                 return search.base
         elif draft := admit(search, lease):
             return draft
     raise refusal(search, lease)
 
 
-def plan_earliest(ledger: Ledger, lease: Lease) -> Draft:
+def plan_earliest(state: SchedulerState, lease: Lease) -> Draft:
     """Moves the reservation's start to the first that fits."""
-    search, request = Search(ledger), lease.request
+    search, request = Search(state), lease.request
     try:
         return plan(search, lease)
     except Refusal as refused:
-        draft = search.earliest(lease, request.start or ledger.now)
+        draft = search.earliest(lease, request.start or state.now)
         if (
             not draft
             or not (allocation := draft.allocation_of(lease.id))
@@ -54,39 +54,39 @@ def plan_earliest(ledger: Ledger, lease: Lease) -> Draft:
     return draft
 
 
-def plan_series(ledger: Ledger, leases: Sequence[Lease]) -> Draft:
-    search, clashes = Search(ledger), []
+def plan_series(state: SchedulerState, leases: Sequence[Lease]) -> Draft:
+    search, clashes = Search(state), []
     first_refusal = None
     for lease in leases:
         too_wide = lease.request.max_nodes is not None and lease.request.numnodes > lease.request.max_nodes
         if not too_wide and (draft := admit(search, lease)):
-            search = Search(ledger, draft)
+            search = Search(state, draft)
         else:
             first_refusal = first_refusal or refusal(search, lease)
-            clashes.append(ledger.show_time(lease.request.start or 0))
+            clashes.append(state.show_time(lease.request.start or 0))
     if first_refusal is None:
         return search.base
     more = f"; and {len(clashes) - _MOST_DATES} more" if len(clashes) > _MOST_DATES else ""
     dates = "; ".join(clashes[:_MOST_DATES]) + more
     heading = f"The series clashes on {len(clashes)} of its {len(leases)} dates: {dates}"
-    blockers = [lease_id for lease_id in first_refusal.verdict.blockers if lease_id in ledger.leases]
+    blockers = [lease_id for lease_id in first_refusal.verdict.blockers if lease_id in state.leases]
     sentences = [heading, f"On the first of them: {first_refusal.sentences[0]}", *first_refusal.sentences[1:]]
     raise Refusal(sentences, blockers, kind=type(first_refusal.error))
 
 
-def accept(ledger: Ledger, leases: Sequence[Lease], draft: Draft) -> None:
+def accept(state: SchedulerState, leases: Sequence[Lease], draft: Draft) -> None:
     for lease in leases:
         request, allocation = lease.request, draft.allocation_of(lease.id)
         size = phrases.counted(request.numnodes, "host" if request.hosts else "VM")
         what = f"{request.type.value}, {size} for {request.duration} s"
         decision = (
-            f"accepted: {what} from {ledger.show_time(allocation.slot.start)}"
+            f"accepted: {what} from {state.show_time(allocation.slot.start)}"
             if allocation
             else f"queued: {what}"
         )
-        ledger.record(lease, decision)
-    transitions.apply(ledger, draft)
-    if ledger.front is not None and leases[0].state is State.QUEUED:
-        ledger.newcomers.append(leases[0].id)
+        state.record(lease, decision)
+    transitions.apply(state, draft)
+    if state.front is not None and leases[0].state is State.QUEUED:
+        state.newcomers.append(leases[0].id)
     else:
-        ledger.stirred = True
+        state.needs_full_pass = True

@@ -20,7 +20,7 @@ from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement.disk_space import make_room_to_save
 from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES
 from haizea_rm.scheduler.placement.place import claim
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 _CHANGEABLE = {
     "start": "start",
@@ -31,7 +31,7 @@ _CHANGEABLE = {
 }
 
 
-def update(ledger: Ledger, lease: Lease, request: Request) -> None:
+def update(state: SchedulerState, lease: Lease, request: Request) -> None:
     """Raises a Refusal before it has changed anything."""
     changes = [
         name
@@ -44,33 +44,33 @@ def update(ledger: Ledger, lease: Lease, request: Request) -> None:
     if changes in ([], ["name"]):
         lease.request = request
     elif lease.state is State.QUEUED:
-        plan(Search(ledger), replace(lease, request=request, slot=None, vms=()))
+        plan(Search(state), replace(lease, request=request, slot=None, vms=()))
         lease.request = request
     elif lease.state in ABOUT_TO_BEGIN and request.type is not LeaseType.BEST_EFFORT:
-        lease, draft = _book_anew(ledger, lease, request)
+        lease, draft = _book_anew(state, lease, request)
     elif fixed := [name for name in changes if name in ("start", "numnodes")]:
         raise Refusal(
             [f"Lease {lease.id} is {lease.state.label}: its {' and '.join(fixed)} can no longer change"]
         )
     elif lease.slot and (lease.state in UNDER_WAY or lease.state is State.PREPARING):
-        lease.slot, draft = _change_end(ledger, lease, lease.slot, request)
+        lease.slot, draft = _change_end(state, lease, lease.slot, request)
         lease.request = request
-    elif ledger.timing.work(request) > lease.worked:
+    elif state.timing.work(request) > lease.worked:
         lease.request = request
     else:
         raise _too_short(lease, lease.worked)
-    ledger.record(lease, f"changed: {', '.join(changes) or 'nothing'}")
+    state.record(lease, f"changed: {', '.join(changes) or 'nothing'}")
     if draft:
-        transitions.apply(ledger, draft)
-    ledger.stirred = ledger.freed = True
+        transitions.apply(state, draft)
+    state.needs_full_pass = state.capacity_freed = True
 
 
-def _book_anew(ledger: Ledger, lease: Lease, request: Request) -> tuple[Lease, Draft]:
+def _book_anew(state: SchedulerState, lease: Lease, request: Request) -> tuple[Lease, Draft]:
     """A copy takes its place, so that a refusal leaves the lease untouched."""
     changed = replace(lease, request=request, slot=None, reason="", at_risk=False, staged=False)
     if changed.state is State.PREPARING:
-        changed.become(State.SCHEDULED, ledger.now)
-    search = Search(ledger).without(lease.id)
+        changed.become(State.SCHEDULED, state.now)
+    search = Search(state).without(lease.id)
     try:
         return changed, plan(search, changed)
     except Refusal as refused:
@@ -95,17 +95,19 @@ def _refuse_if_over_quota(search: Search, lease: Lease) -> None:
         return
     draft = admit(search, replace(lease, request=request._replace(max_ahead=None, max_weekly=None)))
     if draft and (allocation := draft.allocation_of(lease.id)):
-        too_far = quota.next_allowed(search.ledger, search.base, lease, allocation.slot.start) is None
+        too_far = quota.next_allowed(search.state, search.base, lease, allocation.slot.start) is None
         limit, when = (
             "max_ahead" if too_far else "node_hours_per_week",
-            search.ledger.show_time(allocation.slot.start),
+            search.state.show_time(allocation.slot.start),
         )
         story = f"Over quota: lease {lease.id} would have to move to {when}, past the limit {limit}"
         raise Refusal([story], kind=ForbiddenError)
 
 
-def _change_end(ledger: Ledger, lease: Lease, slot: Slot, request: Request) -> tuple[Slot, Draft | None]:
-    timing, old = ledger.timing, lease.request.duration
+def _change_end(
+    state: SchedulerState, lease: Lease, slot: Slot, request: Request
+) -> tuple[Slot, Draft | None]:
+    timing, old = state.timing, lease.request.duration
     changed = replace(lease, request=request)
 
     def lasting(duration: int) -> Slot:
@@ -113,26 +115,26 @@ def _change_end(ledger: Ledger, lease: Lease, slot: Slot, request: Request) -> t
         return slot._replace(stop=slot.stop + more, end=slot.end + more)
 
     stop = slot.start + timing.left(changed) if slot.cut else lasting(request.duration).stop
-    if stop < ledger.now or stop <= slot.start:
-        raise _too_short(lease, lease.worked + max(ledger.now - slot.start, 0))
+    if stop < state.now or stop <= slot.start:
+        raise _too_short(lease, lease.worked + max(state.now - slot.start, 0))
     if stop + slot.end - slot.stop > END_OF_TIME or (request.deadline and stop > request.deadline):
         limit = (
-            f"its deadline, {ledger.show_time(request.deadline)}"
+            f"its deadline, {state.show_time(request.deadline)}"
             if request.deadline
             else "the end of the calendar"
         )
         raise Refusal(
-            [f"Lease {lease.id} would end at {ledger.show_time(min(stop, END_OF_TIME))}, after {limit}"]
+            [f"Lease {lease.id} would end at {state.show_time(min(stop, END_OF_TIME))}, after {limit}"]
         )
     if slot.cut:
         return timing.ending_by(changed, slot, slot.end), None
     if request.duration <= old:
         return lasting(request.duration), None
-    search, since = Search(ledger), max(slot.end, ledger.now)
+    search, since = Search(state), max(slot.end, state.now)
 
     def keep_for(duration: int) -> Draft | None:
-        ledger.budget.renew()
-        allocation = make_allocation(ledger.site, lease, lasting(duration))
+        state.search_limit.renew()
+        allocation = make_allocation(state.inventory, lease, lasting(duration))
         if quota.in_the_way(search.base, changed, slot.stop, allocation.slot.stop):
             return None
         if request.type is not LeaseType.BEST_EFFORT:
@@ -143,15 +145,15 @@ def _change_end(ledger: Ledger, lease: Lease, slot: Slot, request: Request) -> t
     if draft := keep_for(request.duration):
         return lasting(request.duration), draft
     suspended = timing.ending_by(changed, slot, slot.end)
-    if timing.suspendable(request) and suspended.stop >= max(ledger.now, slot.start):
+    if timing.suspendable(request) and suspended.stop >= max(state.now, slot.start):
         trial = search.base.fork()
-        trial.put(cut := make_allocation(ledger.site, lease, suspended))
+        trial.put(cut := make_allocation(state.inventory, lease, suspended))
         if not make_room_to_save(trial, cut, moves=0):
             return suspended, None
-    wanted = make_allocation(ledger.site, changed, lasting(request.duration))
+    wanted = make_allocation(state.inventory, changed, lasting(request.duration))
     refused = pinned_refusal(search, wanted, since, f"Lease {lease.id} cannot go on")
     longest = _longest(old, request.duration, lambda duration: keep_for(duration) is not None)
-    until = ledger.show_time(lasting(longest).stop)
+    until = state.show_time(lasting(longest).stop)
     raise _adding(refused, f"The longest that would fit is {format_duration(longest)}, until {until}")
 
 

@@ -9,40 +9,40 @@ from haizea_rm.model.messages.events import Sighting
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.lifecycle import recovery
 from haizea_rm.scheduler.placement import phrases
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 
-def note_sighting(ledger: Ledger, sighting: Sighting) -> None:
-    sighting.apply_to(ledger.unseen)
-    ledger.retry_overrunning()
+def note_sighting(state: SchedulerState, sighting: Sighting) -> None:
+    sighting.apply_to(state.unseen)
+    state.retry_overrunning()
 
 
-def write_off(ledger: Ledger, changed: HostSet, before: Mapping[int, Host]) -> None:
+def write_off(state: SchedulerState, changed: HostSet, before: Mapping[int, Host]) -> None:
     """Silence alone loses nothing: only a host that is marked down, given up or gone does."""
-    after = ledger.site.hosts
+    after = state.inventory.hosts
     lost = [host_id for host_id in host_ids(changed) if host_id not in after or after[host_id].lost]
     gone = host_set(lost)
     for_good = host_set(host_id for host_id in lost if host_id not in after or after[host_id].removed)
-    ledger.retry_overrunning()
-    if (transfer := ledger.repository.in_flight) and not transfer.hosts & ~(
-        changed & ledger.site.down | gone
+    state.retry_overrunning()
+    if (transfer := state.repository.in_flight) and not transfer.hosts & ~(
+        changed & state.inventory.down | gone
     ):
-        ledger.repository.ended(transfer, arrived=False)  # so that a hung host holds up no other's images
-    for lease in list(ledger.leases.values()) if gone else ():
+        state.repository.ended(transfer, arrived=False)  # so that a hung host holds up no other's images
+    for lease in list(state.leases.values()) if gone else ():
         if hosts := gone & lease.hosts_in_use:
-            _let_go_of_copies(ledger, lease, hosts)
+            _let_go_of_copies(state, lease, hosts)
             lease.written_off |= hosts & lease.hosts_in_use
-            ledger.record(lease)
+            state.record(lease)
             # Saved VMs are safe on their host's disk until it returns.
             fatal = for_good if lease.state in (State.SUSPENDED_QUEUED, State.MIGRATING) else gone
             if vms := tuple([vm for vm in lease.vms if fatal & (1 << vm.host | 1 << vm.source)]):
-                recovery.lose_vms(ledger, lease, vms, what_happened(fatal & hosts, before, after))
+                recovery.lose_vms(state, lease, vms, what_happened(fatal & hosts, before, after))
 
 
-def _let_go_of_copies(ledger: Ledger, lease: Lease, hosts: HostSet) -> None:
+def _let_go_of_copies(state: SchedulerState, lease: Lease, hosts: HostSet) -> None:
     """A VM on its way between two hosts needs only one of them."""
     if lease.action is ActionKind.MOVE and any(vm.source and hosts >> vm.host & 1 for vm in lease.vms):
-        recovery.stay_put(ledger, lease, "the host that it was moving to is lost")
+        recovery.stay_put(state, lease, "the host that it was moving to is lost")
     elif lease.action is ActionKind.RESUME:
         lease.settle(arrived={vm.id for vm in lease.vms if hosts >> vm.source & 1})
 

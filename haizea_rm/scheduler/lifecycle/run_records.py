@@ -6,53 +6,53 @@ from collections.abc import Collection
 from haizea_rm.model.lease import Lease, Phase, PhaseKind
 from haizea_rm.model.placement import Vm
 from haizea_rm.model.states import State
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 
-def progress(ledger: Ledger, lease: Lease) -> int:
+def progress(state: SchedulerState, lease: Lease) -> int:
     """The seconds of work in the run under way. A group gets none done while one of its VMs is paused."""
     if lease.slot and lease.state is State.ACTIVE and not lease.paused:
-        return ledger.now - lease.slot.start
+        return state.now - lease.slot.start
     return 0
 
 
-def close(ledger: Ledger, lease: Lease) -> None:
+def close(state: SchedulerState, lease: Lease) -> None:
     """Before it leaves the Active state."""
-    lease.worked += progress(ledger, lease)
-    close_for(ledger, lease, lease.vms)
+    lease.worked += progress(state, lease)
+    close_for(state, lease, lease.vms)
     lease.paused = ()
 
 
-def split(ledger: Ledger, lease: Lease) -> None:
+def split(state: SchedulerState, lease: Lease) -> None:
     """Close the run so far, and begin another now."""
     if lease.slot and lease.state is State.ACTIVE:
-        lease.worked += progress(ledger, lease)
-        close_for(ledger, lease, lease.vms)
-        lease.since = ledger.now
-        lease.slot = lease.slot._replace(start=min(ledger.now, lease.slot.stop))
+        lease.worked += progress(state, lease)
+        close_for(state, lease, lease.vms)
+        lease.since = state.now
+        lease.slot = lease.slot._replace(start=min(state.now, lease.slot.stop))
 
 
-def close_for(ledger: Ledger, lease: Lease, vms: tuple[Vm, ...]) -> None:
+def close_for(state: SchedulerState, lease: Lease, vms: tuple[Vm, ...]) -> None:
     """These VMs stop running now."""
     if not (lease.slot and lease.state is State.ACTIVE):
         return
-    start = min(lease.since, ledger.now)
-    if not (ledger.unseen or lease.paused):
-        _add(lease, start, ledger.now, vms)
+    start = min(lease.since, state.now)
+    if not (state.unseen or lease.paused):
+        _add(lease, start, state.now, vms)
         return
     paused = dict(lease.paused)
     by_end: dict[int, list[Vm]] = defaultdict(list)
     for vm in vms:
         if vm.id not in paused:
-            seen = ledger.unseen.get(vm.source or vm.host)
-            by_end[ledger.now if seen is None else max(min(seen, lease.slot.stop, ledger.now), start)].append(
+            seen = state.unseen.get(vm.source or vm.host)
+            by_end[state.now if seen is None else max(min(seen, lease.slot.stop, state.now), start)].append(
                 vm
             )
     for end, group in sorted(by_end.items()):
         _add(lease, start, end, tuple(group))
 
 
-def ran_on(ledger: Ledger, lease: Lease, vm_ids: Collection[int]) -> None:
+def ran_on(state: SchedulerState, lease: Lease, vm_ids: Collection[int]) -> None:
     """VMs whose runs were closed have turned out to be running still."""
     uncounted = set(vm_ids)
     for phase in reversed(lease.past):
@@ -60,24 +60,24 @@ def ran_on(ledger: Ledger, lease: Lease, vm_ids: Collection[int]) -> None:
             break
         if vms := tuple([vm for vm in phase.vms if vm.id in uncounted]):
             uncounted -= {vm.id for vm in vms}
-            if phase.end < ledger.now:
-                _add(lease, phase.end, ledger.now, vms)
-                ledger.record(lease)
+            if phase.end < state.now:
+                _add(lease, phase.end, state.now, vms)
+                state.record(lease)
     if lease.finished:  # these came up too late for their lease, so they have no run to go on from
         for vm_id in sorted(uncounted):
-            came_up(ledger, lease, vm_id, ledger.now - lease.since)
+            came_up(state, lease, vm_id, state.now - lease.since)
 
 
-def came_up(ledger: Ledger, lease: Lease, vm_id: int, age: int) -> None:
+def came_up(state: SchedulerState, lease: Lease, vm_id: int, age: int) -> None:
     """A VM has run for that long, though its lease has not heard of it. Time planned for a boot is free."""
     vms = tuple([vm for vm in lease.vms if vm.id == vm_id])
     if not (vms and lease.slot) or lease.state is State.ACTIVE:
         return
     counted = [phase.end for phase in lease.past if any(vm.id == vm_id for vm in phase.vms)]
-    if (start := max(ledger.now - age, lease.slot.start, *counted)) < ledger.now:
-        _add(lease, start, ledger.now, vms)
+    if (start := max(state.now - age, lease.slot.start, *counted)) < state.now:
+        _add(lease, start, state.now, vms)
         lease.started = start if lease.started is None else min(lease.started, start)
-        ledger.record(lease)
+        state.record(lease)
 
 
 def _add(lease: Lease, start: int, end: int, vms: tuple[Vm, ...]) -> None:

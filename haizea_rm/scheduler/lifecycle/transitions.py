@@ -17,7 +17,7 @@ from haizea_rm.scheduler.lifecycle import run_records
 from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES
 from haizea_rm.scheduler.placement.place import claim
-from haizea_rm.scheduler.state.scheduler_state import GRACE, Ledger
+from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 # Seconds of a late start that best-effort work loses, rather than be preempted for them.
 _TIME_WRITTEN_OFF = 60
@@ -25,125 +25,125 @@ TAKEN_BACK = "took back what it had lent"
 _ENDINGS = {State.DONE: Notice.ENDED, State.CANCELLED: Notice.CANCELLED, State.FAIL: Notice.FAILED}
 
 
-def apply(ledger: Ledger, draft: Draft) -> None:
+def apply(state: SchedulerState, draft: Draft) -> None:
     """Make a draft's slots the leases' own. Plans are dropped; waiting leases that got a slot begin."""
     for lease_id, allocation in draft.changes.items():
         if allocation is None:
-            requeue(ledger, ledger.leases[lease_id], "it gave way to a promise before it began")
+            requeue(state, state.leases[lease_id], "it gave way to a promise before it began")
         elif not allocation.planned and (
             allocation.slot != allocation.lease.slot or (allocation.movable and allocation.lease.at_risk)
         ):
-            _take(ledger, allocation)
+            _take(state, allocation)
 
 
-def prepare(ledger: Ledger, lease: Lease) -> None:
+def prepare(state: SchedulerState, lease: Lease) -> None:
     """Fix its hosts, so that its images can be sent there."""
-    lease.become(State.PREPARING, ledger.now)
+    lease.become(State.PREPARING, state.now)
     lease.staged = False
-    ledger.record(lease, "its hosts are fixed")
+    state.record(lease, "its hosts are fixed")
 
 
-def boot(ledger: Ledger, lease: Lease, slot: Slot) -> None:
-    lease.become(State.READY, ledger.now)
+def boot(state: SchedulerState, lease: Lease, slot: Slot) -> None:
+    lease.become(State.READY, state.now)
     if lease.request.hosts:
-        advance(ledger, lease)  # maintenance has nothing to start
+        advance(state, lease)  # maintenance has nothing to start
         return
     lease.vms, lease.unstarted = vms_of(slot.placement), True
     if slot.cut and lease.staged:
-        ledger.stirred = True  # while it was Preparing, it may have become free to run longer
+        state.needs_full_pass = True  # while it was Preparing, it may have become free to run longer
     lease.staged = False
-    until = f"{'to be preempted at' if slot.cut else 'until'} {ledger.show_time(slot.stop)}"
-    act(ledger, lease, ActionKind.START, f"starting {phrases.counted(len(lease.vms), 'VM')}, {until}")
+    until = f"{'to be preempted at' if slot.cut else 'until'} {state.show_time(slot.stop)}"
+    act(state, lease, ActionKind.START, f"starting {phrases.counted(len(lease.vms), 'VM')}, {until}")
 
 
-def advance(ledger: Ledger, lease: Lease) -> None:
+def advance(state: SchedulerState, lease: Lease) -> None:
     """Do what is due for a lease that is on its hosts, with no action in flight."""
-    if lease.slot and lease.state in (State.READY, State.RESUMED_READY) and lease.slot.start <= ledger.now:
-        _activate(ledger, lease, lease.slot)
+    if lease.slot and lease.state in (State.READY, State.RESUMED_READY) and lease.slot.start <= state.now:
+        _activate(state, lease, lease.slot)
     slot = lease.slot
-    if slot is None or lease.state is not State.ACTIVE or slot.stop > ledger.now:
-        ledger.record(lease)
-    elif slot.cut and run_records.progress(ledger, lease) < ledger.timing.left(lease):
-        if ledger.site.silent and not hosts_of(slot.placement) & ~ledger.site.silent:
-            ledger.overrun(lease)  # nobody else can use its hosts either
+    if slot is None or lease.state is not State.ACTIVE or slot.stop > state.now:
+        state.record(lease)
+    elif slot.cut and run_records.progress(state, lease) < state.timing.left(lease):
+        if state.inventory.silent and not hosts_of(slot.placement) & ~state.inventory.silent:
+            state.overrun(lease)  # nobody else can use its hosts either
         else:
-            _preempt(ledger, lease, slot)
-    elif lease.request.type is LeaseType.BEST_EFFORT and (ledger.unseen or lease.paused):
-        _finish_if_seen(ledger, lease, slot)
+            _preempt(state, lease, slot)
+    elif lease.request.type is LeaseType.BEST_EFFORT and (state.unseen or lease.paused):
+        _finish_if_seen(state, lease, slot)
     else:
-        finish(ledger, lease, State.DONE)
+        finish(state, lease, State.DONE)
 
 
-def finish(ledger: Ledger, lease: Lease, state: State, reason: str = "") -> None:
-    run_records.close(ledger, lease)
-    lease.become(state, ledger.now)
-    lease.ended, lease.at_risk, lease.lapses = ledger.now, False, None
+def finish(state: SchedulerState, lease: Lease, lease_state: State, reason: str = "") -> None:
+    run_records.close(state, lease)
+    lease.become(lease_state, state.now)
+    lease.ended, lease.at_risk, lease.lapses = state.now, False, None
     if reason:
         lease.reason, lease.detail = reason, ""
     if lease.request.user_data:  # it often holds passwords
         lease.request = lease.request._replace(user_data="")
-    ledger.notify(lease, _ENDINGS[state])
-    _vacate(ledger, lease, f"{state.label.lower()}{f': {reason}' if reason else ''}")
+    state.notify(lease, _ENDINGS[lease_state])
+    _vacate(state, lease, f"{lease_state.label.lower()}{f': {reason}' if reason else ''}")
 
 
-def requeue(ledger: Ledger, lease: Lease, cause: str) -> None:
+def requeue(state: SchedulerState, lease: Lease, cause: str) -> None:
     """Its work so far is lost. It keeps its place in the queue."""
-    run_records.close(ledger, lease)
+    run_records.close(state, lease)
     lease.worked = lease.unfit = 0
-    lease.become(State.QUEUED, ledger.now)
+    lease.become(State.QUEUED, state.now)
     lease.reason, lease.detail = f"requeued: {cause}", ""
     if lease.vms:
-        lease.note(ledger.now, lease.reason)
-        ledger.notify(lease, Notice.REQUEUED)
-    _vacate(ledger, lease, lease.reason)
+        lease.note(state.now, lease.reason)
+        state.notify(lease, Notice.REQUEUED)
+    _vacate(state, lease, lease.reason)
 
 
-def carry_on_without(ledger: Ledger, lease: Lease, ended: tuple[Vm, ...], cause: str) -> None:
-    run_records.close_for(ledger, lease, ended)
+def carry_on_without(state: SchedulerState, lease: Lease, ended: tuple[Vm, ...], cause: str) -> None:
+    run_records.close_for(state, lease, ended)
     gone = {vm.id for vm in ended}
     lease.vms = tuple([vm for vm in lease.vms if vm.id not in gone])
     lease.leaving += ended
     if cause:
         lease.reason, lease.detail = cause, ""
     if not lease.action:  # else the driver may still be working on them
-        ledger.outcome.actions.append(unconfirmed(lease)._replace(vms=ended))
+        state.outcome.actions.append(unconfirmed(lease)._replace(vms=ended))
     if lease.paused:
-        set_paused(ledger, lease, {vm_id: why for vm_id, why in lease.paused if vm_id not in gone})
-    ledger.record(lease, cause or f"VM {ended[0].id} ended")
+        set_paused(state, lease, {vm_id: why for vm_id, why in lease.paused if vm_id not in gone})
+    state.record(lease, cause or f"VM {ended[0].id} ended")
 
 
-def set_paused(ledger: Ledger, lease: Lease, causes: dict[int, str]) -> None:
+def set_paused(state: SchedulerState, lease: Lease, causes: dict[int, str]) -> None:
     """By VM id. Once none has a cause, best-effort work gets back the time that it stood still."""
     lease.paused = tuple([(vm_id, cause) for vm_id, cause in sorted(causes.items()) if cause])
     if lease.slot and not lease.paused and lease.request.type is LeaseType.BEST_EFFORT:
-        _make_up_for_lateness(ledger, lease, lease.slot)
+        _make_up_for_lateness(state, lease, lease.slot)
 
 
-def rest(ledger: Ledger, lease: Lease, decision: str) -> None:
+def rest(state: SchedulerState, lease: Lease, decision: str) -> None:
     """All its VMs are saved: it gives up its hosts, and waits."""
     lease.action = None
-    lease.become(State.SUSPENDED_QUEUED, ledger.now)
-    _release(ledger, lease, lease.leaving, decision)
-    _remove_leaving(ledger, lease)
+    lease.become(State.SUSPENDED_QUEUED, state.now)
+    _release(state, lease, lease.leaving, decision)
+    _remove_leaving(state, lease)
 
 
-def suspend_again(ledger: Ledger, lease: Lease) -> None:
+def suspend_again(state: SchedulerState, lease: Lease) -> None:
     """After a resumption that only some of its VMs may have come through."""
     if slot := lease.slot:
-        now = ledger.now
-        end = min(slot.end, now + ledger.timing.tail(lease, slot.placement))
+        now = state.now
+        end = min(slot.end, now + state.timing.tail(lease, slot.placement))
         lease.slot = Slot(slot.begin, min(slot.start, now), now, end, slot.placement, cut=True)
-    lease.become(State.SUSPENDING, ledger.now)
-    ledger.stirred = True
-    act(ledger, lease, ActionKind.SUSPEND, f"suspending again: {lease.reason}")
+    lease.become(State.SUSPENDING, state.now)
+    state.needs_full_pass = True
+    act(state, lease, ActionKind.SUSPEND, f"suspending again: {lease.reason}")
 
 
-def hosts_cleared(ledger: Ledger, lease: Lease, hosts: HostSet) -> None:
+def hosts_cleared(state: SchedulerState, lease: Lease, hosts: HostSet) -> None:
     """So that a host that does not answer keeps no other from its next lease."""
     if lease.slot and lease.state is not State.READY:
         ended = lease.leaving if lease.action is ActionKind.SUSPEND else ()
         _release(
-            ledger,
+            state,
             lease,
             tuple([vm for vm in lease.vms + lease.leaving if not hosts >> vm.host & 1 or vm in ended]),
         )
@@ -166,220 +166,223 @@ def unconfirmed(lease: Lease, *, hurry: bool = False) -> Action:
     )
 
 
-def action_done(ledger: Ledger, lease: Lease, action: Action) -> None:
+def action_done(state: SchedulerState, lease: Lease, action: Action) -> None:
     if action.kind is ActionKind.REMOVE:
-        _removed(ledger, lease, action.vms)
+        _removed(state, lease, action.vms)
         return
-    now = ledger.now
+    now = state.now
     lease.action = None
     match action.kind:
         case ActionKind.START:
             lease.since = now
-            advance(ledger, lease)
+            advance(state, lease)
         case ActionKind.SUSPEND:
             lease.past += (Phase(PhaseKind.SUSPEND, min(lease.since, now), now, lease.vms),)
             lease.become(State.SUSPENDED_PENDING, now)
-            ledger.notify(lease, Notice.SUSPENDED)
-            rest(ledger, lease, "suspended")
+            state.notify(lease, Notice.SUSPENDED)
+            rest(state, lease, "suspended")
             return
         case ActionKind.MIGRATE:  # each VM keeps its source until it runs again
             lease.become(State.SUSPENDED_SCHEDULED, now)
-            _resume(ledger, lease)
+            _resume(state, lease)
         case ActionKind.RESUME:
             lease.settle(arrived={vm.id for vm in lease.vms if vm.source})
             lease.unfit = 0
             lease.past += (Phase(PhaseKind.RESUME, min(lease.since, now), now, lease.vms),)
             lease.become(State.RESUMED_READY, now)
-            _go_on_early(ledger, lease)
-            advance(ledger, lease)
+            _go_on_early(state, lease)
+            advance(state, lease)
         case ActionKind.MOVE:
             arrived = "".join([f"VM {vm.id} has moved" for vm in lease.vms if vm.source])
             lease.settle(arrived={vm.id for vm in lease.vms})
-            _release(ledger, lease, lease.vms + lease.leaving, arrived)
-            advance(ledger, lease)
+            _release(state, lease, lease.vms + lease.leaving, arrived)
+            advance(state, lease)
         case ActionKind.STOP:
             lease.vms = lease.leaving = ()
-            _release(ledger, lease, ())
-    _remove_leaving(ledger, lease)
+            _release(state, lease, ())
+    _remove_leaving(state, lease)
 
 
-def act(ledger: Ledger, lease: Lease, kind: ActionKind, decision: str) -> None:
+def act(state: SchedulerState, lease: Lease, kind: ActionKind, decision: str) -> None:
     interrupts = lease.action is not None or lease.slot is None
     if kind is ActionKind.STOP and lease.unstarted:
         lease.written_off |= lease.hosts_in_use  # a start that was cut short may yet reach its host
     lease.action = kind
     lease.serial += 1
-    ledger.outcome.actions.append(unconfirmed(lease, hurry=interrupts))
-    ledger.record(lease, decision)
+    state.outcome.actions.append(unconfirmed(lease, hurry=interrupts))
+    state.record(lease, decision)
 
 
-def _remove_leaving(ledger: Ledger, lease: Lease) -> None:
+def _remove_leaving(state: SchedulerState, lease: Lease) -> None:
     if lease.leaving and not lease.action:
-        ledger.outcome.actions.append(unconfirmed(lease))
+        state.outcome.actions.append(unconfirmed(lease))
 
 
-def _finish_if_seen(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+def _finish_if_seen(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     """Batch work is Done only if its VMs are known to have run to the end."""
-    seen = tuple([vm for vm in lease.vms if vm.host not in ledger.unseen])
+    seen = tuple([vm for vm in lease.vms if vm.host not in state.unseen])
     if len(seen) == len(lease.vms) and not lease.paused:
-        finish(ledger, lease, State.DONE)
+        finish(state, lease, State.DONE)
         return
     if seen and not (lease.paused or lease.action):
-        carry_on_without(ledger, lease, seen, "")
-    ledger.overrun(lease)
+        carry_on_without(state, lease, seen, "")
+    state.overrun(lease)
 
 
-def _take(ledger: Ledger, allocation: Allocation) -> None:
-    lease, slot, before, now = allocation.lease, allocation.slot, allocation.lease.slot, ledger.now
+def _take(state: SchedulerState, allocation: Allocation) -> None:
+    lease, slot, before, now = allocation.lease, allocation.slot, allocation.lease.slot, state.now
     lease.slot = slot
-    ledger.table.put(allocation)
+    state.table.put(allocation)
     if lease.state is State.QUEUED:
         lease.become(State.SCHEDULED, now)
         lease.reason = ""
-        if slot.begin > now or ledger.repository.lacking(lease.request, slot.placement):
-            prepare(ledger, lease)
+        if slot.begin > now or state.repository.lacking(lease.request, slot.placement):
+            prepare(state, lease)
         else:
-            boot(ledger, lease, slot)
+            boot(state, lease, slot)
     elif lease.state is State.SUSPENDED_QUEUED:
-        _bring_back(ledger, lease, slot)
+        _bring_back(state, lease, slot)
     elif lease.request.type is not LeaseType.BEST_EFFORT:
-        _promise(ledger, allocation, before)
+        _promise(state, allocation, before)
     elif slot.cut:
-        ledger.record(lease, f"will be preempted at {ledger.show_time(slot.stop)}")
+        state.record(lease, f"will be preempted at {state.show_time(slot.stop)}")
     else:
         lease.reason = "" if lease.reason.endswith(TAKEN_BACK) else lease.reason
-        ledger.record(lease, f"no longer to be preempted; runs until {ledger.show_time(slot.stop)}")
+        state.record(lease, f"no longer to be preempted; runs until {state.show_time(slot.stop)}")
 
 
-def _promise(ledger: Ledger, allocation: Allocation, before: Slot | None) -> None:
+def _promise(state: SchedulerState, allocation: Allocation, before: Slot | None) -> None:
     lease, slot, request = allocation.lease, allocation.slot, allocation.lease.request
     if lease.at_risk and not allocation.movable and before and slot.begin == before.begin:
-        ledger.record(lease)  # it has only given up hosts
+        state.record(lease)  # it has only given up hosts
         return
     if lease.state is State.PREPARING:
-        lease.become(State.SCHEDULED, ledger.now)
+        lease.become(State.SCHEDULED, state.now)
     lease.at_risk = False
     if request.fixed_start is None or slot.start <= request.fixed_start + GRACE:
         lease.reason = ""  # else it stays, to explain the late start
     if before is None:
-        ledger.record(lease)
+        state.record(lease)
     else:
-        ledger.record(
-            lease, f"moved to {'other hosts' if slot.stop == before.stop else ledger.show_time(slot.start)}"
+        state.record(
+            lease, f"moved to {'other hosts' if slot.stop == before.stop else state.show_time(slot.start)}"
         )
     if not (allocation.movable or request.hosts):
-        prepare(ledger, lease)
-    ledger.timers.set(lease.id, slot.begin)
+        prepare(state, lease)
+    state.timers.set(lease.id, slot.begin)
 
 
-def _activate(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+def _activate(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     # VMs that were up before their time have run since then, even if the daemon was not there to see it.
-    began = slot.start if lease.since <= slot.start else ledger.now
+    began = slot.start if lease.since <= slot.start else state.now
     request, late = lease.request, began - slot.start
     if late and (request.start is None or slot.stop + late <= (request.deadline or 0)):
-        _make_up_for_lateness(ledger, lease, slot)
+        _make_up_for_lateness(state, lease, slot)
     elif late and began >= slot.stop:
         lease.unstarted = False  # they are known to run, so a silent host must not write them off
-        finish(ledger, lease, State.FAIL, "its VMs did not start before its end")
+        finish(state, lease, State.FAIL, "its VMs did not start before its end")
         return
     if request.fixed_start is not None and began - request.fixed_start > GRACE:
         cause = lease.reason or "its VMs were not up in time"
         lease.reason = f"started {began - request.fixed_start} s late: {cause}"
-    ledger.notify(lease, Notice.STARTED if lease.state is State.READY else Notice.RESUMED)
+    state.notify(lease, Notice.STARTED if lease.state is State.READY else Notice.RESUMED)
     lease.become(State.ACTIVE, began)
     lease.unstarted = False
     if lease.started is None:
         lease.started = began
-    ledger.outcome.decisions.append((lease.id, "active"))
+    state.outcome.decisions.append((lease.id, "active"))
 
 
-def _go_on_early(ledger: Ledger, lease: Lease) -> None:
+def _go_on_early(state: SchedulerState, lease: Lease) -> None:
     """VMs that were restored faster than planned are at work already."""
-    if (slot := lease.slot) and (early := slot.start - ledger.now) > 0:
-        stop = min(slot.stop, ledger.now + ledger.timing.left(lease)) if slot.cut else slot.stop - early
-        lease.slot = slot._replace(start=ledger.now, stop=stop, end=slot.end - (0 if slot.cut else early))
-        ledger.stirred = True
+    if (slot := lease.slot) and (early := slot.start - state.now) > 0:
+        stop = min(slot.stop, state.now + state.timing.left(lease)) if slot.cut else slot.stop - early
+        lease.slot = slot._replace(start=state.now, stop=stop, end=slot.end - (0 if slot.cut else early))
+        state.needs_full_pass = True
 
 
-def _make_up_for_lateness(ledger: Ledger, lease: Lease, slot: Slot) -> None:
+def _make_up_for_lateness(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     """Work that was promised no fixed time keeps its whole duration, where its hosts allow."""
-    late = ledger.now - slot.start
+    late = state.now - slot.start
     if not slot.cut:
-        shifted = slot._replace(start=ledger.now, stop=slot.stop + late, end=slot.end + late)
-        draft = ledger.draft(overdue_by=0)
+        shifted = slot._replace(start=state.now, stop=slot.stop + late, end=slot.end + late)
+        draft = state.draft(overdue_by=0)
         if claim(
-            draft, make_allocation(ledger.site, lease, shifted), max(slot.end, ledger.now), BEST_EFFORT_MOVES
+            draft,
+            make_allocation(state.inventory, lease, shifted),
+            max(slot.end, state.now),
+            BEST_EFFORT_MOVES,
         ):
             lease.slot = shifted
-            apply(ledger, draft)
+            apply(state, draft)
             return
         if lease.request.type is not LeaseType.BEST_EFFORT or (
-            late <= _TIME_WRITTEN_OFF and ledger.now < slot.stop
+            late <= _TIME_WRITTEN_OFF and state.now < slot.stop
         ):
             return
-    stop = max(slot.end - ledger.timing.tail(lease, slot.placement), ledger.now)
-    lease.slot = slot._replace(start=ledger.now, stop=stop, cut=True)
+    stop = max(slot.end - state.timing.tail(lease, slot.placement), state.now)
+    lease.slot = slot._replace(start=state.now, stop=stop, cut=True)
 
 
-def _preempt(ledger: Ledger, lease: Lease, slot: Slot) -> None:
-    next_up = sorted(allocation.lease.id for allocation in ledger.table.beginning(slot.end, slot.end + 1))
+def _preempt(state: SchedulerState, lease: Lease, slot: Slot) -> None:
+    next_up = sorted(allocation.lease.id for allocation in state.table.beginning(slot.end, slot.end + 1))
     cause = f"preempted for {phrases.leases(next_up) if next_up else 'work ahead of it in the queue'}"
     if lease.reason.endswith(TAKEN_BACK):
         cause = lease.reason
     lease.preemptions += 1
-    if ledger.timing.suspendable(lease.request):
-        run_records.close(ledger, lease)
-        lease.become(State.SUSPENDING, ledger.now)
+    if state.timing.suspendable(lease.request):
+        run_records.close(state, lease)
+        lease.become(State.SUSPENDING, state.now)
         lease.reason, lease.detail = cause, ""
-        act(ledger, lease, ActionKind.SUSPEND, f"suspending: {cause}")
+        act(state, lease, ActionKind.SUSPEND, f"suspending: {cause}")
     elif lease.request.on_preempt is OnPreempt.CANCEL:
-        finish(ledger, lease, State.CANCELLED, cause)
+        finish(state, lease, State.CANCELLED, cause)
     else:
-        requeue(ledger, lease, cause)
+        requeue(state, lease, cause)
 
 
-def _bring_back(ledger: Ledger, lease: Lease, slot: Slot) -> None:
-    lease.become(State.SUSPENDED_SCHEDULED, ledger.now)
+def _bring_back(state: SchedulerState, lease: Lease, slot: Slot) -> None:
+    lease.become(State.SUSPENDED_SCHEDULED, state.now)
     lease.reason = ""
     lease.vms = moved_to(lease.vms, slot.placement)
     if moving := sum([1 for vm in lease.vms if vm.source]):
-        lease.become(State.MIGRATING, ledger.now)
-        act(ledger, lease, ActionKind.MIGRATE, f"moving {phrases.counted(moving, 'saved VM')} to other hosts")
+        lease.become(State.MIGRATING, state.now)
+        act(state, lease, ActionKind.MIGRATE, f"moving {phrases.counted(moving, 'saved VM')} to other hosts")
     else:
-        _resume(ledger, lease)
+        _resume(state, lease)
 
 
-def _resume(ledger: Ledger, lease: Lease) -> None:
-    lease.become(State.RESUMING, ledger.now)
-    act(ledger, lease, ActionKind.RESUME, "resuming")
+def _resume(state: SchedulerState, lease: Lease) -> None:
+    lease.become(State.RESUMING, state.now)
+    act(state, lease, ActionKind.RESUME, "resuming")
 
 
-def _vacate(ledger: Ledger, lease: Lease, decision: str) -> None:
+def _vacate(state: SchedulerState, lease: Lease, decision: str) -> None:
     """Have its VMs destroyed, and hold their hosts no longer than that should take."""
     if not lease.vms:
-        _release(ledger, lease, (), decision)
+        _release(state, lease, (), decision)
         return
     if slot := lease.slot:
-        now = ledger.now
-        end = min(slot.end, now + ledger.timing.overheads.shutdown)
+        now = state.now
+        end = min(slot.end, now + state.timing.overheads.shutdown)
         lease.slot = Slot(slot.begin, min(slot.start, now), now, end, slot.placement)
-    ledger.stirred = True
-    act(ledger, lease, ActionKind.STOP, decision)
+    state.needs_full_pass = True
+    act(state, lease, ActionKind.STOP, decision)
 
 
-def _removed(ledger: Ledger, lease: Lease, vms: tuple[Vm, ...]) -> None:
+def _removed(state: SchedulerState, lease: Lease, vms: tuple[Vm, ...]) -> None:
     gone = {vm.id for vm in vms}
     lease.leaving = tuple([vm for vm in lease.leaving if vm.id not in gone])
     on_hosts = lease.vms if lease.action or lease.state in UNDER_WAY else ()
-    _release(ledger, lease, on_hosts + lease.leaving)
+    _release(state, lease, on_hosts + lease.leaving)
 
 
-def _release(ledger: Ledger, lease: Lease, staying: tuple[Vm, ...], decision: str = "") -> None:
+def _release(state: SchedulerState, lease: Lease, staying: tuple[Vm, ...], decision: str = "") -> None:
     """Give up its hosts, but for the seats of the VMs that stay."""
-    ledger.stuck.pop(lease.id, None)
-    ledger.stirred |= bool(lease.slot) or lease.live or ledger.front is None or lease.id in ledger.front
+    state.stuck.pop(lease.id, None)
+    state.needs_full_pass |= bool(lease.slot) or lease.live or state.front is None or lease.id in state.front
     seats = only_on(placement_of(staying), hosts_of(lease.slot.placement)) if lease.slot and staying else ()
     lease.slot = lease.slot._replace(placement=seats) if lease.slot and seats else None
-    ledger.freed |= not lease.request.preemptible
-    ledger.record(lease, decision)
-    ledger.retry_troubled()
+    state.capacity_freed |= not lease.request.preemptible
+    state.record(lease, decision)
+    state.retry_blocked()

@@ -21,13 +21,13 @@ class Overdraft(NamedTuple):
 
 def overdraft(draft: Draft, hosts: HostSet, since: int, room_on: Callable[[int], int]) -> Overdraft:
     """Host by host, and counting those that a VM fills: `Room` does no arithmetic on them."""
-    site = draft.site
+    inventory = draft.inventory
     steps: dict[int, list[tuple[int, bool, int, Allocation]]] = defaultdict(list)
-    hosts &= site.with_disk
+    hosts &= inventory.with_disk
     for allocation in draft.overlapping(since, END_OF_TIME) if hosts else ():
         if allocation.hosts & hosts and not allocation.lease.request.hosts:
-            for members, amounts in site.usage(allocation.lease.request, allocation.slot.placement):
-                taken = site.disk_in(amounts)
+            for members, amounts in inventory.usage(allocation.lease.request, allocation.slot.placement):
+                taken = inventory.disk_in(amounts)
                 for host in host_ids(members & hosts):
                     steps[host] += (
                         (max(allocation.begin, since), True, taken, allocation),
@@ -55,14 +55,17 @@ def make_room_to_save(
 
     Returns the hosts on which it could not be saved. If there are any, the draft is as it was.
     """
-    site = draft.site
-    if not (allocation and site.with_disk and left_by(site, allocation)):
+    inventory = draft.inventory
+    if not (allocation and inventory.with_disk and left_by(inventory, allocation)):
         return 0
     since = max(allocation.slot.stop, draft.now)
-    short, in_the_way = overdraft(draft, allocation.hosts, since, site.bookable_disk)
+    short, in_the_way = overdraft(draft, allocation.hosts, since, inventory.bookable_disk)
     if short and (movable := [other for other in in_the_way if other.movable and other is not allocation]):
         trial = draft.fork()
-        if ripple(trial, movable, moves) and not overdraft(trial, short, since, site.bookable_disk).hosts:
+        if (
+            ripple(trial, movable, moves)
+            and not overdraft(trial, short, since, inventory.bookable_disk).hosts
+        ):
             draft.adopt(trial)
             return 0
     return short

@@ -14,12 +14,12 @@ def stretch(draft: Draft, timing: Timing, allocation: Allocation, need: Need, li
     """Keep the allocation's hosts for as long as its work and the other allocations allow, up to `limit`."""
     lease = allocation.lease
     limit = min(limit, timing.ending_by(lease, allocation.slot, limit).end)
-    need = draft.site.without_disk(need)
+    need = draft.inventory.without_disk(need)
     if limit <= allocation.end or not draft.room_at(allocation.end).may_seat(need):
         return False
 
     def keep_until(end: int) -> bool:
-        longer = make_allocation(draft.site, lease, timing.ending_by(lease, allocation.slot, end))
+        longer = make_allocation(draft.inventory, lease, timing.ending_by(lease, allocation.slot, end))
         # The stop could come sooner if saving has been configured slower since the slot was made.
         gains = end > allocation.end and longer.slot.stop >= allocation.slot.stop
         return gains and claim(draft, longer, allocation.end, BEST_EFFORT_MOVES)
@@ -27,7 +27,7 @@ def stretch(draft: Draft, timing: Timing, allocation: Allocation, need: Need, li
     reach = draft.reach(need, allocation.end, limit)
     if keep_until(reach):
         return True
-    usage = draft.site.usage(lease.request, allocation.slot.placement)
+    usage = draft.inventory.usage(lease.request, allocation.slot.placement)
     timeline = draft.apart_from(lease.id).timeline(allocation.end)
     needed_at = next(time for time, room in timeline if time >= reach or room.lacking(usage))
     return needed_at < reach and keep_until(needed_at)

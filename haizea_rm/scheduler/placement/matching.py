@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from haizea_rm.model.hosts import HostSet, first_hosts
 from haizea_rm.model.placement import Placement, Share
-from haizea_rm.scheduler.capacity.free_capacity import Room
+from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity
 from haizea_rm.scheduler.capacity.inventory import Amounts, Need, how_many
 
 _MAX_PATHS = 2000
@@ -35,7 +35,7 @@ class _Step(NamedTuple):
 _Hosts: TypeAlias = dict[_Kind, HostSet]
 
 
-def match_roles(room: Room, need: Need) -> Placement | None:
+def match_roles(room: FreeCapacity, need: Need) -> Placement | None:
     matcher = _Matcher(need)
     hosts = _sort_hosts(room, need)
     if not matcher.could_hold(hosts):
@@ -51,7 +51,7 @@ def match_roles(room: Room, need: Need) -> Placement | None:
     return tuple([Share(role, per_host, members) for (role, per_host), members in shares.items()])
 
 
-def _sort_hosts(room: Room, need: Need) -> _Hosts:
+def _sort_hosts(room: FreeCapacity, need: Need) -> _Hosts:
     kinds = {
         _Kind(free, frozenset(), (0,) * len(need)): hosts & room.open for free, hosts in room.free.items()
     }

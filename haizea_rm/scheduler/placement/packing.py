@@ -7,23 +7,25 @@ from collections.abc import Iterable, Sequence
 from haizea_rm.model.advice import best_first
 from haizea_rm.model.hosts import HostSet, first_hosts
 from haizea_rm.model.placement import Placement, Share
-from haizea_rm.scheduler.capacity.free_capacity import Room, idle_room
-from haizea_rm.scheduler.capacity.inventory import Need, Shape, Site, how_many
+from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, idle_room
+from haizea_rm.scheduler.capacity.inventory import Inventory, Need, Shape, how_many
 from haizea_rm.scheduler.placement.matching import match_roles
 
 
-def pack(site: Site, room: Room, need: Need, prefer: Sequence[HostSet] = ()) -> Placement | None:
+def pack(
+    inventory: Inventory, room: FreeCapacity, need: Need, prefer: Sequence[HostSet] = ()
+) -> Placement | None:
     """Hosts are taken from each set of `prefer` in turn, and then from the rest."""
     if not room.may_seat(need):
         return None
     if len(need) == 1:
-        return _fill(site, room, 0, *need[0], prefer)
+        return _fill(inventory, room, 0, *need[0], prefer)
     placement: Placement = ()
     left = room
     choosiest_first = sorted(range(len(need)), key=lambda role: room.seats(need[role][0]))
     for role in choosiest_first:
         shape, count = need[role]
-        shares = _fill(site, left, role, shape, count, prefer)
+        shares = _fill(inventory, left, role, shape, count, prefer)
         if shares is None:
             return match_roles(room, need)
         placement += shares
@@ -31,13 +33,13 @@ def pack(site: Site, room: Room, need: Need, prefer: Sequence[HostSet] = ()) -> 
     return placement
 
 
-def fits_idle_site(site: Site, need: Need) -> bool:
-    room = idle_room(site)
-    return room.may_seat(need) if len(need) == 1 else pack(site, room, need) is not None
+def fits_idle_site(inventory: Inventory, need: Need) -> bool:
+    room = idle_room(inventory)
+    return room.may_seat(need) if len(need) == 1 else pack(inventory, room, need) is not None
 
 
 def _fill(
-    site: Site, room: Room, role: int, shape: Shape, count: int, prefer: Sequence[HostSet]
+    inventory: Inventory, room: FreeCapacity, role: int, shape: Shape, count: int, prefer: Sequence[HostSet]
 ) -> Placement | None:
     """Fill each host before the next, the tightest fit first, so that whole hosts stay free."""
     if not count:
@@ -54,7 +56,7 @@ def _fill(
         classes.reverse()  # the roomiest first
     chosen: dict[int, HostSet] = defaultdict(int)
     for preferred in (*prefer, usable):
-        for rank in _in_order(site, shape, room, preferred):
+        for rank in _in_order(inventory, shape, room, preferred):
             for seats, hosts in classes:
                 hosts &= preferred & rank & usable
                 while seats and hosts:
@@ -70,11 +72,11 @@ def _fill(
     return None
 
 
-def _in_order(site: Site, shape: Shape, room: Room, hosts: HostSet) -> Iterable[HostSet]:
+def _in_order(inventory: Inventory, shape: Shape, room: FreeCapacity, hosts: HostSet) -> Iterable[HostSet]:
     if not shape.advice.ranking:
-        return site.plainest_first
+        return inventory.plainest_first
     ranked = best_first(shape.advice.ranking, hosts & room.hosts_with_a_seat(shape))
-    return (tied & plain for tied in ranked for plain in site.plainest_first)
+    return (tied & plain for tied in ranked for plain in inventory.plainest_first)
 
 
 def _fewest_per_host(classes: list[tuple[int, int]], count: int) -> int:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from haizea_rm.model.hosts import HostSet, host_set
 from haizea_rm.model.request import Request, Role
 from haizea_rm.model.resources import MAX_AMOUNT
-from haizea_rm.scheduler.capacity.free_capacity import Room, idle_room
-from haizea_rm.scheduler.capacity.inventory import Need, Shape, Site, how_many
+from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, idle_room
+from haizea_rm.scheduler.capacity.inventory import Inventory, Need, Shape, how_many
 from haizea_rm.scheduler.placement.packing import fits_idle_site
 
 _MOST_NAMED = 10
@@ -30,27 +30,31 @@ def vms(role: Role, count: int) -> str:
     return f"{counted(count, 'VM')} ({role.size}{tags}){name}"
 
 
-def shortages(site: Site, request: Request, need: Need, room: Room, taken: str) -> list[str]:
+def shortages(
+    inventory: Inventory, request: Request, need: Need, room: FreeCapacity, taken: str
+) -> list[str]:
     """A phrase for each role that the room is too small for."""
     roles = zip(request.roles, need, strict=True)
     return [
-        _shortage(site, request, role, count, room, taken)
+        _shortage(inventory, request, role, count, room, taken)
         for role, (shape, count) in roles
         if room.seats(shape) < count
     ]
 
 
-def _shortage(site: Site, request: Request, role: Role, count: int, room: Room, taken: str) -> str:
+def _shortage(
+    inventory: Inventory, request: Request, role: Role, count: int, room: FreeCapacity, taken: str
+) -> str:
     """How many of the role's VMs the room takes, and what each other host has against it."""
     wanted = role.size, role.tags, request.preemptible, request.advice
-    shape = site.shape(*wanted)
+    shape = inventory.shape(*wanted)
     verdicts = Counter(
-        {objection: hosts.bit_count() for objection, hosts in site.objections(*wanted).items()}
+        {objection: hosts.bit_count() for objection, hosts in inventory.objections(*wanted).items()}
     )
     with_room = room.hosts_with_a_seat(shape)
-    no_disk = _with_all_but_disk(site, shape, room) & ~with_room
-    strays = host_set(host_id for host_id, found in site.rooms.items() if found.strays.mem)
-    crowded = strays and strays & shape.hosts & ~_with_all_but_disk(site, shape, idle_room(site))
+    no_disk = _with_all_but_disk(inventory, shape, room) & ~with_room
+    strays = host_set(host_id for host_id, found in inventory.rooms.items() if found.strays.mem)
+    crowded = strays and strays & shape.hosts & ~_with_all_but_disk(inventory, shape, idle_room(inventory))
     others = shape.hosts & ~(with_room | no_disk | crowded)
     for verdict, members in (
         (SHORT_OF_DISK, no_disk),
@@ -65,26 +69,26 @@ def _shortage(site: Site, request: Request, role: Role, count: int, room: Room, 
         for name, _, most in request.advice.filters
         if most
     ]
-    hosts = f"{counted(len(site.hosts), 'host')}: {tally}{''.join(caps)}"
+    hosts = f"{counted(len(inventory.hosts), 'host')}: {tally}{''.join(caps)}"
     return f"it needs {vms(role, count)} and there is room for {room.seats(shape)} ({hosts})"
 
 
-def _with_all_but_disk(site: Site, shape: Shape, room: Room) -> HostSet:
+def _with_all_but_disk(inventory: Inventory, shape: Shape, room: FreeCapacity) -> HostSet:
     roomy = [
         hosts
         for free, hosts in room.free.items()
-        if how_many(site.with_disk_of(free, MAX_AMOUNT), shape.size)
+        if how_many(inventory.with_disk_of(free, MAX_AMOUNT), shape.size)
     ]
     return sum(roomy) & shape.hosts & room.open
 
 
-def why_impossible(site: Site, request: Request) -> str:
+def why_impossible(inventory: Inventory, request: Request) -> str:
     """Why the request would not fit even if every host that is up were idle; empty if it would."""
-    site = site.at_best
-    need = site.need(request)
-    if fits_idle_site(site, need):
+    inventory = inventory.at_best
+    need = inventory.need(request)
+    if fits_idle_site(inventory, need):
         return ""
-    short = shortages(site, request, need, idle_room(site), "")
+    short = shortages(inventory, request, need, idle_room(inventory), "")
     names = ", ".join(role.name for role in request.roles)
     together = f"its roles ({names}) each fit alone, but not together"
     return f"even if every host that is up were idle, {'; '.join(short) or together}"

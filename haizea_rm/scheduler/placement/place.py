@@ -12,7 +12,7 @@ from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Placement
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.free_capacity import Room
+from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity
 from haizea_rm.scheduler.capacity.inventory import Need
 from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.placement.packing import pack
@@ -39,12 +39,12 @@ def seat(
     since = max(allocation.begin, draft.now)
     neighbours = draft.overlapping(since, allocation.end)
     room = draft.room(neighbours, since)
-    if placement := pack(draft.site, room, need, prefer):
+    if placement := pack(draft.inventory, room, need, prefer):
         seated = placed(draft, allocation, placement)
         draft.put(seated)
         return seated
-    draft.budget.spend_on_a_move(_COST_OF_COUNTING * len(neighbours))
-    if draft.budget.spent or draft.reach(need, since, allocation.end) < allocation.end:
+    draft.search_limit.spend_on_a_move(_COST_OF_COUNTING * len(neighbours))
+    if draft.search_limit.spent or draft.reach(need, since, allocation.end) < allocation.end:
         return None
     trial = draft.fork()
     pushed = _push_in(trial, allocation, need, neighbours, room, prefer)
@@ -56,7 +56,7 @@ def seat(
 
 def claim(draft: Draft, allocation: Allocation, since: int, moves: int) -> bool:
     """Give the allocation the hosts it names, from `since` to its end, in place of its lease's last."""
-    usage = draft.site.usage(allocation.lease.request, allocation.slot.placement)
+    usage = draft.inventory.usage(allocation.lease.request, allocation.slot.placement)
     neighbours = [
         other
         for other in draft.overlapping(since, allocation.end)
@@ -82,7 +82,7 @@ def placed(draft: Draft, allocation: Allocation, placement: Placement) -> Alloca
     begin, start, stop, end, _, cut, granted = allocation.slot
     slot = Slot(begin, start, stop, end, placement, cut, granted)
     return make_allocation(
-        draft.site, allocation.lease, slot, movable=allocation.movable, planned=allocation.planned
+        draft.inventory, allocation.lease, slot, movable=allocation.movable, planned=allocation.planned
     )
 
 
@@ -91,7 +91,7 @@ def _push_in(
     allocation: Allocation,
     need: Need,
     neighbours: list[Allocation],
-    room: Room,
+    room: FreeCapacity,
     prefer: Sequence[HostSet],
 ) -> list[Allocation] | None:
     """Seat the allocation as if later ones that can move were not there, and return those now in its way."""
@@ -102,11 +102,11 @@ def _push_in(
     for other in later:
         unwanted |= other.hosts
     quiet_first = [*[hosts & ~unwanted for hosts in prefer], ~unwanted, *prefer]
-    placement = pack(draft.site, draft.room(staying, since), need, quiet_first)
+    placement = pack(draft.inventory, draft.room(staying, since), need, quiet_first)
     if placement is None:
         return None
     draft.put(placed(draft, allocation, placement))
-    contested = room.lacking(draft.site.usage(allocation.lease.request, placement))
+    contested = room.lacking(draft.inventory.usage(allocation.lease.request, placement))
     return [other for other in later if other.hosts & contested]
 
 
@@ -120,15 +120,15 @@ def ripple(draft: Draft, pushed: list[Allocation], moves: int) -> bool:
         moves -= len(pushed)
         if not homeless:
             return True
-        if moves < 0 or draft.budget.spent:
+        if moves < 0 or draft.search_limit.spent:
             return False
         _, _, allocation = heappop(homeless)
         since = max(allocation.begin, draft.now)
-        need = draft.site.need_of(allocation.lease)
+        need = draft.inventory.need_of(allocation.lease)
         neighbours = draft.overlapping(since, allocation.end)
-        draft.budget.spend_on_a_move(len(neighbours) + len(draft.changes))
+        draft.search_limit.spend_on_a_move(len(neighbours) + len(draft.changes))
         room = draft.room(neighbours, since)
-        if placement := pack(draft.site, room, need, [allocation.hosts]):
+        if placement := pack(draft.inventory, room, need, [allocation.hosts]):
             draft.put(placed(draft, allocation, placement))
             pushed = []
         elif (

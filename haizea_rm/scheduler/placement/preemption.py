@@ -62,7 +62,7 @@ def cut_short(draft: Draft, timing: Timing, victims: Iterable[Victim], by: int) 
                 granted=max(allocation.slot.granted, allocation.end)
             )
             if lease.vms or (slot.stop > slot.start and timing.suspendable(lease.request)):
-                fork.put(make_allocation(draft.site, lease, slot))
+                fork.put(make_allocation(draft.inventory, lease, slot))
             else:
                 fork.remove(lease.id)  # it has not begun, and would get nothing done
     return fork
@@ -110,7 +110,7 @@ def take_hosts(draft: Draft, timing: Timing, allocation: Allocation, since: int)
     """
     if claim(draft, allocation, since, ANY_NUMBER):
         return []
-    usage = draft.site.usage(allocation.lease.request, allocation.slot.placement)
+    usage = draft.inventory.usage(allocation.lease.request, allocation.slot.placement)
 
     def rivals(view: Draft, *, movable: bool) -> list[Allocation]:
         others = [
@@ -135,7 +135,9 @@ def take_hosts(draft: Draft, timing: Timing, allocation: Allocation, since: int)
         trial.remove(other.lease.id)
     trial.put(allocation)
     stranded = [
-        other for other in displaced if not make_room(trial, timing, other, draft.site.need_of(other.lease))
+        other
+        for other in displaced
+        if not make_room(trial, timing, other, draft.inventory.need_of(other.lease))
     ]
     if not stranded:
         _give_back(trial, timing, victims)
@@ -147,7 +149,7 @@ def take_hosts(draft: Draft, timing: Timing, allocation: Allocation, since: int)
 
 def _without_room_to_save(draft: Draft, victims: list[Victim]) -> list[Allocation]:
     """The first that its hosts' disks could not take, if any: without it, the others may fit."""
-    for before, _, _ in reversed(victims) if draft.site.with_disk else ():
+    for before, _, _ in reversed(victims) if draft.inventory.with_disk else ():
         cut = draft.allocation_of(before.lease.id)
         if cut is not before and make_room_to_save(draft, cut):
             return [before]
@@ -242,7 +244,7 @@ def _give_back(draft: Draft, timing: Timing, victims: list[Victim]) -> None:
         cut = draft.allocation_of(before.lease.id)
         if cut is None:
             claim(draft, before, max(before.begin, draft.now), BEST_EFFORT_MOVES)
-        elif stretch(draft, timing, cut, draft.site.need_of(before.lease), before.end):
+        elif stretch(draft, timing, cut, draft.inventory.need_of(before.lease), before.end):
             longer = draft.allocation_of(before.lease.id)
             if longer and longer.end == before.end:
                 draft.put(before)

@@ -19,7 +19,7 @@ def seat_promise(draft: Draft, allocation: Allocation, need: Need) -> bool:
     """Seat it by all means short of preemption. The draft changes only on success."""
     if seat(draft, allocation, need, ANY_NUMBER, [allocation.hosts] if allocation.hosts else ()):
         return True
-    if draft.budget.spent:
+    if draft.search_limit.spent:
         return False
     neighbours = draft.overlapping(allocation.begin, allocation.end)
     wanted = 0
@@ -29,7 +29,7 @@ def seat_promise(draft: Draft, allocation: Allocation, need: Need) -> bool:
     if not any(other.hosts & wanted for other in movable) or not _fits_in_total(draft, neighbours, need):
         return False
     fixed = [other for other in neighbours if not other.movable]
-    placement = pack(draft.site, draft.room(fixed, allocation.begin), need)
+    placement = pack(draft.inventory, draft.room(fixed, allocation.begin), need)
     if placement is None:
         return False
     # If not all can be lifted, begin with those that would free a set of hosts that will do.
@@ -39,7 +39,7 @@ def seat_promise(draft: Draft, allocation: Allocation, need: Need) -> bool:
     cleared = draft.fork()
     for other in lifted:
         cleared.remove(other.lease.id)
-    seekers = [(allocation, need), *[(other, draft.site.need_of(other.lease)) for other in lifted]]
+    seekers = [(allocation, need), *[(other, draft.inventory.need_of(other.lease)) for other in lifted]]
     solution = _in_some_order(cleared, seekers) or _jointly(cleared, seekers)
     if solution:
         draft.adopt(solution)
@@ -48,13 +48,13 @@ def seat_promise(draft: Draft, allocation: Allocation, need: Need) -> bool:
 
 def _fits_in_total(draft: Draft, neighbours: list[Allocation], need: Need) -> bool:
     """Whether the site would do if it were one large host."""
-    site = draft.site
-    left = _total([(capacity, hosts.bit_count()) for capacity, hosts in site.capacities.items()])
+    inventory = draft.inventory
+    left = _total([(capacity, hosts.bit_count()) for capacity, hosts in inventory.capacities.items()])
     wanted = _total([(shape.size, count) for shape, count in need])
     totals = [
         (allocation, _total([(amounts, hosts.bit_count()) for hosts, amounts in usage]))
         for allocation in neighbours
-        if (usage := site.usage(allocation.lease.request, allocation.slot.placement))
+        if (usage := inventory.usage(allocation.lease.request, allocation.slot.placement))
     ]
     steps = [(allocation.end, add, total) for allocation, total in totals] + [
         (allocation.begin, sub, total) for allocation, total in totals
@@ -78,7 +78,7 @@ def _in_some_order(cleared: Draft, seekers: list[tuple[Allocation, Need]]) -> Dr
     for attempt in range(_MAX_ORDERS):
         trial = cleared.fork()
         for position, (allocation, need) in enumerate(order):
-            if trial.budget.spent:
+            if trial.search_limit.spent:
                 return None
             # At first all try to keep their hosts, so that few promises change.
             if not seat(trial, allocation, need, _MAX_MOVES, () if attempt else [allocation.hosts]):
@@ -97,7 +97,7 @@ def _jointly(cleared: Draft, seekers: list[tuple[Allocation, Need]]) -> Draft | 
         return None
     begin = max(min(allocation.begin for allocation, _ in seekers), cleared.now)
     room = cleared.room(cleared.overlapping(begin, max(allocation.end for allocation, _ in seekers)), begin)
-    placement = pack(cleared.site, room, tuple([role for _, need in seekers for role in need]))
+    placement = pack(cleared.inventory, room, tuple([role for _, need in seekers for role in need]))
     if placement is None:
         return None
     first = 0

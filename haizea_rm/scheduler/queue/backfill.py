@@ -7,7 +7,7 @@ from haizea_rm.model.lease import Slot
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.scheduler.admission import quota
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.free_capacity import Room, Seats
+from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, Seats
 from haizea_rm.scheduler.capacity.inventory import Need, avoiding
 from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.capacity.timing import Lengths
@@ -16,7 +16,7 @@ from haizea_rm.scheduler.placement import disk_space
 from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES, stretch
 from haizea_rm.scheduler.placement.place import claim, seat, unseated
 from haizea_rm.scheduler.state.queue_entry import Waiter
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 MAX_PLANS = 500  # conservative backfilling looks no further down the queue than this
 _MAX_TRIES = 4  # on other hosts, where those chosen would have no room to save a lease
@@ -26,15 +26,15 @@ _MAX_GAINS = 64  # in one walk, so that calls and timers get their turn before t
 class QueueWalk:
     """Works on a draft. Plans are made only when someone further down could get in their way."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.draft = ledger.draft(overdue_by=0)
-        self.line = ledger.line
+    def __init__(self, state: SchedulerState) -> None:
+        self.draft = state.draft(overdue_by=0)
+        self.line = state.line
         self.front: list[int] = []  # the ids of the leases that hold up those behind them
         self.gains = 0  # leases that start, or go on for longer
-        self._ledger = ledger
+        self._state = state
         self._seats: Seats
-        self._timing = ledger.timing
-        self._repository = ledger.repository
+        self._timing = state.timing
+        self._repository = state.repository
         self._deliveries: list[Delivery] = []
         self._at_quota: set[tuple[str, int, int]] = set()
         self._unplanned: list[Waiter] = []
@@ -67,7 +67,7 @@ class QueueWalk:
 
     def _walk_front(self, line: Iterator[Waiter]) -> bool:
         """As far as leases hold up those behind them. Returns whether the rest may overtake."""
-        planned_slots = self._ledger.policy.planned_slots
+        planned_slots = self._state.policy.planned_slots
         plans = min(planned_slots, MAX_PLANS)
         for waiter in line:
             if waiter.under_way:
@@ -119,7 +119,7 @@ class QueueWalk:
                     break
         self._unplanned.clear()
 
-    def _start(self, waiter: Waiter, room: Room) -> bool:
+    def _start(self, waiter: Waiter, room: FreeCapacity) -> bool:
         if self._over_quota(waiter):
             return False
         if self._repository.enabled and self._needs_image(waiter):
@@ -154,7 +154,7 @@ class QueueWalk:
     def _needs_image(self, waiter: Waiter) -> bool:
         return not waiter.lease.vms and self._repository.serves(waiter.lease.request)
 
-    def _start_after_transfer(self, waiter: Waiter, room: Room) -> bool:
+    def _start_after_transfer(self, waiter: Waiter, room: FreeCapacity) -> bool:
         """Now on hosts that have its image, or else once it is sent, if sending can begin now.
 
         So images go out in the order of the queue, and no hosts are held for a lease that waits its turn.
@@ -162,7 +162,7 @@ class QueueWalk:
         draft, repository, lease, now = self.draft, self._repository, waiter.lease, self.draft.now
         begins = []
         if waiter.count <= self._seats[waiter.shape]:
-            holders = Room(room.open & repository.holders(lease.request), room.free)
+            holders = FreeCapacity(room.open & repository.holders(lease.request), room.free)
             begins += [now] if holders.may_seat(waiter.need) else []
         if self._may_send():
             soonest = now + repository.seconds_for_one_host(lease.request)
@@ -232,7 +232,7 @@ class QueueWalk:
 
         def anywhere_until(end: int) -> Allocation | None:
             need = waiter.whole_need
-            if not draft.site.with_disk:
+            if not draft.inventory.with_disk:
                 return seated_until(draft, need, end)
             for _ in range(_MAX_TRIES):
                 trial = draft.apart_from(lease.id)
@@ -249,7 +249,7 @@ class QueueWalk:
     def _place_at_home(self, draft: Draft, waiter: Waiter, begin: int) -> bool:
         def at_home_until(end: int) -> Allocation | None:
             slot = self._timing.stay(waiter.lease, waiter.saved_at, waiter.saved_at, begin, end)
-            allocation = make_allocation(draft.site, waiter.lease, slot, planned=begin > draft.now)
+            allocation = make_allocation(draft.inventory, waiter.lease, slot, planned=begin > draft.now)
             return allocation if claim(draft, allocation, begin, BEST_EFFORT_MOVES) else None
 
         return self._take_gap(draft, waiter, begin, waiter.at_home, at_home_until)
@@ -281,6 +281,6 @@ class QueueWalk:
             for allocation in draft.overlapping(begin, arrival)
             if allocation.hosts & home and allocation.end <= arrival
         }
-        if any(allocation.hosts & home for allocation in self._ledger.overdue() if allocation.end == begin):
+        if any(allocation.hosts & home for allocation in self._state.overdue() if allocation.end == begin):
             ends.add(begin + 1)
         return any(self._place_at_home(draft.fork(), waiter, end) for end in sorted(ends, reverse=True)[:4])

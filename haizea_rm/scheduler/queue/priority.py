@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from haizea_rm.model.lease import Lease, PhaseKind
 from haizea_rm.model.states import WAITING, State
-from haizea_rm.scheduler.capacity.free_capacity import Room, room_beside
+from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, room_beside
 from haizea_rm.scheduler.state.queue_entry import Waiter
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 SHORT = 3600  # seconds of running, within which work counts as short
 WIDE = 2 / 3  # of the hosts that suit it
@@ -51,17 +51,17 @@ class Standing(NamedTuple):
 class Standings(dict[int, Standing]):
     """By lease id, at one instant."""
 
-    def __init__(self, ledger: Ledger, over_quota: Callable[[Waiter], bool]) -> None:
-        self._ledger = ledger
+    def __init__(self, state: SchedulerState, over_quota: Callable[[Waiter], bool]) -> None:
+        self._state = state
         self._over_quota = over_quota
-        self._waiting = [each for each in ledger.line if each.lease.state in WAITING and each.possible]
+        self._waiting = [each for each in state.line if each.lease.state in WAITING and each.possible]
 
     def __missing__(self, lease_id: int) -> Standing:
-        self[lease_id] = self._standing(self._ledger.waiter(self._ledger.leases[lease_id]))
+        self[lease_id] = self._standing(self._state.waiter(self._state.leases[lease_id]))
         return self[lease_id]
 
     def _standing(self, waiter: Waiter) -> Standing:
-        lease, now = waiter.lease, self._ledger.now
+        lease, now = waiter.lease, self._state.now
         running = _running_for(lease, now)
         run, left = lease.worked + running, waiter.left - running
         delay = max(now - lease.submitted - run, 0)
@@ -80,12 +80,12 @@ class Standings(dict[int, Standing]):
 
     @cached_property
     def _on_hosts(self) -> list[Waiter]:
-        return [self._ledger.waiter(lease) for lease in self._ledger.preemptible.values()]
+        return [self._state.waiter(lease) for lease in self._state.preemptible.values()]
 
     @cached_property
     def _backlog(self) -> float:
         """How long the site needs for all the work that is asked of it, if that packs perfectly."""
-        now, work = self._ledger.now, self._waiting + self._on_hosts
+        now, work = self._state.now, self._waiting + self._on_hosts
         return sum([each.share * (each.left - _running_for(each.lease, now)) for each in work])
 
     @cached_property
@@ -94,7 +94,7 @@ class Standings(dict[int, Standing]):
 
         Those that no suspension would let in do not count as the one.
         """
-        now = self._ledger.now
+        now = self._state.now
         for each in self._on_hosts:
             if _running_for(each.lease, now) < _turn(each) and _pause(each.lease, now) >= NEGLECT:
                 return {each.lease.id}
@@ -107,18 +107,18 @@ class Standings(dict[int, Standing]):
         return chosen
 
     @cached_property
-    def _lasting_room(self) -> Room:
+    def _lasting_room(self) -> FreeCapacity:
         """Beside what cannot be suspended, and keeps its hosts for as long again as counts as neglect."""
-        ledger, later = self._ledger, self._ledger.now + NEGLECT
+        state, later = self._state, self._state.now + NEGLECT
         lasting = [
             allocation
-            for allocation in ledger.table.overlapping(later, later + 1)
-            if allocation.begin <= ledger.now
+            for allocation in state.table.overlapping(later, later + 1)
+            if allocation.begin <= state.now
         ]
         firm = [
-            allocation for allocation in lasting if not ledger.timing.suspendable(allocation.lease.request)
+            allocation for allocation in lasting if not state.timing.suspendable(allocation.lease.request)
         ]
-        return room_beside(ledger.site, firm)
+        return room_beside(state.inventory, firm)
 
 
 def left_in_peace(waiter: Waiter, now: int) -> bool:

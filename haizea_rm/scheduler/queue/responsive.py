@@ -14,33 +14,33 @@ from haizea_rm.scheduler.placement.disk_space import make_room_to_save
 from haizea_rm.scheduler.queue.backfill import QueueWalk
 from haizea_rm.scheduler.queue.priority import Standings, left_in_peace
 from haizea_rm.scheduler.state.queue_entry import Waiter
-from haizea_rm.scheduler.state.scheduler_state import Ledger
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 REVIEW = 300  # seconds between looks at a queue in which nothing happens: standings change with time
 _MAX_OPENINGS = 4
 
 
-def new_walk(ledger: Ledger) -> QueueWalk:
-    return ResponsiveWalk(ledger) if ledger.policy.queue_order is QueueOrder.RESPONSIVE else QueueWalk(ledger)
+def new_walk(state: SchedulerState) -> QueueWalk:
+    return ResponsiveWalk(state) if state.policy.queue_order is QueueOrder.RESPONSIVE else QueueWalk(state)
 
 
 class ResponsiveWalk(QueueWalk):
-    def __init__(self, ledger: Ledger) -> None:
-        super().__init__(ledger)
-        self._standings = Standings(ledger, self._over_quota)
-        self.line = sorted(ledger.line, key=lambda waiter: self._standings[waiter.lease.id])
+    def __init__(self, state: SchedulerState) -> None:
+        super().__init__(state)
+        self._standings = Standings(state, self._over_quota)
+        self.line = sorted(state.line, key=lambda waiter: self._standings[waiter.lease.id])
         self._hopeless: dict[Shape, int] = {}  # so many VMs could not make room, so nobody further down can
 
     def _hopeful(self, waiters: Iterator[Waiter]) -> Iterable[Waiter]:
         return waiters
 
     def next_review(self) -> int | None:
-        ledger, now = self._ledger, self.draft.now
+        state, now = self._state, self.draft.now
         if not any(waiter.lease.state in WAITING and waiter.possible for waiter in self.line):
             return None
         slots = [
             lease.slot
-            for lease in ledger.preemptible.values()
+            for lease in state.preemptible.values()
             if lease.slot and self._timing.suspendable(lease.request)
         ]
         # What is booting or resuming can be suspended once it runs.
@@ -49,10 +49,10 @@ class ResponsiveWalk(QueueWalk):
     @cached_property
     def _running(self) -> list[Waiter]:
         """What could be suspended now: by the site's own rank, and then the last in order first."""
-        ledger = self._ledger
-        at_rest = [ledger.waiter(lease) for lease in ledger.preemptible.values() if lease.at_rest]
+        state = self._state
+        at_rest = [state.waiter(lease) for lease in state.preemptible.values() if lease.at_rest]
         return sorted(
-            [each for each in at_rest if each.suspendable and not left_in_peace(each, ledger.now)],
+            [each for each in at_rest if each.suspendable and not left_in_peace(each, state.now)],
             key=lambda each: (each.lease.request.advice.preempt_rank, self._standings[each.lease.id]),
             reverse=True,
         )
@@ -60,8 +60,8 @@ class ResponsiveWalk(QueueWalk):
     @cached_property
     def _soon(self) -> int:
         """By then whatever is leaving its hosts, or is told to now, has left."""
-        now, allocations = self.draft.now, self._ledger.table.allocations
-        leaving = [allocations[lease_id] for lease_id in self._ledger.in_flight if lease_id in allocations]
+        now, allocations = self.draft.now, self._state.table.allocations
+        leaving = [allocations[lease_id] for lease_id in self._state.in_flight if lease_id in allocations]
         ends = [allocation.end for allocation in leaving if allocation.slot.stop <= now]
         return max([now + 1, *ends, *(now + each.tail for each in self._running)])
 
@@ -129,9 +129,9 @@ class ResponsiveWalk(QueueWalk):
         fork, now = self.draft.fork(), self.draft.now
         for allocation in victims:
             lease = allocation.lease
-            end = max(by, now + self._ledger.waiter(lease).tail)
+            end = max(by, now + self._state.waiter(lease).tail)
             slot = self._timing.ending_by(lease, allocation.slot, end)._replace(granted=0)
-            fork.put(cut := make_allocation(fork.site, lease, slot))
+            fork.put(cut := make_allocation(fork.inventory, lease, slot))
             if make_room_to_save(fork, cut):
                 return None
         return fork

@@ -5,8 +5,8 @@ from functools import cached_property
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Placement, hosts_of, placement_of
 from haizea_rm.model.states import UNDER_WAY, State
-from haizea_rm.scheduler.capacity.free_capacity import Room, idle_room
-from haizea_rm.scheduler.capacity.inventory import Site
+from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, idle_room
+from haizea_rm.scheduler.capacity.inventory import Inventory
 from haizea_rm.scheduler.capacity.timing import Lengths, Timing, memory_on_fullest_host
 from haizea_rm.scheduler.placement.packing import fits_idle_site
 
@@ -14,21 +14,23 @@ from haizea_rm.scheduler.placement.packing import fits_idle_site
 class Waiter:
     """Good until the lease or the site changes."""
 
-    def __init__(self, lease: Lease, site: Site, timing: Timing, may_move: bool) -> None:
+    def __init__(self, lease: Lease, inventory: Inventory, timing: Timing, may_move: bool) -> None:
         self.lease = lease
-        self.whole_need = site.need_of(lease)
-        self.need = site.without_disk(self.whole_need) if lease.vms else self.whole_need  # for counting
+        self.whole_need = inventory.need_of(lease)
+        self.need = inventory.without_disk(self.whole_need) if lease.vms else self.whole_need  # for counting
         self.shape, self.count = self.need[0]
         self.under_way = lease.state in UNDER_WAY
         self.saved_at: Placement = placement_of(lease.vms) if lease.state is State.SUSPENDED_QUEUED else ()
         self.home_hosts = hosts_of(self.saved_at)
         self.may_move = not self.saved_at or (
-            may_move and not self.home_hosts & (site.down | lease.unfit) and bool(site.alike(self.home_hosts))
+            may_move
+            and not self.home_hosts & (inventory.down | lease.unfit)
+            and bool(inventory.alike(self.home_hosts))
         )
         self.may_stay = bool(self.saved_at) and not any(
             hosts & ~self.need[role][0].hosts for role, _, hosts in self.saved_at
         )
-        self._site = site
+        self._inventory = inventory
         self._timing = timing
         self._migration = may_move
         roles = zip(lease.request.roles, self.need, strict=True)
@@ -67,17 +69,17 @@ class Waiter:
     @cached_property
     def share(self) -> float:
         """Of the hosts that suit it."""
-        idle = idle_room(self._site)
+        idle = idle_room(self._inventory)
         return sum([count / max(idle.seats(shape), 1) for shape, count in self.need])
 
     @cached_property
     def possible(self) -> bool:
         """Whether the hosts that are up could take it if they were idle."""
         if self.may_move:
-            return fits_idle_site(self._site, self.need)
-        return self.may_stay and self.may_fit(idle_room(self._site))
+            return fits_idle_site(self._inventory, self.need)
+        return self.may_stay and self.may_fit(idle_room(self._inventory))
 
-    def may_fit(self, room: Room) -> bool:
+    def may_fit(self, room: FreeCapacity) -> bool:
         if self.may_move:
             return room.may_seat(self.need)
-        return not room.lacking(self._site.usage(self.lease.request, self.saved_at))
+        return not room.lacking(self._inventory.usage(self.lease.request, self.saved_at))

@@ -16,9 +16,9 @@ from haizea_rm.model.settings.drivers import DISK
 from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.inventory import Site
+from haizea_rm.scheduler.capacity.inventory import Inventory
 from haizea_rm.scheduler.capacity.saved_disks import saved_allocations
-from haizea_rm.scheduler.capacity.search_limit import Budget
+from haizea_rm.scheduler.capacity.search_limit import SearchLimit
 from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTable, make_allocation
 from haizea_rm.scheduler.capacity.timers import Timers
 from haizea_rm.scheduler.capacity.timing import Timing
@@ -32,7 +32,7 @@ _WEEK = 7 * 86400
 _A_MONDAY = 4 * 86400
 
 
-class Ledger:
+class SchedulerState:
     def __init__(
         self,
         hosts: Iterable[Host],
@@ -51,13 +51,13 @@ class Ledger:
         self.now = max((lease.since for lease in self.leases.values() if lease.slot and lease.vms), default=0)
         self.outcome = Outcome()
         self.repository = Repository(imaging, overheads.network_rate)
-        self.site = Site(hosts, {}, {}, self.timing.suspendable)
+        self.inventory = Inventory(hosts, {}, {}, self.timing.suspendable)
         for loan in self._loans_in_use():
-            self.site.lend(loan)
+            self.inventory.lend(loan)
         self.table = SlotTable()
         self.timers = Timers()
         self.lapses = Timers()
-        self.budget = Budget()
+        self.search_limit = SearchLimit()
         # Queued, suspended, or under way in a slot that ends before their work does; by arrival.
         self.line: list[Waiter] = []
         self.review_at: int | None = None  # when the queue is due a pass, even if nothing happens
@@ -68,55 +68,60 @@ class Ledger:
         self.overrunning: dict[int, Lease] = {}  # their time is up, but they cannot be taken off their hosts
         self.delay_cause = "the daemon was not running"  # why it may be behind its timers
         self.stuck: dict[int, str] = {}  # why their VMs could not be removed at the last try
-        self.troubled: dict[int, Lease] = {}  # they are short of hosts, or cannot begin on them yet
+        self.blocked: dict[int, Lease] = {}  # they are short of hosts, or cannot begin on them yet
         self.short_of_disk: HostSet = 0  # they may have too little for what is promised there
         self.crowded: HostSet = 0  # likewise, because of VMs that are set aside
-        self.stirred = True  # something happened that may let waiting work start
+        self.needs_full_pass = True  # something happened that may let waiting work start
         # Until then whoever could not start still cannot, so a pass looks only at the front and newcomers.
         self.front: list[int] | None = None  # the leases that hold up others, if the order is steady
         self.newcomers: list[int] = []
-        self.freed = True  # and it may let a promise at risk find hosts
+        self.capacity_freed = True  # and it may let a promise at risk find hosts
         # In this order the slot table only appends.
         for lease in sorted(self.leases.values(), key=lambda lease: lease.slot.begin if lease.slot else 0):
             self._index(lease)
-        self.retry_troubled()
+        self.retry_blocked()
 
     def use_hosts(self, hosts: Iterable[Host]) -> None:
-        before, self.site = self.site, Site(hosts, self.site.loans, self.site.rooms, self.site.suspendable)
-        self.stirred = self.freed = True
+        before, self.inventory = (
+            self.inventory,
+            Inventory(hosts, self.inventory.loans, self.inventory.rooms, self.inventory.suspendable),
+        )
+        self.needs_full_pass = self.capacity_freed = True
         self._waiters.clear()
         stale = [waiter.lease for waiter in self.line]
-        if _layout(before) != _layout(self.site):
+        if _layout(before) != _layout(self.inventory):
             self.table = SlotTable()
             stale = list(self.leases.values())
         for lease in stale:
             self._index(lease)
 
     def lend(self, loan: Lent) -> None:
-        self.site.lend(loan)
-        self.stirred = True
+        self.inventory.lend(loan)
+        self.needs_full_pass = True
         self._waiters.clear()
         self.line = [self.waiter(waiter.lease) for waiter in self.line]
 
     def note_room(self, found: RoomFound) -> None:
-        site, host_id = self.site, found.host_id
-        if host_id not in site.hosts or found == (before := site.rooms.get(host_id, RoomFound(host_id))):
+        inventory, host_id = self.inventory, found.host_id
+        if host_id not in inventory.hosts or found == (
+            before := inventory.rooms.get(host_id, RoomFound(host_id))
+        ):
             return
-        had = site.usable_disk(host_id) if site.with_disk else MAX_AMOUNT
-        site.note_room(found)
-        if found.disk is not None and DISK not in site.countable:
-            self.use_hosts(site.hosts.values())
-        self.stirred = self.freed = True
-        if self.site.with_disk and self.site.usable_disk(host_id) < had:
+        had = inventory.usable_disk(host_id) if inventory.with_disk else MAX_AMOUNT
+        inventory.note_room(found)
+        if found.disk is not None and DISK not in inventory.countable:
+            self.use_hosts(inventory.hosts.values())
+        self.needs_full_pass = self.capacity_freed = True
+        if self.inventory.with_disk and self.inventory.usable_disk(host_id) < had:
             self.short_of_disk |= 1 << host_id
         if found.strays.cpu > before.strays.cpu or found.strays.mem > before.strays.mem:
             self.crowded |= 1 << host_id
         self._waiters.clear()
         self.line = [self.waiter(waiter.lease) for waiter in self.line]
 
-    def retry_troubled(self) -> None:
+    def retry_blocked(self) -> None:
         """Those whose time has come get another try at the next tick."""
-        for lease in self.troubled.values():
+        for lease in self.blocked.values():
             if lease.slot:
                 self.timers.set(lease.id, lease.slot.begin)
 
@@ -145,7 +150,7 @@ class Ledger:
 
     def waiter(self, lease: Lease) -> Waiter:
         if lease.id not in self._waiters:
-            self._waiters[lease.id] = Waiter(lease, self.site, self.timing, self.policy.migration)
+            self._waiters[lease.id] = Waiter(lease, self.inventory, self.timing, self.policy.migration)
         return self._waiters[lease.id]
 
     def notify(self, lease: Lease, notice: Notice) -> None:
@@ -173,13 +178,15 @@ class Ledger:
         barred: HostSet = 0
         for allocation in self.overdue(overdue_by):
             barred |= allocation.hosts
-        return Draft(self.site, self.table, self.now, self.budget, barred, barred_until or self.now)
+        return Draft(
+            self.inventory, self.table, self.now, self.search_limit, barred, barred_until or self.now
+        )
 
     def _loans_in_use(self) -> list[Lent]:
         sizes: dict[int, list[Resources]] = defaultdict(list)
-        for lease in self.leases.values() if self.site.lending else ():
+        for lease in self.leases.values() if self.inventory.lending else ():
             if lease.slot and lease.request.preemptible:
-                for vm in vms_of(only_on(lease.slot.placement, self.site.lending)):
+                for vm in vms_of(only_on(lease.slot.placement, self.inventory.lending)):
                     sizes[vm.host].append(lease.request.roles[vm.role].size)
         return [Lent(host_id, total_of(parts)) for host_id, parts in sizes.items()]
 
@@ -191,8 +198,8 @@ class Ledger:
             promised = state is State.SCHEDULED and not (lease.at_risk or lease.request.hosts)
             allocation = self.table.allocations.get(lease_id)
             if allocation is None or allocation.slot is not slot or allocation.movable != promised:
-                self.table.put(make_allocation(self.site, lease, slot, movable=promised))
-        if self.site.with_disk and lease.request.preemptible:
+                self.table.put(make_allocation(self.inventory, lease, slot, movable=promised))
+        if self.inventory.with_disk and lease.request.preemptible:
             self._index_saved(lease)
 
         self._waiters.pop(lease_id, None)
@@ -205,7 +212,7 @@ class Ledger:
 
         self.overrunning.pop(lease_id, None)
         _keep_if(self.in_flight, lease, lease.action or lease.leaving)
-        _keep_if(self.troubled, lease, lease.reason and state in ABOUT_TO_BEGIN)
+        _keep_if(self.blocked, lease, lease.reason and state in ABOUT_TO_BEGIN)
         _keep_if(self.preemptible, lease, can_give_way(lease))
         if self.repository.enabled:
             self.repository.index(lease)
@@ -214,7 +221,7 @@ class Ledger:
 
     def _index_saved(self, lease: Lease) -> None:
         before = self.table.saved.pop(lease.id, [])
-        if allocations := saved_allocations(self.site, lease):
+        if allocations := saved_allocations(self.inventory, lease):
             self.table.saved[lease.id] = allocations
             # Not every suspension is planned: a host may fail, or a start be late.
             if (
@@ -224,7 +231,7 @@ class Ledger:
             ):
                 self.short_of_disk |= allocations[0].hosts
         elif before:
-            self.stirred = self.freed = True
+            self.needs_full_pass = self.capacity_freed = True
 
     def _wake_time(self, lease: Lease, slot: Slot) -> int | None:
         if lease.action and (slot.cut or lease.action is not ActionKind.MOVE):
@@ -242,9 +249,9 @@ class Ledger:
         return None
 
 
-def _layout(site: Site) -> object:
+def _layout(inventory: Inventory) -> object:
     """All that an allocation is worked out from."""
-    return site.fixed, site.countable, site.with_disk
+    return inventory.fixed, inventory.countable, inventory.with_disk
 
 
 def _utc_week(time: int) -> tuple[int, int]:

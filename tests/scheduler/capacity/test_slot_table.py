@@ -8,8 +8,8 @@ from haizea_rm.model.hosts import first_hosts, host_ids, host_ranges, host_set
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Share, vms_of
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.inventory import Site
-from haizea_rm.scheduler.capacity.search_limit import Budget
+from haizea_rm.scheduler.capacity.inventory import Inventory
+from haizea_rm.scheduler.capacity.search_limit import SearchLimit
 from haizea_rm.scheduler.capacity.slot_table import SlotTable, make_allocation
 from tests.support.pool import Pool, host, immediate, role
 
@@ -49,8 +49,8 @@ class Model:
 @pytest.mark.parametrize("unit", [1, 50, 43200])  # across shelves, and across a timeline's stretches
 @pytest.mark.parametrize("seed", range(5))
 def test_queries_agree_with_brute_force(seed, unit):
-    random, site, table, model = Random(seed), Site(HOSTS), SlotTable(), Model(unit)
-    draft = Draft(site, table, 0, Budget())
+    random, inventory, table, model = Random(seed), Inventory(HOSTS), SlotTable(), Model(unit)
+    draft = Draft(inventory, table, 0, SearchLimit())
 
     def window():
         begin = random.randrange(STEPS)
@@ -65,12 +65,12 @@ def test_queries_agree_with_brute_force(seed, unit):
         if placement := tuple(Share(0, random.randint(1, most), 1 << id_) for id_, most in seats if most):
             lease = Lease(lease_id, immediate(vms=wanted), 0, slot=Slot(begin, begin, end, end, placement))
             model.leases[lease_id] = lease
-            target.put(make_allocation(site, lease, lease.slot))
+            target.put(make_allocation(inventory, lease, lease.slot))
 
     by_step = {each: [model.seats(each, n * unit, n * unit + 1) for n in range(3 * STEPS)] for each in ROLES}
     for _ in range(30):
         wanted, (begin, end), count = random.choice(ROLES), window(), random.randint(1, 6)
-        shape, seats = site.shape(wanted.size, wanted.tags), by_step[wanted]
+        shape, seats = inventory.shape(wanted.size, wanted.tags), by_step[wanted]
         allocations = draft.overlapping(begin, end)
         overlapping = [x.id for x in model.leases.values() if x.slot.begin < end and x.slot.end > begin]
         assert sorted(allocation.lease.id for allocation in allocations) == sorted(overlapping)

@@ -156,7 +156,7 @@ class Lenders:
             if claim and claim.closes(loan):
                 amounts = amounts & loan.account.running
             lent = Lent(host_id, resources_of(amounts), loan.doubt)
-        return [] if lent == self._engine.scheduler.ledger.site.loans.get(host_id, nothing) else [lent]
+        return [] if lent == self._engine.scheduler.state.inventory.loans.get(host_id, nothing) else [lent]
 
     def _review(self) -> None:
         now = self._clock.seconds()

@@ -22,7 +22,7 @@ def shortages(scheduler: Scheduler, active: HostSet, now: int) -> dict[int, Amou
     wanted = Counter[tuple[Resources, HostSet]]()
     for waiter in _long_waiting(scheduler, now):
         for role, (shape, count) in zip(waiter.lease.request.roles, waiter.need, strict=True):
-            if suitable := shape.hosts & scheduler.ledger.site.lending:
+            if suitable := shape.hosts & scheduler.state.inventory.lending:
                 wanted[role.size, suitable & active or suitable] += count
     short: dict[int, Amounts] = defaultdict(Counter)
     for (size, suitable), count in wanted.items():
@@ -72,7 +72,7 @@ def review_claims(
 
 
 def _long_waiting(scheduler: Scheduler, now: int) -> Iterator[Waiter]:
-    for waiter in scheduler.ledger.line:
+    for waiter in scheduler.state.line:
         lease = waiter.lease
         if lease.state in WAITING and lease.request.preemptible and now - lease.since >= PATIENCE:
             yield waiter
