@@ -31,7 +31,7 @@ class _Table(Protocol):
     def overlapping(self, begin: int, end: int) -> Sequence[Allocation]: ...
 
 
-class _Waiter(Protocol):
+class _QueueEntry(Protocol):
     @property
     def lease(self) -> Lease: ...
 
@@ -41,7 +41,7 @@ class _SchedulerState(Protocol):
     def table(self) -> _Table: ...
 
     @property
-    def line(self) -> Iterable[_Waiter]: ...
+    def queue(self) -> Iterable[_QueueEntry]: ...
 
 
 class Schedule(Protocol):
@@ -140,7 +140,7 @@ def _show(
         start = lease.slot.start if lease and lease.slot else now
     begin, end, queued = now, now + 1, 0
     if start is None:
-        waiting = [each.lease for each in schedule.state.line if each.lease.id < lease_id]
+        waiting = [each.lease for each in schedule.state.queue if each.lease.id < lease_id]
         queued = sum([each.request.numnodes for each in waiting if not each.slot])
     else:
         begin, end = max(start, now), request.deadline or start + request.duration

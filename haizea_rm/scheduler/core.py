@@ -54,7 +54,7 @@ from haizea_rm.scheduler.handlers.replanning import refilter, replan
 from haizea_rm.scheduler.handlers.update import update
 from haizea_rm.scheduler.lifecycle import host_loss, recovery, run_records, transitions
 from haizea_rm.scheduler.queue.forecast import Forecast
-from haizea_rm.scheduler.queue.responsive import new_walk
+from haizea_rm.scheduler.queue.responsive import new_pass
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 _VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
@@ -99,7 +99,7 @@ class Scheduler:
         state = self.state
         if state.short_of_disk or state.crowded:
             return True
-        return bool(state.needs_full_pass or state.newcomers) and bool(state.line or state.blocked)
+        return bool(state.needs_full_pass or state.newcomers) and bool(state.queue or state.blocked)
 
     @property
     def wants_healing(self) -> bool:
@@ -107,7 +107,7 @@ class Scheduler:
         return self.state.capacity_freed and bool(self.state.blocked)
 
     def queue(self) -> list[Lease]:
-        return [waiter.lease for waiter in new_walk(self.state).line if waiter.lease.state in WAITING]
+        return [entry.lease for entry in new_pass(self.state).queue if entry.lease.state in WAITING]
 
     def preparing(self) -> Iterable[Lease]:
         """The leases that wait for images to reach their hosts."""

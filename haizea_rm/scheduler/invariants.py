@@ -72,7 +72,7 @@ def _index_faults(state: SchedulerState) -> Iterator[str]:
         x.id: x.slot for x in leases if x.slot
     }:
         yield "the slot table differs from the leases' slots"
-    waiting = [waiter.lease.id for waiter in state.line if waiter.lease.state in WAITING]
+    waiting = [entry.lease.id for entry in state.queue if entry.lease.state in WAITING]
     if waiting != sorted(lease.id for lease in leases if lease.state in WAITING):
         yield "the queue is not the waiting leases in the order of arrival"
 

@@ -1,10 +1,10 @@
-"""A pass over the queue: as much of a walk as what has happened calls for, and acting on it."""
+"""A pass over the queue: as much of it as what has happened calls for, and acting on it."""
 
 from haizea_rm.model.settings.scheduling import QueueOrder
 from haizea_rm.scheduler.handlers import slot_start, tick
 from haizea_rm.scheduler.handlers.replanning import relieve_hosts
 from haizea_rm.scheduler.lifecycle import transitions
-from haizea_rm.scheduler.queue.responsive import new_walk
+from haizea_rm.scheduler.queue.responsive import new_pass
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 
@@ -21,17 +21,17 @@ def queue_pass(state: SchedulerState) -> None:
     if state.capacity_freed and state.blocked:
         heal_first(state)
         tick.tick(state)
-    walk, front = new_walk(state), []
-    if not state.needs_full_pass and state.front is not None:
-        front = state.front
-        walk.line = [
-            state.waiter(state.leases[each]) for each in front + state.newcomers if each in state.leases
+    this_pass, head = new_pass(state), []
+    if not state.needs_full_pass and state.queue_head is not None:
+        head = state.queue_head
+        this_pass.queue = [
+            state.queue_entry(state.leases[each]) for each in head + state.newcomers if each in state.leases
         ]
-    walk.walk()
-    if walk.gains:
-        transitions.apply(state, walk.draft)
-    state.needs_full_pass = walk.unfinished or walk.front[: len(front)] != front
-    state.capacity_freed, state.newcomers, state.review_at = False, [], walk.next_review()
+    this_pass.run()
+    if this_pass.gains:
+        transitions.apply(state, this_pass.draft)
+    state.needs_full_pass = this_pass.unfinished or this_pass.head[: len(head)] != head
+    state.capacity_freed, state.newcomers, state.review_at = False, [], this_pass.next_review()
     # With transfers, or in another order, time alone changes who can start.
     steady = state.policy.queue_order is QueueOrder.ARRIVAL and not state.repository.enabled
-    state.front = walk.front if steady else None
+    state.queue_head = this_pass.head if steady else None

@@ -86,7 +86,7 @@ def accept(state: SchedulerState, leases: Sequence[Lease], draft: Draft) -> None
         )
         state.record(lease, decision)
     transitions.apply(state, draft)
-    if state.front is not None and leases[0].state is State.QUEUED:
+    if state.queue_head is not None and leases[0].state is State.QUEUED:
         state.newcomers.append(leases[0].id)
     else:
         state.needs_full_pass = True

@@ -1,4 +1,4 @@
-"""A walk down the queue: who starts, who goes on for longer, and who gets a planned slot."""
+"""A pass over the queue: who starts, who goes on for longer, and who gets a planned slot."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -15,21 +15,21 @@ from haizea_rm.scheduler.images.transfer_plan import Delivery
 from haizea_rm.scheduler.placement import disk_space
 from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES, stretch
 from haizea_rm.scheduler.placement.place import claim, seat, unseated
-from haizea_rm.scheduler.state.queue_entry import Waiter
+from haizea_rm.scheduler.state.queue_entry import QueueEntry
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 MAX_PLANS = 500  # conservative backfilling looks no further down the queue than this
 _MAX_TRIES = 4  # on other hosts, where those chosen would have no room to save a lease
-_MAX_GAINS = 64  # in one walk, so that calls and timers get their turn before the next
+_MAX_GAINS = 64  # in one pass, so that calls and timers get their turn before the next
 
 
-class QueueWalk:
+class BackfillPass:
     """Works on a draft. Plans are made only when someone further down could get in their way."""
 
     def __init__(self, state: SchedulerState) -> None:
         self.draft = state.draft(overdue_by=0)
-        self.line = state.line
-        self.front: list[int] = []  # the ids of the leases that hold up those behind them
+        self.queue = state.queue
+        self.head: list[int] = []  # the ids of the leases that hold up those behind them
         self.gains = 0  # leases that start, or go on for longer
         self._state = state
         self._seats: Seats
@@ -37,50 +37,50 @@ class QueueWalk:
         self._repository = state.repository
         self._deliveries: list[Delivery] = []
         self._at_quota: set[tuple[str, int, int]] = set()
-        self._unplanned: list[Waiter] = []
-        self._cut_short: set[int] = set()  # by this walk
+        self._unplanned: list[QueueEntry] = []
+        self._cut_short: set[int] = set()  # by this pass
 
     @property
     def unfinished(self) -> bool:
         return self.gains >= _MAX_GAINS
 
     def next_review(self) -> int | None:
-        """When to walk again even if nothing happens."""
+        """When to make another pass even if nothing happens."""
         return None
 
-    def walk(self) -> None:
-        for waiter in [waiter for waiter in self.line if waiter.under_way]:
-            if (slot := waiter.lease.slot) and slot.granted > slot.end:
-                self._stretch(waiter, slot.granted)
+    def run(self) -> None:
+        for entry in [entry for entry in self.queue if entry.under_way]:
+            if (slot := entry.lease.slot) and slot.granted > slot.end:
+                self._stretch(entry, slot.granted)
                 if self.unfinished:
                     return
         self._seats = Seats(self.draft.room_at(self.draft.now))
-        line = iter(self.line)
-        may_overtake = self._walk_front(line)
-        for waiter in self._hopeful(line) if may_overtake else [each for each in line if each.under_way]:
+        queue = iter(self.queue)
+        may_overtake = self._visit_head(queue)
+        for entry in self._hopeful(queue) if may_overtake else [each for each in queue if each.under_way]:
             if self.unfinished:
                 return
-            if waiter.under_way:
-                self._stretch(waiter, END_OF_TIME)
-            elif not (waiter.lease.action or waiter.lease.leaving):
-                self._serve(waiter)
+            if entry.under_way:
+                self._stretch(entry, END_OF_TIME)
+            elif not (entry.lease.action or entry.lease.leaving):
+                self._serve(entry)
 
-    def _walk_front(self, line: Iterator[Waiter]) -> bool:
+    def _visit_head(self, queue: Iterator[QueueEntry]) -> bool:
         """As far as leases hold up those behind them. Returns whether the rest may overtake."""
         planned_slots = self._state.policy.planned_slots
         plans = min(planned_slots, MAX_PLANS)
-        for waiter in line:
-            if waiter.under_way:
-                self._stretch(waiter, END_OF_TIME)
-            elif waiter.lease.action or waiter.lease.leaving:
+        for entry in queue:
+            if entry.under_way:
+                self._stretch(entry, END_OF_TIME)
+            elif entry.lease.action or entry.lease.leaving:
                 if not planned_slots:
-                    self.front.append(waiter.lease.id)
+                    self.head.append(entry.lease.id)
                     return False
-            elif not self._serve(waiter) and waiter.possible and not self._over_quota(waiter):
-                self.front.append(waiter.lease.id)
+            elif not self._serve(entry) and entry.possible and not self._over_quota(entry):
+                self.head.append(entry.lease.id)
                 if not plans:
                     return False
-                self._unplanned.append(waiter)
+                self._unplanned.append(entry)
                 plans -= 1
                 # Others may overtake a lease that has no plan only if the policy is to plan for a few.
                 if not plans and planned_slots <= MAX_PLANS:
@@ -89,16 +89,16 @@ class QueueWalk:
                 return False
         return False
 
-    def _hopeful(self, waiters: Iterator[Waiter]) -> Iterable[Waiter]:
+    def _hopeful(self, entries: Iterator[QueueEntry]) -> Iterable[QueueEntry]:
         """Most of a long queue is ruled out here, by one look-up each."""
         seats = self._seats
         if self._repository.enabled:  # a lease may be given hosts that are not free yet
-            return waiters
-        return [each for each in waiters if each.count <= seats[each.shape] or each.under_way]
+            return entries
+        return [each for each in entries if each.count <= seats[each.shape] or each.under_way]
 
-    def _serve(self, waiter: Waiter) -> bool:
-        fits = waiter.count <= self._seats[waiter.shape] or self._repository.enabled
-        if served := (fits and self._start(waiter, self._seats.room)) or self._make_room(waiter):
+    def _serve(self, entry: QueueEntry) -> bool:
+        fits = entry.count <= self._seats[entry.shape] or self._repository.enabled
+        if served := (fits and self._start(entry, self._seats.room)) or self._make_room(entry):
             self._seats = Seats(self.draft.room_at(self.draft.now))
         return served
 
@@ -108,68 +108,68 @@ class QueueWalk:
         draft = self.draft
         # Hosts that are idle now are left for whatever can use them until the plan begins.
         busy = ~draft.room_at(draft.now).open
-        for waiter in self._unplanned:
+        for entry in self._unplanned:
             since = draft.now + 1
-            if self._needs_image(waiter):
+            if self._needs_image(entry):
                 since = self._repository.free_at(draft.now) + self._repository.seconds_for_one_host(
-                    waiter.lease.request
+                    entry.lease.request
                 )
-            for begin in draft.openings(waiter.need, since, waiter.lengths.shortest):
-                if self._place(draft, waiter, begin, busy, planned=True):
+            for begin in draft.openings(entry.need, since, entry.lengths.shortest):
+                if self._place(draft, entry, begin, busy, planned=True):
                     break
         self._unplanned.clear()
 
-    def _start(self, waiter: Waiter, room: FreeCapacity) -> bool:
-        if self._over_quota(waiter):
+    def _start(self, entry: QueueEntry, room: FreeCapacity) -> bool:
+        if self._over_quota(entry):
             return False
-        if self._repository.enabled and self._needs_image(waiter):
-            started = self._start_after_transfer(waiter, room)
-        elif (self._repository.enabled or len(waiter.need) > 1) and not room.may_seat(waiter.need):
+        if self._repository.enabled and self._needs_image(entry):
+            started = self._start_after_transfer(entry, room)
+        elif (self._repository.enabled or len(entry.need) > 1) and not room.may_seat(entry.need):
             started = False
         else:
             self.make_plans()
-            draft, least = self.draft, self.draft.now + waiter.lengths.shortest
-            has_gap = draft.reach(waiter.need, draft.now, least) == least
-            started = has_gap and self._place(draft, waiter, draft.now, 0, planned=False)
+            draft, least = self.draft, self.draft.now + entry.lengths.shortest
+            has_gap = draft.reach(entry.need, draft.now, least) == least
+            started = has_gap and self._place(draft, entry, draft.now, 0, planned=False)
         self.gains += started
         return started
 
-    def _make_room(self, waiter: Waiter) -> bool:
+    def _make_room(self, entry: QueueEntry) -> bool:
         """For a lease that cannot start as things are. In the order of arrival nobody gives way to it."""
         return False
 
-    def _over_quota(self, waiter: Waiter) -> bool:
+    def _over_quota(self, entry: QueueEntry) -> bool:
         """Such a lease is passed over, and keeps nobody waiting."""
-        lease, now = waiter.lease, self.draft.now
+        lease, now = entry.lease, self.draft.now
         if lease.request.max_nodes is None:
             return False
-        until = now + waiter.anywhere.whole
-        if self._needs_image(waiter):
+        until = now + entry.anywhere.whole
+        if self._needs_image(entry):
             until += self._repository.worst_case(lease, now).seconds
         key = lease.request.owner, lease.request.max_nodes - quota.nodes(lease), until
         if key not in self._at_quota and quota.in_the_way(self.draft, lease, now, until):
             self._at_quota.add(key)
         return key in self._at_quota
 
-    def _needs_image(self, waiter: Waiter) -> bool:
-        return not waiter.lease.vms and self._repository.serves(waiter.lease.request)
+    def _needs_image(self, entry: QueueEntry) -> bool:
+        return not entry.lease.vms and self._repository.serves(entry.lease.request)
 
-    def _start_after_transfer(self, waiter: Waiter, room: FreeCapacity) -> bool:
+    def _start_after_transfer(self, entry: QueueEntry, room: FreeCapacity) -> bool:
         """Now on hosts that have its image, or else once it is sent, if sending can begin now.
 
         So images go out in the order of the queue, and no hosts are held for a lease that waits its turn.
         """
-        draft, repository, lease, now = self.draft, self._repository, waiter.lease, self.draft.now
+        draft, repository, lease, now = self.draft, self._repository, entry.lease, self.draft.now
         begins = []
-        if waiter.count <= self._seats[waiter.shape]:
+        if entry.count <= self._seats[entry.shape]:
             holders = FreeCapacity(room.open & repository.holders(lease.request), room.free)
-            begins += [now] if holders.may_seat(waiter.need) else []
+            begins += [now] if holders.may_seat(entry.need) else []
         if self._may_send():
             soonest = now + repository.seconds_for_one_host(lease.request)
-            begins += [soonest] if draft.room_at(soonest).may_seat(waiter.need) else []
+            begins += [soonest] if draft.room_at(soonest).may_seat(entry.need) else []
         for begin in begins:
             self.make_plans()
-            needed = self._take_with_image(draft.fork(), waiter, begin)
+            needed = self._take_with_image(draft.fork(), entry, begin)
             if needed == begin:
                 return True
             if needed and begin > now:
@@ -179,10 +179,10 @@ class QueueWalk:
     def _may_send(self) -> bool:
         return not self._repository.in_flight and (self._repository.multicast or not self._deliveries)
 
-    def _take_with_image(self, trial: Draft, waiter: Waiter, begin: int) -> int | None:
+    def _take_with_image(self, trial: Draft, entry: QueueEntry, begin: int) -> int | None:
         """`begin` if it has got a slot from then; a later time if it lacks only the time for sending."""
-        repository, lease, now = self._repository, waiter.lease, self.draft.now
-        placed = self._place(trial, waiter, begin, repository.holders(lease.request), planned=False)
+        repository, lease, now = self._repository, entry.lease, self.draft.now
+        placed = self._place(trial, entry, begin, repository.holders(lease.request), planned=False)
         if not placed or not (allocation := trial.allocation_of(lease.id)):
             return None
         if repository.lacking(lease.request, allocation.slot.placement):
@@ -193,45 +193,45 @@ class QueueWalk:
         self.draft.adopt(trial)
         return begin
 
-    def _stretch(self, waiter: Waiter, limit: int) -> None:
+    def _stretch(self, entry: QueueEntry, limit: int) -> None:
         draft = self.draft
-        allocation = None if waiter.lease.id in self._cut_short else draft.allocation_of(waiter.lease.id)
+        allocation = None if entry.lease.id in self._cut_short else draft.allocation_of(entry.lease.id)
         if (
             allocation
             and allocation.slot.cut
             and allocation.end > draft.now
-            and draft.room_at(allocation.end).may_seat(waiter.need)
+            and draft.room_at(allocation.end).may_seat(entry.need)
         ):
-            lease = waiter.lease
+            lease = entry.lease
             if quota.in_the_way(
                 draft, lease, allocation.slot.stop, allocation.slot.start + self._timing.left(lease)
             ):
                 return
             self.make_plans()
-            self.gains += stretch(draft, self._timing, allocation, waiter.need, limit)
+            self.gains += stretch(draft, self._timing, allocation, entry.need, limit)
 
-    def _place(self, draft: Draft, waiter: Waiter, begin: int, prefer: HostSet, *, planned: bool) -> bool:
-        if waiter.may_stay:
-            if self._place_at_home(draft, waiter, begin):
+    def _place(self, draft: Draft, entry: QueueEntry, begin: int, prefer: HostSet, *, planned: bool) -> bool:
+        if entry.may_stay:
+            if self._place_at_home(draft, entry, begin):
                 return True
-            if waiter.may_move and self._home_is_sooner(draft, waiter, begin):
+            if entry.may_move and self._home_is_sooner(draft, entry, begin):
                 return False
-        if not waiter.may_move:
+        if not entry.may_move:
             return False
-        lease = waiter.lease
-        preferences = [hosts for hosts in (waiter.home_hosts, prefer) if hosts]
+        lease = entry.lease
+        preferences = [hosts for hosts in (entry.home_hosts, prefer) if hosts]
 
         def seated_until(draft: Draft, need: Need, end: int) -> Allocation | None:
             wanted = unseated(lease, Slot(begin, begin, end, end, ()), movable=planned, planned=planned)
             seated = seat(draft, wanted, need, BEST_EFFORT_MOVES, preferences)
             if seated is None:
                 return None
-            slot = self._timing.stay(lease, waiter.saved_at, seated.slot.placement, begin, end)
+            slot = self._timing.stay(lease, entry.saved_at, seated.slot.placement, begin, end)
             draft.put(allocation := seated.during(slot))
             return allocation
 
         def anywhere_until(end: int) -> Allocation | None:
-            need = waiter.whole_need
+            need = entry.whole_need
             if not draft.inventory.with_disk:
                 return seated_until(draft, need, end)
             for _ in range(_MAX_TRIES):
@@ -244,25 +244,25 @@ class QueueWalk:
                 need = avoiding(need, short)
             return None
 
-        return self._take_gap(draft, waiter, begin, waiter.anywhere, anywhere_until)
+        return self._take_gap(draft, entry, begin, entry.anywhere, anywhere_until)
 
-    def _place_at_home(self, draft: Draft, waiter: Waiter, begin: int) -> bool:
+    def _place_at_home(self, draft: Draft, entry: QueueEntry, begin: int) -> bool:
         def at_home_until(end: int) -> Allocation | None:
-            slot = self._timing.stay(waiter.lease, waiter.saved_at, waiter.saved_at, begin, end)
-            allocation = make_allocation(draft.inventory, waiter.lease, slot, planned=begin > draft.now)
+            slot = self._timing.stay(entry.lease, entry.saved_at, entry.saved_at, begin, end)
+            allocation = make_allocation(draft.inventory, entry.lease, slot, planned=begin > draft.now)
             return allocation if claim(draft, allocation, begin, BEST_EFFORT_MOVES) else None
 
-        return self._take_gap(draft, waiter, begin, waiter.at_home, at_home_until)
+        return self._take_gap(draft, entry, begin, entry.at_home, at_home_until)
 
     def _take_gap(
         self,
         draft: Draft,
-        waiter: Waiter,
+        entry: QueueEntry,
         begin: int,
         lengths: Lengths,
         place_until: Callable[[int], Allocation | None],
     ) -> bool:
-        reach = draft.reach(waiter.need, begin, begin + lengths.whole)
+        reach = draft.reach(entry.need, begin, begin + lengths.whole)
         least = begin + lengths.shortest
         if reach < least:
             return False
@@ -271,11 +271,11 @@ class QueueWalk:
         # There are seats enough all the way, but no set of hosts that has them throughout.
         allocation = place_until(least) if reach > least else None
         if allocation and not allocation.planned:
-            stretch(draft, self._timing, allocation, waiter.need, reach)
+            stretch(draft, self._timing, allocation, entry.need, reach)
         return allocation is not None
 
-    def _home_is_sooner(self, draft: Draft, waiter: Waiter, begin: int) -> bool:
-        arrival, home = begin + waiter.longest_move, waiter.home_hosts
+    def _home_is_sooner(self, draft: Draft, entry: QueueEntry, begin: int) -> bool:
+        arrival, home = begin + entry.longest_move, entry.home_hosts
         ends = {
             allocation.end
             for allocation in draft.overlapping(begin, arrival)
@@ -283,4 +283,4 @@ class QueueWalk:
         }
         if any(allocation.hosts & home for allocation in self._state.overdue() if allocation.end == begin):
             ends.add(begin + 1)
-        return any(self._place_at_home(draft.fork(), waiter, end) for end in sorted(ends, reverse=True)[:4])
+        return any(self._place_at_home(draft.fork(), entry, end) for end in sorted(ends, reverse=True)[:4])

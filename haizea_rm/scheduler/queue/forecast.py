@@ -9,9 +9,9 @@ from haizea_rm.scheduler.admission import quota
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, idle_room
 from haizea_rm.scheduler.placement import phrases
-from haizea_rm.scheduler.queue.backfill import QueueWalk
-from haizea_rm.scheduler.queue.responsive import new_walk
-from haizea_rm.scheduler.state.queue_entry import Waiter
+from haizea_rm.scheduler.queue.backfill import BackfillPass
+from haizea_rm.scheduler.queue.responsive import new_pass
+from haizea_rm.scheduler.state.queue_entry import QueueEntry
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 _MOST_NAMED = 3
@@ -30,14 +30,14 @@ class Forecast:
         return allocation.slot if allocation else None
 
     def reason(self, lease: Lease) -> str:
-        waiter = self._waiters.get(lease.id) if lease.state in WAITING else None
+        entry = self._entries.get(lease.id) if lease.state in WAITING else None
         story = [
             f"at risk: {lease.reason}" if lease.at_risk else lease.reason,
             self._silence(lease),
             *(f"VM {vm_id} is paused: {cause}" for vm_id, cause in lease.paused[:_MOST_NAMED]),
             self._state.stuck.get(lease.id),
         ]
-        if waiter is None:
+        if entry is None:
             return "; ".join(filter(None, story))
         slot = self.slot(lease)
         plan = (
@@ -45,7 +45,7 @@ class Forecast:
             if slot
             else ""
         )
-        return "; ".join(filter(None, [*story, self._obstacle(waiter), plan]))
+        return "; ".join(filter(None, [*story, self._obstacle(entry), plan]))
 
     def _silence(self, lease: Lease) -> str:
         inventory, show_time = self._state.inventory, self._state.show_time
@@ -62,58 +62,58 @@ class Forecast:
         return ", ".join(stories[:_MOST_NAMED]) + (f", nor have {more} more" if more > 0 else "")
 
     @cached_property
-    def _walk(self) -> QueueWalk:
-        walk = new_walk(self._state)
-        walk.walk()
-        walk.make_plans()
-        return walk
+    def _pass(self) -> BackfillPass:
+        this_pass = new_pass(self._state)
+        this_pass.run()
+        this_pass.make_plans()
+        return this_pass
 
     @property
     def _draft(self) -> Draft:
-        return self._walk.draft
+        return self._pass.draft
 
     @cached_property
-    def _waiters(self) -> dict[int, Waiter]:
-        return {waiter.lease.id: waiter for waiter in self._walk.line if waiter.lease.state in WAITING}
+    def _entries(self) -> dict[int, QueueEntry]:
+        return {entry.lease.id: entry for entry in self._pass.queue if entry.lease.state in WAITING}
 
     @cached_property
     def _room(self) -> FreeCapacity:
         return self._state.draft(overdue_by=0).room_at(self._state.now)
 
     @cached_property
-    def _first_in_line(self) -> int:
-        return next(lease_id for lease_id, waiter in self._waiters.items() if waiter.possible)
+    def _first_in_queue(self) -> int:
+        return next(lease_id for lease_id, entry in self._entries.items() if entry.possible)
 
-    def _obstacle(self, waiter: Waiter) -> str:
-        state, lease = self._state, waiter.lease
+    def _obstacle(self, entry: QueueEntry) -> str:
+        state, lease = self._state, entry.lease
         if lease.action or lease.leaving:
             return "waiting for its stopped VMs to be removed"
         if (allocation := self._draft.changes.get(lease.id)) and not allocation.planned:
             return "about to start"
-        if not waiter.possible and (lease.avoid or lease.unfit) and waiter.may_move:
+        if not entry.possible and (lease.avoid or lease.unfit) and entry.may_move:
             return "waiting for hosts other than those on which it failed"
-        if not waiter.possible:
-            impossible = phrases.why_impossible(state.inventory, lease.request) if waiter.may_move else ""
-            if waiter.may_move and not impossible and state.inventory.lending:
+        if not entry.possible:
+            impossible = phrases.why_impossible(state.inventory, lease.request) if entry.may_move else ""
+            if entry.may_move and not impossible and state.inventory.lending:
                 idle = idle_room(state.inventory)
                 short = phrases.shortages(
-                    state.inventory, lease.request, waiter.need, idle, "lending too little"
+                    state.inventory, lease.request, entry.need, idle, "lending too little"
                 )
                 return f"waiting for an offer: {'; '.join(short) or 'its roles do not fit together'}"
             return f"waiting for hosts: {impossible or 'those that hold its saved VMs are not up'}"
-        lengths = waiter.lengths
+        lengths = entry.lengths
         if own := quota.in_the_way(self._draft, lease, state.now, state.now + lengths.whole):
             others = phrases.leases(sorted(allocation.lease.id for allocation in own))
             return (
                 f"waiting for its owner's quota: max_nodes is {lease.request.max_nodes}, shared with {others}"
             )
-        if short := phrases.shortages(state.inventory, lease.request, waiter.need, self._room, "busy"):
+        if short := phrases.shortages(state.inventory, lease.request, entry.need, self._room, "busy"):
             return f"waiting for hosts: {'; '.join(short)}"
-        if waiter.may_stay and self._room.lacking(state.inventory.usage(lease.request, waiter.saved_at)):
+        if entry.may_stay and self._room.lacking(state.inventory.usage(lease.request, entry.saved_at)):
             return "waiting for the hosts that hold its saved VMs"
         if not lease.vms and state.repository.in_flight and state.repository.serves(lease.request):
             return "waiting for its turn to have its image sent"
-        reach = self._draft.reach(waiter.need, state.now, state.now + lengths.shortest)
+        reach = self._draft.reach(entry.need, state.now, state.now + lengths.shortest)
         if reach < state.now + lengths.shortest:
             next_up = [
                 allocation.lease.id
@@ -122,6 +122,6 @@ class Forecast:
             ]
             who = f" by {phrases.leases(sorted(next_up))}" if next_up else ""
             return f"waiting for a longer gap: the free hosts are needed{who} at {state.show_time(reach)}"
-        if lease.id != self._first_in_line:
-            return f"waiting behind lease {self._first_in_line} in the queue"
+        if lease.id != self._first_in_queue:
+            return f"waiting behind lease {self._first_in_queue} in the queue"
         return "waiting for hosts that can take all its VMs together, for long enough"

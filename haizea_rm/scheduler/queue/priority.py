@@ -1,4 +1,4 @@
-"""The responsive order: where a best-effort lease stands, and whom it may suspend.
+"""The responsive order: a best-effort lease's priority, and whom it may suspend.
 
 It goes by what a lease has run, waited and asked for. How long it will really run is not known.
 """
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from haizea_rm.model.lease import Lease, PhaseKind
 from haizea_rm.model.states import WAITING, State
 from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, room_beside
-from haizea_rm.scheduler.state.queue_entry import Waiter
+from haizea_rm.scheduler.state.queue_entry import QueueEntry
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 SHORT = 3600  # seconds of running, within which work counts as short
@@ -24,8 +24,8 @@ MARGIN = 2.72  # by which long work must outscore the long work that it suspends
 STRAGGLER = 30  # boosts work as it comes to outlast all the rest, since it would then run alone
 STINT = 24  # times the cost of an interruption: a run so long has been worth it
 SHORTEST_STINT = 600
-HARRIED_RUNS = 12  # in a row, that together were shorter than
-HARRIED_CYCLES = 8  # times the cost of an interruption
+THRASHING_RUNS = 12  # in a row, that together were shorter than
+THRASHING_CYCLES = 8  # times the cost of an interruption
 
 
 class Tier(IntEnum):
@@ -34,7 +34,7 @@ class Tier(IntEnum):
     LONG = 2
 
 
-class Standing(NamedTuple):
+class Priority(NamedTuple):
     """The lowest goes first."""
 
     tier: Tier
@@ -42,45 +42,45 @@ class Standing(NamedTuple):
     id: int
     settled: bool = False  # it has run for a whole stint
 
-    def may_suspend(self, other: "Standing") -> bool:
+    def may_suspend(self, other: "Priority") -> bool:
         if self.tier is Tier.LONG is other.tier:
             return other.settled and self.rank <= MARGIN * other.rank
         return self.tier < other.tier
 
 
-class Standings(dict[int, Standing]):
+class Priorities(dict[int, Priority]):
     """By lease id, at one instant."""
 
-    def __init__(self, state: SchedulerState, over_quota: Callable[[Waiter], bool]) -> None:
+    def __init__(self, state: SchedulerState, over_quota: Callable[[QueueEntry], bool]) -> None:
         self._state = state
         self._over_quota = over_quota
-        self._waiting = [each for each in state.line if each.lease.state in WAITING and each.possible]
+        self._waiting = [each for each in state.queue if each.lease.state in WAITING and each.possible]
 
-    def __missing__(self, lease_id: int) -> Standing:
-        self[lease_id] = self._standing(self._state.waiter(self._state.leases[lease_id]))
+    def __missing__(self, lease_id: int) -> Priority:
+        self[lease_id] = self._priority(self._state.queue_entry(self._state.leases[lease_id]))
         return self[lease_id]
 
-    def _standing(self, waiter: Waiter) -> Standing:
-        lease, now = waiter.lease, self._state.now
+    def _priority(self, entry: QueueEntry) -> Priority:
+        lease, now = entry.lease, self._state.now
         running = _running_for(lease, now)
-        run, left = lease.worked + running, waiter.left - running
+        run, left = lease.worked + running, entry.left - running
         delay = max(now - lease.submitted - run, 0)
         # What could not be suspended once it turned out to be long is taken at its word.
-        short = run < SHORT if waiter.suspendable else left <= SHORT
-        wide = waiter.share > WIDE and (short or _pause(lease, now) >= REST)
-        if (wide or lease.id in self._most_neglected) and running < _turn(waiter):
-            return Standing(Tier.PRESSING, 0, lease.id)
+        short = run < SHORT if entry.suspendable else left <= SHORT
+        wide = entry.share > WIDE and (short or _pause(lease, now) >= REST)
+        if (wide or lease.id in self._most_neglected) and running < _turn(entry):
+            return Priority(Tier.PRESSING, 0, lease.id)
         if short:
-            return Standing(Tier.SHORT, -delay, lease.id)
+            return Priority(Tier.SHORT, -delay, lease.id)
         # Work that has run for long tends to go on for long.
-        estimate = min(left, 6 * run + 600) if waiter.suspendable else left
-        score = (delay + HEAD_START) ** 3 / ((max(estimate, 1) + waiter.cycle) * waiter.share**0.33)
+        estimate = min(left, 6 * run + 600) if entry.suspendable else left
+        score = (delay + HEAD_START) ** 3 / ((max(estimate, 1) + entry.cycle) * entry.share**0.33)
         score *= 1 + STRAGGLER * min(left / max(self._backlog, 1), 1) ** 4
-        return Standing(Tier.LONG, -score, lease.id, running >= _stint(waiter))
+        return Priority(Tier.LONG, -score, lease.id, running >= _stint(entry))
 
     @cached_property
-    def _on_hosts(self) -> list[Waiter]:
-        return [self._state.waiter(lease) for lease in self._state.preemptible.values()]
+    def _on_hosts(self) -> list[QueueEntry]:
+        return [self._state.queue_entry(lease) for lease in self._state.preemptible.values()]
 
     @cached_property
     def _backlog(self) -> float:
@@ -121,21 +121,21 @@ class Standings(dict[int, Standing]):
         return room_beside(state.inventory, firm)
 
 
-def left_in_peace(waiter: Waiter, now: int) -> bool:
+def is_protected(entry: QueueEntry, now: int) -> bool:
     """Work that keeps being suspended as soon as it is restored gets a stint, or it would never get on."""
-    lease = waiter.lease
-    if lease.preemptions < HARRIED_RUNS or _running_for(lease, now) >= _stint(waiter):
+    lease = entry.lease
+    if lease.preemptions < THRASHING_RUNS or _running_for(lease, now) >= _stint(entry):
         return False
     runs = (phase.end - phase.start for phase in reversed(lease.past) if phase.kind is PhaseKind.RUN)
-    return sum(islice(runs, HARRIED_RUNS)) < HARRIED_CYCLES * waiter.cycle
+    return sum(islice(runs, THRASHING_RUNS)) < THRASHING_CYCLES * entry.cycle
 
 
-def _stint(waiter: Waiter) -> int:
-    return max(SHORTEST_STINT, STINT * waiter.cycle)
+def _stint(entry: QueueEntry) -> int:
+    return max(SHORTEST_STINT, STINT * entry.cycle)
 
 
-def _turn(waiter: Waiter) -> int:
-    return max(SHORT, _stint(waiter))
+def _turn(entry: QueueEntry) -> int:
+    return max(SHORT, _stint(entry))
 
 
 def _running_for(lease: Lease, now: int) -> int:

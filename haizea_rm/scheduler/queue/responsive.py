@@ -1,4 +1,4 @@
-"""A walk down the queue in the responsive order, in which waiting work may suspend running work."""
+"""A pass over the queue in the responsive order, in which waiting work may suspend running work."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
@@ -11,32 +11,32 @@ from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.inventory import Shape
 from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.placement.disk_space import make_room_to_save
-from haizea_rm.scheduler.queue.backfill import QueueWalk
-from haizea_rm.scheduler.queue.priority import Standings, left_in_peace
-from haizea_rm.scheduler.state.queue_entry import Waiter
+from haizea_rm.scheduler.queue.backfill import BackfillPass
+from haizea_rm.scheduler.queue.priority import Priorities, is_protected
+from haizea_rm.scheduler.state.queue_entry import QueueEntry
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
-REVIEW = 300  # seconds between looks at a queue in which nothing happens: standings change with time
+REVIEW = 300  # seconds between looks at a queue in which nothing happens: priorities change with time
 _MAX_OPENINGS = 4
 
 
-def new_walk(state: SchedulerState) -> QueueWalk:
-    return ResponsiveWalk(state) if state.policy.queue_order is QueueOrder.RESPONSIVE else QueueWalk(state)
+def new_pass(state: SchedulerState) -> BackfillPass:
+    return ResponsivePass(state) if state.policy.queue_order is QueueOrder.RESPONSIVE else BackfillPass(state)
 
 
-class ResponsiveWalk(QueueWalk):
+class ResponsivePass(BackfillPass):
     def __init__(self, state: SchedulerState) -> None:
         super().__init__(state)
-        self._standings = Standings(state, self._over_quota)
-        self.line = sorted(state.line, key=lambda waiter: self._standings[waiter.lease.id])
+        self._priorities = Priorities(state, self._over_quota)
+        self.queue = sorted(state.queue, key=lambda entry: self._priorities[entry.lease.id])
         self._hopeless: dict[Shape, int] = {}  # so many VMs could not make room, so nobody further down can
 
-    def _hopeful(self, waiters: Iterator[Waiter]) -> Iterable[Waiter]:
-        return waiters
+    def _hopeful(self, entries: Iterator[QueueEntry]) -> Iterable[QueueEntry]:
+        return entries
 
     def next_review(self) -> int | None:
         state, now = self._state, self.draft.now
-        if not any(waiter.lease.state in WAITING and waiter.possible for waiter in self.line):
+        if not any(entry.lease.state in WAITING and entry.possible for entry in self.queue):
             return None
         slots = [
             lease.slot
@@ -47,13 +47,13 @@ class ResponsiveWalk(QueueWalk):
         return min([now + REVIEW, *(slot.start for slot in slots if slot.start > now)]) if slots else None
 
     @cached_property
-    def _running(self) -> list[Waiter]:
+    def _running(self) -> list[QueueEntry]:
         """What could be suspended now: by the site's own rank, and then the last in order first."""
         state = self._state
-        at_rest = [state.waiter(lease) for lease in state.preemptible.values() if lease.at_rest]
+        at_rest = [state.queue_entry(lease) for lease in state.preemptible.values() if lease.at_rest]
         return sorted(
-            [each for each in at_rest if each.suspendable and not left_in_peace(each, state.now)],
-            key=lambda each: (each.lease.request.advice.preempt_rank, self._standings[each.lease.id]),
+            [each for each in at_rest if each.suspendable and not is_protected(each, state.now)],
+            key=lambda each: (each.lease.request.advice.preempt_rank, self._priorities[each.lease.id]),
             reverse=True,
         )
 
@@ -65,61 +65,61 @@ class ResponsiveWalk(QueueWalk):
         ends = [allocation.end for allocation in leaving if allocation.slot.stop <= now]
         return max([now + 1, *ends, *(now + each.tail for each in self._running)])
 
-    def _make_room(self, waiter: Waiter) -> bool:
-        shape, count = waiter.shape, waiter.count
-        if count >= self._hopeless.get(shape, count + 1) or not waiter.possible or self._over_quota(waiter):
+    def _make_room(self, entry: QueueEntry) -> bool:
+        shape, count = entry.shape, entry.count
+        if count >= self._hopeless.get(shape, count + 1) or not entry.possible or self._over_quota(entry):
             return False
-        if self._victims(waiter, self._soon) is None:
-            if waiter.may_move and len(waiter.need) == 1:
+        if self._victims(entry, self._soon) is None:
+            if entry.may_move and len(entry.need) == 1:
                 self._hopeless[shape] = count
             return False
         self.make_plans()
-        return self._make_room_and_send(waiter) if self._needs_image(waiter) else self._make_room_now(waiter)
+        return self._make_room_and_send(entry) if self._needs_image(entry) else self._make_room_now(entry)
 
-    def _make_room_now(self, waiter: Waiter) -> bool:
+    def _make_room_now(self, entry: QueueEntry) -> bool:
         """It gets only a plan, and starts in the pass that follows the last save."""
-        now, victims = self.draft.now, self._victims(waiter, self._soon)
+        now, victims = self.draft.now, self._victims(entry, self._soon)
         if victims is None:
             return False
         if (trial := self._suspending(victims, now)) is None:
             return False
-        openings = trial.openings(waiter.need, now + 1, waiter.lengths.shortest, self._soon)
+        openings = trial.openings(entry.need, now + 1, entry.lengths.shortest, self._soon)
         vacated = reduce(or_, [allocation.hosts for allocation in victims], 0)
         for begin in list(islice(openings, _MAX_OPENINGS)):
-            if self._place(trial, waiter, begin, vacated, planned=True):
+            if self._place(trial, entry, begin, vacated, planned=True):
                 self.draft.adopt(trial)
                 self._note(victims)
                 return True
         return False
 
-    def _make_room_and_send(self, waiter: Waiter) -> bool:
+    def _make_room_and_send(self, entry: QueueEntry) -> bool:
         """The victims run on while its image is sent."""
         now, begins = self.draft.now, [self._soon]
         if self._may_send():
-            begins.append(max(self._soon, now + self._repository.worst_case(waiter.lease, now).seconds))
+            begins.append(max(self._soon, now + self._repository.worst_case(entry.lease, now).seconds))
         for begin in begins:
-            victims = self._victims(waiter, begin)
+            victims = self._victims(entry, begin)
             trial = self._suspending(victims, begin) if victims else None
-            if victims and trial and self._take_with_image(trial, waiter, begin) == begin:
+            if victims and trial and self._take_with_image(trial, entry, begin) == begin:
                 self._note(victims)
                 return True
         return False
 
-    def _victims(self, waiter: Waiter, time: int) -> list[Allocation] | None:
+    def _victims(self, entry: QueueEntry, time: int) -> list[Allocation] | None:
         """Those last in order that leave room for it then, less any that turn out not to be needed."""
-        draft, own = self.draft, self._standings[waiter.lease.id]
+        draft, own = self.draft, self._priorities[entry.lease.id]
         room, victims = draft.room_at(time), []
         candidates = (
-            each.lease.id for each in self._running if own.may_suspend(self._standings[each.lease.id])
+            each.lease.id for each in self._running if own.may_suspend(self._priorities[each.lease.id])
         )
-        while not waiter.may_fit(room):
+        while not entry.may_fit(room):
             if (lease_id := next(candidates, None)) is None:
                 return None
             if (allocation := draft.allocation_of(lease_id)) and allocation.end > time:
                 room = room.without(allocation)
                 victims.append(allocation)
         for allocation in victims[-2::-1]:
-            if waiter.may_fit(tighter := room.beside(allocation)):
+            if entry.may_fit(tighter := room.beside(allocation)):
                 room = tighter
                 victims.remove(allocation)
         return victims
@@ -129,7 +129,7 @@ class ResponsiveWalk(QueueWalk):
         fork, now = self.draft.fork(), self.draft.now
         for allocation in victims:
             lease = allocation.lease
-            end = max(by, now + self._state.waiter(lease).tail)
+            end = max(by, now + self._state.queue_entry(lease).tail)
             slot = self._timing.ending_by(lease, allocation.slot, end)._replace(granted=0)
             fork.put(cut := make_allocation(fork.inventory, lease, slot))
             if make_room_to_save(fork, cut):

@@ -11,7 +11,7 @@ from haizea_rm.scheduler.capacity.timing import Lengths, Timing, memory_on_fulle
 from haizea_rm.scheduler.placement.packing import fits_idle_site
 
 
-class Waiter:
+class QueueEntry:
     """Good until the lease or the site changes."""
 
     def __init__(self, lease: Lease, inventory: Inventory, timing: Timing, may_move: bool) -> None:

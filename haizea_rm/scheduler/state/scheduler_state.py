@@ -24,7 +24,7 @@ from haizea_rm.scheduler.capacity.timers import Timers
 from haizea_rm.scheduler.capacity.timing import Timing
 from haizea_rm.scheduler.images.transfer_plan import Repository
 from haizea_rm.scheduler.placement.preemption import can_give_way
-from haizea_rm.scheduler.state.queue_entry import Waiter
+from haizea_rm.scheduler.state.queue_entry import QueueEntry
 
 GRACE = 2  # seconds that hosts may be late before anything is done about it
 _LEASE_ID = attrgetter("lease.id")
@@ -59,9 +59,9 @@ class SchedulerState:
         self.lapses = Timers()
         self.search_limit = SearchLimit()
         # Queued, suspended, or under way in a slot that ends before their work does; by arrival.
-        self.line: list[Waiter] = []
+        self.queue: list[QueueEntry] = []
         self.review_at: int | None = None  # when the queue is due a pass, even if nothing happens
-        self._waiters: dict[int, Waiter] = {}
+        self._entries: dict[int, QueueEntry] = {}
         self.preemptible: dict[int, Lease] = {}  # those that hold hosts, and could give them up
         self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
         self.unseen: dict[int, int] = {}  # by host id: since when nobody has seen what its VMs do
@@ -72,8 +72,8 @@ class SchedulerState:
         self.short_of_disk: HostSet = 0  # they may have too little for what is promised there
         self.crowded: HostSet = 0  # likewise, because of VMs that are set aside
         self.needs_full_pass = True  # something happened that may let waiting work start
-        # Until then whoever could not start still cannot, so a pass looks only at the front and newcomers.
-        self.front: list[int] | None = None  # the leases that hold up others, if the order is steady
+        # Until then whoever could not start still cannot, so a pass looks only at the head and newcomers.
+        self.queue_head: list[int] | None = None  # the leases that hold up others, if the order is steady
         self.newcomers: list[int] = []
         self.capacity_freed = True  # and it may let a promise at risk find hosts
         # In this order the slot table only appends.
@@ -87,8 +87,8 @@ class SchedulerState:
             Inventory(hosts, self.inventory.loans, self.inventory.rooms, self.inventory.suspendable),
         )
         self.needs_full_pass = self.capacity_freed = True
-        self._waiters.clear()
-        stale = [waiter.lease for waiter in self.line]
+        self._entries.clear()
+        stale = [entry.lease for entry in self.queue]
         if _layout(before) != _layout(self.inventory):
             self.table = SlotTable()
             stale = list(self.leases.values())
@@ -98,8 +98,8 @@ class SchedulerState:
     def lend(self, loan: Lent) -> None:
         self.inventory.lend(loan)
         self.needs_full_pass = True
-        self._waiters.clear()
-        self.line = [self.waiter(waiter.lease) for waiter in self.line]
+        self._entries.clear()
+        self.queue = [self.queue_entry(entry.lease) for entry in self.queue]
 
     def note_room(self, found: RoomFound) -> None:
         inventory, host_id = self.inventory, found.host_id
@@ -116,8 +116,8 @@ class SchedulerState:
             self.short_of_disk |= 1 << host_id
         if found.strays.cpu > before.strays.cpu or found.strays.mem > before.strays.mem:
             self.crowded |= 1 << host_id
-        self._waiters.clear()
-        self.line = [self.waiter(waiter.lease) for waiter in self.line]
+        self._entries.clear()
+        self.queue = [self.queue_entry(entry.lease) for entry in self.queue]
 
     def retry_blocked(self) -> None:
         """Those whose time has come get another try at the next tick."""
@@ -148,10 +148,10 @@ class SchedulerState:
             self.leases.pop(lease.id, None)
         self._index(lease)
 
-    def waiter(self, lease: Lease) -> Waiter:
-        if lease.id not in self._waiters:
-            self._waiters[lease.id] = Waiter(lease, self.inventory, self.timing, self.policy.migration)
-        return self._waiters[lease.id]
+    def queue_entry(self, lease: Lease) -> QueueEntry:
+        if lease.id not in self._entries:
+            self._entries[lease.id] = QueueEntry(lease, self.inventory, self.timing, self.policy.migration)
+        return self._entries[lease.id]
 
     def notify(self, lease: Lease, notice: Notice) -> None:
         self.outcome.notices.append((lease.id, notice))
@@ -202,13 +202,13 @@ class SchedulerState:
         if self.inventory.with_disk and lease.request.preemptible:
             self._index_saved(lease)
 
-        self._waiters.pop(lease_id, None)
-        position = bisect_left(self.line, lease_id, key=_LEASE_ID)
-        in_line = position < len(self.line) and self.line[position].lease.id == lease_id
+        self._entries.pop(lease_id, None)
+        position = bisect_left(self.queue, lease_id, key=_LEASE_ID)
+        in_queue = position < len(self.queue) and self.queue[position].lease.id == lease_id
         if state in WAITING or (slot and slot.cut and state in UNDER_WAY):
-            self.line[position : position + in_line] = [self.waiter(lease)]
-        elif in_line:
-            del self.line[position]
+            self.queue[position : position + in_queue] = [self.queue_entry(lease)]
+        elif in_queue:
+            del self.queue[position]
 
         self.overrunning.pop(lease_id, None)
         _keep_if(self.in_flight, lease, lease.action or lease.leaving)

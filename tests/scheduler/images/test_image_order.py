@@ -1,4 +1,4 @@
-"""Promises go first in the line of image transfers."""
+"""Promises go first in the queue of image transfers."""
 
 from tests.scheduler.images.test_images import TEN_MINUTES, best_effort, reservation, site
 from tests.support import pool as support

@@ -11,7 +11,7 @@ from haizea_rm.model.hosts import HostSet, first_hosts, host_ids, host_set
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import WAITING
 from haizea_rm.scheduler.core import Scheduler
-from haizea_rm.scheduler.state.queue_entry import Waiter
+from haizea_rm.scheduler.state.queue_entry import QueueEntry
 
 PATIENCE = 10  # seconds of waiting that are no shortage yet
 _MAX_CLAIMANTS = 32  # at the head of the queue
@@ -20,8 +20,8 @@ _MAX_CLAIMANTS = 32  # at the head of the queue
 def shortages(scheduler: Scheduler, active: HostSet, now: int) -> dict[int, Amounts]:
     """By host id. Waiting VMs are spread over the lenders that suit them, the active ones if any do."""
     wanted = Counter[tuple[Resources, HostSet]]()
-    for waiter in _long_waiting(scheduler, now):
-        for role, (shape, count) in zip(waiter.lease.request.roles, waiter.need, strict=True):
+    for entry in _long_waiting(scheduler, now):
+        for role, (shape, count) in zip(entry.lease.request.roles, entry.need, strict=True):
             if suitable := shape.hosts & scheduler.state.inventory.lending:
                 wanted[role.size, suitable & active or suitable] += count
     short: dict[int, Amounts] = defaultdict(Counter)
@@ -49,30 +49,30 @@ def review_claims(
     claims: Mapping[int, Claim], loans: Mapping[int, Loan], scheduler: Scheduler, now: int
 ) -> dict[int, Claim]:
     """By host id. A claim lasts while its lease waits and the watermark says that the loan may return."""
-    waiters = {each.lease.id: each for each in islice(_long_waiting(scheduler, now), _MAX_CLAIMANTS)}
+    entries = {each.lease.id: each for each in islice(_long_waiting(scheduler, now), _MAX_CLAIMANTS)}
     reviewed = {}
     for host_id, claim in claims.items():
-        waiter, loan = waiters.get(claim.lease_id), loans.get(host_id)
-        if waiter and waiter.lease.since == claim.since and loan and claim.need <= loan.account.watermark:
-            reviewed[host_id] = claim._replace(planless=not waiters.pop(claim.lease_id).possible)
-    if not waiters:
+        entry, loan = entries.get(claim.lease_id), loans.get(host_id)
+        if entry and entry.lease.since == claim.since and loan and claim.need <= loan.account.watermark:
+            reviewed[host_id] = claim._replace(planless=not entries.pop(claim.lease_id).possible)
+    if not entries:
         return reviewed
     busy = host_set(each for each, loan in loans.items() if loan.account.running and each not in reviewed)
-    for lease_id, waiter in waiters.items():
-        need, suitable = NOTHING, busy if waiter.possible else 0
-        for role, (shape, count) in zip(waiter.lease.request.roles, waiter.need, strict=True):
+    for lease_id, entry in entries.items():
+        need, suitable = NOTHING, busy if entry.possible else 0
+        for role, (shape, count) in zip(entry.lease.request.roles, entry.need, strict=True):
             need = sum_of([need, amounts_of(role.size, count)])
             suitable &= shape.hosts
         for host_id in host_ids(suitable):
             if need["cpu"] <= loans[host_id].amounts["cpu"] and need <= loans[host_id].amounts:
-                reviewed[host_id] = Claim(lease_id, waiter.lease.since, need)
+                reviewed[host_id] = Claim(lease_id, entry.lease.since, need)
                 busy ^= 1 << host_id
                 break
     return reviewed
 
 
-def _long_waiting(scheduler: Scheduler, now: int) -> Iterator[Waiter]:
-    for waiter in scheduler.state.line:
-        lease = waiter.lease
+def _long_waiting(scheduler: Scheduler, now: int) -> Iterator[QueueEntry]:
+    for entry in scheduler.state.queue:
+        lease = entry.lease
         if lease.state in WAITING and lease.request.preemptible and now - lease.since >= PATIENCE:
-            yield waiter
+            yield entry
