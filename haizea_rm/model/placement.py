@@ -44,8 +44,8 @@ def only_on(placement: Placement, hosts: HostSet) -> Placement:
 def vms_of(placement: Placement) -> tuple[Vm, ...]:
     vms: list[Vm] = []
     for role, per_host, hosts in sorted(placement):
-        seats = host_ids(hosts) if per_host == 1 else sorted(host_ids(hosts) * per_host)
-        vms += map(_new_vm, zip(count(len(vms) + 1), repeat(role), seats, repeat(0)))
+        places = host_ids(hosts) if per_host == 1 else sorted(host_ids(hosts) * per_host)
+        vms += map(_new_vm, zip(count(len(vms) + 1), repeat(role), places, repeat(0)))
     return tuple(vms)
 
 
@@ -57,15 +57,17 @@ def placement_of(vms: Iterable[Vm]) -> Placement:
 
 
 def moved_to(vms: Iterable[Vm], placement: Placement) -> tuple[Vm, ...]:
-    """The VMs in the placement's seats. As many as can stay where they are; the others get a `source`."""
-    seats = Counter([(seat.role, seat.host) for seat in vms_of(placement)])
+    """The VMs in the placement's places. As many as can stay where they are; the others get a `source`."""
+    places = Counter([(place.role, place.host) for place in vms_of(placement)])
     staying, going = [], []
     for vm in vms:
-        if seats[vm.role, vm.host]:
-            seats[vm.role, vm.host] -= 1
+        if places[vm.role, vm.host]:
+            places[vm.role, vm.host] -= 1
             staying.append(vm)
         else:
             going.append(vm)
     going.sort(key=lambda vm: vm.role)
-    moved = [Vm(vm.id, role, host, vm.host) for vm, (role, host) in zip(going, seats.elements(), strict=True)]
+    moved = [
+        Vm(vm.id, role, host, vm.host) for vm, (role, host) in zip(going, places.elements(), strict=True)
+    ]
     return tuple(sorted(staying + moved))

@@ -84,7 +84,7 @@ class Mirror:
         self._tenants: dict[int, dict[int, tuple[int, int, int, int]]] = {}  # begin, end, cpu and memory
         self._loads_are_read = False
         self._peaks: dict[int, tuple[int, int]] = {}
-        self._seats: dict[int, dict[int, list[Vm]]] = {}  # by lease id, then host id
+        self._vms_of_lease: dict[int, dict[int, list[Vm]]] = {}  # by lease id, then host id
         self._among: tuple[HostSet, list[Host]] = (0, [])
 
     def update(self, scene: Scene) -> None:
@@ -93,9 +93,9 @@ class Mirror:
             hosts, self._zone = scene.site
             self.hosts = {host.id: Host(host.name).attach(host, self) for host in hosts}
             self.ids = {host.name: host.id for host in hosts}
-            self._among, self._seats = (0, []), {}
+            self._among, self._vms_of_lease = (0, []), {}
         for lease_id in self._at_rest.symmetric_difference(scene.at_rest):
-            self._seats.pop(lease_id, None)
+            self._vms_of_lease.pop(lease_id, None)
         self._at_rest = set(scene.at_rest)
         for lease_id in scene.gone:
             self._stays.pop(lease_id, None)
@@ -142,7 +142,7 @@ class Mirror:
             self._catch_up()
         if not (tenants := self._tenants.get(host_id)):
             return []
-        return [vm for lease_id in sorted(tenants) for vm in self._seats_of(lease_id).get(host_id, ())]
+        return [vm for lease_id in sorted(tenants) for vm in self._vms_by_host(lease_id).get(host_id, ())]
 
     def _forget_load(self, host_id: int) -> None:
         if self._peaks.pop(host_id, None) and host_id in self.hosts:
@@ -151,7 +151,7 @@ class Mirror:
     def _catch_up(self) -> None:
         self._loads_are_read = True
         for lease_id in self._stale:
-            self._seats.pop(lease_id, None)
+            self._vms_of_lease.pop(lease_id, None)
             for host_id in self._places.pop(lease_id, ()):
                 self._tenants[host_id].pop(lease_id, None)
                 self._forget_load(host_id)
@@ -171,19 +171,19 @@ class Mirror:
                 self._forget_load(host_id)
                 places.append(host_id)
 
-    def _seats_of(self, lease_id: int) -> dict[int, list[Vm]]:
-        if lease_id not in self._seats:
+    def _vms_by_host(self, lease_id: int) -> dict[int, list[Vm]]:
+        if lease_id not in self._vms_of_lease:
             facts, _, _, placement, existing, allowed = self._stays[lease_id]
             fields: dict[str, Any] = self._fields(facts) | {
                 "_allowed": allowed if lease_id in self._at_rest else 0
             }
             roles = [fields | _size(role) | {"role": role.name} for role in fields["roles"]]
-            seats = self._seats[lease_id] = {}
+            by_host = self._vms_of_lease[lease_id] = {}
             for number, role, host_id, *_ in existing or vms_of(tuple(map(Share._make, placement))):
                 vm = Vm(f"{lease_id}.{number}")
                 vars(vm).update(roles[role], host=self.hosts.get(host_id))
-                seats.setdefault(host_id, []).append(vm)
-        return self._seats[lease_id]
+                by_host.setdefault(host_id, []).append(vm)
+        return self._vms_of_lease[lease_id]
 
     def _fields(self, facts: Facts) -> dict[str, Any]:
         lease_id, kind, owner, name, image, preemptible, start, duration, deadline, given = facts

@@ -9,7 +9,7 @@ from haizea_rm.scheduler.admission.deadlines import among_deadlines, around_dead
 from haizea_rm.scheduler.admission.search import Search
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
-from haizea_rm.scheduler.placement.place import unseated
+from haizea_rm.scheduler.placement.place import unplaced
 from haizea_rm.scheduler.placement.preemption import make_room, take_hosts
 from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
@@ -61,7 +61,7 @@ def with_overheads(state: SchedulerState, slot: Slot) -> Slot:
     return slot if (begin, end) == (slot.begin, slot.end) else slot._replace(begin=begin, end=end)
 
 
-def rehouse(state: SchedulerState, lease: Lease, slot: Slot) -> Draft | None:
+def find_other_hosts(state: SchedulerState, lease: Lease, slot: Slot) -> Draft | None:
     """Other hosts for a promise that cannot use its own. It may exchange hosts with others at risk."""
     state.search_limit.renew()
     search, slot = Search(state).without(lease.id), with_overheads(state, slot)
@@ -91,7 +91,7 @@ def _in_its_time(search: Search, lease: Lease, slot: Slot, claims: list[Allocati
             break
         base = state.draft(overdue_by=GRACE, barred_until=begin if slot.begin <= state.now else None)
         draft = Search(state, base).without(lease.id, *(allocation.lease.id for allocation in claims)).base
-        promise = unseated(lease, Slot(begin, start, slot.stop, slot.end, ()), movable=True)
+        promise = unplaced(lease, Slot(begin, start, slot.stop, slot.end, ()), movable=True)
         if make_room(draft, timing, replace(promise, hosts=preferred), need):
             at_risk.restore_claims(draft, claims, lease, slot)
             return draft

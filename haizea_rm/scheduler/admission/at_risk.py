@@ -1,6 +1,6 @@
 """What a promise at risk claims, and why it is at risk.
 
-Its slot keeps a seat for each of its VMs: one that it could use now where there is one, and else the one
+Its slot keeps a place for each of its VMs: one that it could use now where there is one, and else the one
 that it had, although that host is away, too small or unsuitable. So a claim may overlap other allocations. It
 keeps newcomers out, and displaces nobody.
 """
@@ -18,7 +18,7 @@ from haizea_rm.scheduler.capacity.saved_disks import is_saved
 from haizea_rm.scheduler.capacity.slot_table import Allocation
 from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.packing import pack
-from haizea_rm.scheduler.placement.place import placed
+from haizea_rm.scheduler.placement.place import with_placement
 from haizea_rm.scheduler.placement.preemption import can_give_way
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
@@ -56,32 +56,32 @@ def only_delayed(state: SchedulerState, lease: Lease, slot: Slot) -> bool:
 
 
 def best_claim(state: SchedulerState, lease: Lease, slot: Slot) -> Placement:
-    """As many seats that it could use as there are, and its old ones for the rest."""
+    """As many places that it could use as there are, and its old ones for the rest."""
     if only_delayed(state, lease, slot):
         return slot.placement
     inventory, own = state.inventory, hosts_of(slot.placement)
     room = room_beside(inventory, _firm_allocations(state, lease, slot))
-    seats: list[Vm] = []
+    places: list[Vm] = []
     for role, (shape, count) in enumerate(inventory.need_of(lease)):
         old = tuple([share for share in slot.placement if share.role == role])
         other_roles = own & ~hosts_of(old)
         shape = replace(shape, hosts=shape.hosts & ~other_roles)
-        usable = pack(inventory, room, ((shape, min(count, room.seats(shape))),), [own]) or ()
+        usable = pack(inventory, room, ((shape, min(count, room.places(shape))),), [own]) or ()
         usable = tuple([share._replace(role=role) for share in usable])
         room = room.less(inventory.usage(lease.request, usable))
-        # Nobody can book a host that is not up, so those seats are the first to be let go.
-        rest = sorted((_seats(old) - _seats(usable)).elements(), key=lambda vm: not _is_up(state, vm.host))
-        seats += [*_seats(usable).elements(), *rest][:count]
-    return slot.placement if Counter(seats) == _seats(slot.placement) else placement_of(seats)
+        # Nobody can book a host that is not up, so those places are the first to be let go.
+        rest = sorted((_places(old) - _places(usable)).elements(), key=lambda vm: not _is_up(state, vm.host))
+        places += [*_places(usable).elements(), *rest][:count]
+    return slot.placement if Counter(places) == _places(slot.placement) else placement_of(places)
 
 
 def restore_claims(draft: Draft, claims: list[Allocation], lease: Lease, before: Slot) -> None:
-    """Put back the claims that were lifted to seat the lease. They get its old hosts for those it took."""
+    """Put back the claims that were lifted to place the lease. They get its old hosts for those it took."""
     moved = 0
     for allocation in draft.changes.values():
         moved |= allocation.hosts if allocation else 0
-    seated = draft.allocation_of(lease.id)
-    vacated = hosts_of(before.placement) & ~(seated.hosts if seated else 0)
+    placed = draft.allocation_of(lease.id)
+    vacated = hosts_of(before.placement) & ~(placed.hosts if placed else 0)
     for claim in claims:
         room = draft.room(draft.overlapping(max(claim.begin, draft.now), claim.end), claim.end)
         taken = moved & room.lacking(draft.inventory.usage(claim.lease.request, claim.slot.placement))
@@ -90,7 +90,7 @@ def restore_claims(draft: Draft, claims: list[Allocation], lease: Lease, before:
             Share(role, per_host, host_set(exchange.get(host, host) for host in host_ids(hosts)))
             for role, per_host, hosts in claim.slot.placement
         ]
-        draft.put(placed(draft, claim, tuple(placement)))
+        draft.put(with_placement(draft, claim, tuple(placement)))
 
 
 def cause(state: SchedulerState, lease: Lease, slot: Slot, verb: str = "is") -> str:
@@ -160,7 +160,7 @@ def _room_beside_saved(state: SchedulerState, lease: Lease, slot: Slot) -> FreeC
     return room_beside(state.inventory, filter(is_saved, _firm_allocations(state, lease, slot)))
 
 
-def _seats(placement: Placement) -> Counter[Vm]:
+def _places(placement: Placement) -> Counter[Vm]:
     return Counter([vm._replace(id=0) for vm in vms_of(placement)])
 
 

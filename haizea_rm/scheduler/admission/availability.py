@@ -12,7 +12,7 @@ from haizea_rm.model.messages.verdict import Availability
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Request, Role
 from haizea_rm.scheduler.admission.search import Search
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.placement.place import ANY_NUMBER, seat, unseated
+from haizea_rm.scheduler.placement.place import ANY_NUMBER, place, unplaced
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 MAX_ENTRIES = 20_000
@@ -74,17 +74,17 @@ def _in_view(
 def _pieces(
     state: SchedulerState, view: Draft, role: Role, advice: Advice, begin: int, end: int
 ) -> Iterator[Availability]:
-    """For each stretch, the fewest seats at any instant of a run in it, boot and shutdown included."""
+    """For each interval, the fewest places at any instant of a run in it, boot and shutdown included."""
     boot, shutdown = state.timing.overheads.boot, state.timing.overheads.shutdown
     shape = state.inventory.shape(role.size, role.tags, False, advice)
     first = max(begin - boot, state.now)
     changes = takewhile(lambda change: change[0] < end + shutdown, view.timeline(first))
-    seats = [(time, room.seats(shape)) for time, room in islice(changes, MAX_CHANGES)]
+    places = [(time, room.places(shape)) for time, room in islice(changes, MAX_CHANGES)]
     if next(changes, None):
-        last = state.show_time(seats[-1][0])
+        last = state.show_time(places[-1][0])
         raise InputError(f"to: leases begin or end over {MAX_CHANGES} times by {last}; ask for less time")
-    seats.append((end + shutdown, 0))
-    reaches = [(since - shutdown, until + boot, count) for (since, count), (until, _) in pairwise(seats)]
+    places.append((end + shutdown, 0))
+    reaches = [(since - shutdown, until + boot, count) for (since, count), (until, _) in pairwise(places)]
     if begin < state.now + boot:
         reaches.append((begin, state.now + boot, 0))
     reaches.sort(reverse=True)
@@ -108,7 +108,7 @@ def _throughout(
     until: int,
     run: list[Availability],
 ) -> int:
-    """Seats at every instant need not be the same seats: promise them only if they can be put together."""
+    """Places at every instant need not be the same places: promise them only if they can be put together."""
     count = min(piece.numnodes for piece in run)
     if not count:
         return 0
@@ -117,6 +117,6 @@ def _throughout(
     )
     slot, need = state.timing.promised(request, since), state.inventory.need(request)
     state.search_limit.renew()
-    if seat(view.fork(), unseated(Lease(0, request, 0), slot, movable=True), need, ANY_NUMBER):
+    if place(view.fork(), unplaced(Lease(0, request, 0), slot, movable=True), need, ANY_NUMBER):
         return count
-    return view.room(view.overlapping(slot.begin, slot.end), slot.begin).seats(need[0][0])
+    return view.room(view.overlapping(slot.begin, slot.end), slot.begin).places(need[0][0])

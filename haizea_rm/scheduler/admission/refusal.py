@@ -138,8 +138,8 @@ def _obstacles(search: Search, lease: Lease, slot: Slot) -> tuple[list[int], lis
 
     need, draft, end = inventory.need_of(lease), search.cleared(slot.begin), slot.end + stop - slot.stop
     window = takewhile(lambda step: step[0] < end, draft.timeline(slot.begin))
-    spare = {time: min(room.seats(shape) - count for shape, count in need) for time, room in window}
-    tight = [time for time, seats in spare.items() if seats < 0]
+    spare = {time: min(room.places(shape) - count for shape, count in need) for time, room in window}
+    tight = [time for time, places in spare.items() if places < 0]
 
     def is_in_the_way(allocation: Allocation) -> bool:
         at_a_tight_time = bisect_left(tight, allocation.begin) < bisect_left(tight, allocation.end)

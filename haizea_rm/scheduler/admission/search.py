@@ -8,9 +8,9 @@ from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.scheduler.admission import quota
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.images.transfer_plan import Delivery
-from haizea_rm.scheduler.placement.place import unseated
+from haizea_rm.scheduler.placement.place import unplaced
 from haizea_rm.scheduler.placement.preemption import Victim, cut_short, make_room, possible_victims
-from haizea_rm.scheduler.placement.repack import seat_promise
+from haizea_rm.scheduler.placement.repack import place_promise
 from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 _CLOSE_LOOKS = 12  # moments at which shared hosts get the full search, before counting says where to look
@@ -44,11 +44,11 @@ class Search:
         if slot.begin < state.now or slot.end > END_OF_TIME:
             return None
         draft, need = self.base.fork(), state.inventory.need_of(lease)
-        promise = replace(unseated(lease, slot, movable=True), hosts=state.repository.holders(lease.request))
-        seated = (
-            make_room(draft, state.timing, promise, need) if preempt else seat_promise(draft, promise, need)
+        promise = replace(unplaced(lease, slot, movable=True), hosts=state.repository.holders(lease.request))
+        placed = (
+            make_room(draft, state.timing, promise, need) if preempt else place_promise(draft, promise, need)
         )
-        return draft if seated else None
+        return draft if placed else None
 
     def earliest(
         self, lease: Lease, first: int, last: int = END_OF_TIME, *, preempt: bool = True

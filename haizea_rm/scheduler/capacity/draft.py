@@ -107,7 +107,7 @@ class Draft:
 
     def timeline(self, since: int) -> Iterator[tuple[int, FreeCapacity]]:
         """The room from `since` on: at every change, and now and then between, so that a reader can stop."""
-        for start, until, allocations in self._stretches(since):
+        for start, until, allocations in self._intervals(since):
             room = self._room_among(allocations, start)
             yield start, room
             for time, _, after in _changes(room, allocations, start, until):
@@ -117,7 +117,7 @@ class Draft:
     def _dips(self, since: int) -> Iterator[tuple[int, FreeCapacity]]:
         """Like `timeline`, without the changes that only free room: those are most, and cost to work out."""
         room = self.room_at(since)
-        for start, _, allocations in self._stretches(since):
+        for start, _, allocations in self._intervals(since):
             last_begin = max([allocation.begin for allocation in allocations], default=since)
             if start > since and last_begin >= start:
                 room = self._room_among(allocations, start)
@@ -134,7 +134,7 @@ class Draft:
             self.inventory, [allocation for allocation in allocations if allocation.begin <= time]
         )
 
-    def _stretches(self, since: int) -> Iterator[tuple[int, int, list[Allocation]]]:
+    def _intervals(self, since: int) -> Iterator[tuple[int, int, list[Allocation]]]:
         length = _FIRST_LOOK
         while since < END_OF_TIME:
             until = min(since + length, END_OF_TIME)
@@ -142,7 +142,7 @@ class Draft:
             since, length = until, 4 * length
 
     def reach(self, need: Need, since: int, limit: int) -> int:
-        """Until when, up to `limit`, there are seats enough at every instant, if not the same ones."""
+        """Until when, up to `limit`, there are places enough at every instant, if not the same ones."""
         for shape, count in need:
             if (shape, since) not in self._outlooks:
                 self._outlooks[shape, since] = _Outlook(shape, self._dips(since))
@@ -150,7 +150,7 @@ class Draft:
         return limit
 
     def openings(self, need: Need, since: int, length: int, last: int = END_OF_TIME) -> Iterator[int]:
-        """Times up to `last` from which there are seats enough at every instant for so long, in order."""
+        """Times up to `last` from which there are places enough at every instant for so long, in order."""
         candidates: deque[int] = deque()
         tried, not_before = 0, since
         for steps, (time, room) in enumerate(self.timeline(since)):
@@ -163,7 +163,7 @@ class Draft:
                     tried += 1
                     if tried >= _PATIENCE:
                         not_before = candidate + (candidate - since) // 8
-            if not room.may_seat(need):
+            if not room.may_place(need):
                 candidates.clear()
             elif time <= last:
                 candidates.append(time)
@@ -171,12 +171,12 @@ class Draft:
                 return
 
     def _leap(self, need: Need, since: int) -> int:
-        """To shortly before a time with seats enough. Openings in between are missed."""
+        """To shortly before a time with places enough. Openings in between are missed."""
         stride = _FIRST_LOOK
-        while since + stride < END_OF_TIME and not self.room_at(since + stride).may_seat(need):
+        while since + stride < END_OF_TIME and not self.room_at(since + stride).may_place(need):
             since, stride = since + stride, 2 * stride
         while (stride := stride // 2) >= _FIRST_LOOK:
-            if not self.room_at(since + stride).may_seat(need):
+            if not self.room_at(since + stride).may_place(need):
                 since += stride
         return since
 
@@ -203,21 +203,21 @@ def _changes(
 
 
 class _Outlook:
-    """The times at which the seats for a shape fall to a new low, read only as far as anyone asks."""
+    """The times at which the places for a shape fall to a new low, read only as far as anyone asks."""
 
     def __init__(self, shape: Shape, timeline: Iterator[tuple[int, FreeCapacity]]) -> None:
         self._shape = shape
         self._timeline = timeline
         self._seen, room = next(timeline)
-        self._lows = [(self._seen, room.seats(shape))]
+        self._lows = [(self._seen, room.places(shape))]
 
     def reach(self, count: int, limit: int) -> int:
         lows = self._lows
         while self._seen < limit and lows[-1][1] >= count > 0:
             self._seen, room = next(self._timeline)
-            if (seats := room.seats(self._shape)) < lows[-1][1]:
-                lows.append((self._seen, seats))
-        for time, seats in lows:
-            if seats < count:
+            if (places := room.places(self._shape)) < lows[-1][1]:
+                lows.append((self._seen, places))
+        for time, places in lows:
+            if places < count:
                 return min(time, limit)
         return limit

@@ -19,20 +19,20 @@ class FreeCapacity:
     open: HostSet  # the others are filled, whatever `free` says of them
     free: Free
 
-    def seats(self, shape: Shape) -> int:
+    def places(self, shape: Shape) -> int:
         """How many such VMs fit."""
         usable = shape.hosts & self.open
-        seats = 0
+        places = 0
         if usable:
             for amounts, hosts in self.free.items():
-                seats += how_many(amounts, shape.size) * (hosts & usable).bit_count()
-        return seats
+                places += how_many(amounts, shape.size) * (hosts & usable).bit_count()
+        return places
 
-    def hosts_with_a_seat(self, shape: Shape) -> HostSet:
+    def hosts_with_a_place(self, shape: Shape) -> HostSet:
         roomy = sum(hosts for amounts, hosts in self.free.items() if how_many(amounts, shape.size))
         return roomy & shape.hosts & self.open
 
-    def may_seat(self, need: Need) -> bool:
+    def may_place(self, need: Need) -> bool:
         """Whether each role would fit if it were alone."""
         for shape, missing in need:
             usable = shape.hosts & self.open
@@ -62,14 +62,14 @@ class FreeCapacity:
         return wanted & (overdrawn | ~self.open)
 
 
-class Seats(dict[Shape, int]):
-    """`FreeCapacity.seats`, remembered."""
+class Places(dict[Shape, int]):
+    """`FreeCapacity.places`, remembered."""
 
     def __init__(self, room: FreeCapacity) -> None:
         self.room = room
 
     def __missing__(self, shape: Shape) -> int:
-        self[shape] = self.room.seats(shape)
+        self[shape] = self.room.places(shape)
         return self[shape]
 
 

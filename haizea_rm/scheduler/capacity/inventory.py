@@ -157,7 +157,7 @@ class Inventory:
         return tuple([(shape, roles.count(role)) for role, (shape, _) in enumerate(need)])
 
     def without_disk(self, need: Need) -> Need:
-        """For counting the seats of VMs that have their disks already."""
+        """For counting the places of VMs that have their disks already."""
         if not (self.with_disk and any(self.disk_in(shape.size) for shape, _ in need)):
             return need
         return tuple(

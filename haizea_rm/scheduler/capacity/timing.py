@@ -90,7 +90,7 @@ class Timing:
 
 
 def _newcomers(before: Placement, after: Placement) -> Placement:
-    """The seats of `after` that no VM has in `before`."""
+    """The places of `after` that no VM has in `before`."""
     newcomers = []
     for role, per_host, hosts in after:
         for share in before:

@@ -8,7 +8,7 @@ from haizea_rm.model.placement import hosts_of
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.lifecycle import recovery, transitions
 from haizea_rm.scheduler.placement import phrases
-from haizea_rm.scheduler.placement.place import seat, unseated
+from haizea_rm.scheduler.placement.place import place, unplaced
 from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 
@@ -53,8 +53,8 @@ def _fix_hosts(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     draft = state.draft(overdue_by=GRACE)
     draft.remove(lease.id)
     holders, own = state.repository.holders(lease.request), hosts_of(slot.placement)
-    wanted = unseated(lease, slot, movable=False)
-    if allocation := seat(draft, wanted, state.inventory.need_of(lease), 0, [holders & own, holders, own]):
+    wanted = unplaced(lease, slot, movable=False)
+    if allocation := place(draft, wanted, state.inventory.need_of(lease), 0, [holders & own, holders, own]):
         lease.slot = allocation.slot
     transitions.prepare(state, lease)
 

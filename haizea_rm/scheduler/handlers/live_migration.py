@@ -1,4 +1,4 @@
-"""Moving a running VM to another host. Until the driver answers, it holds a seat on both."""
+"""Moving a running VM to another host. Until the driver answers, it holds a place on both."""
 
 from haizea_rm.model.errors import ConflictError, NotFoundError
 from haizea_rm.model.lease import Lease
@@ -26,7 +26,7 @@ def move(state: SchedulerState, lease: Lease, vm_id: int, destinations: tuple[in
     if now + state.timing.migration(lease.request.roles[vm.role].size.mem) >= slot.stop:
         raise ConflictError(f"lease {lease.id} stops before VM {vm_id} would have moved")
     draft = state.draft(overdue_by=0)
-    roomy = draft.room_at(now).hosts_with_a_seat(inventory.need_of(lease)[vm.role][0]) & inventory.alike(
+    roomy = draft.room_at(now).hosts_with_a_place(inventory.need_of(lease)[vm.role][0]) & inventory.alike(
         1 << vm.host
     )
     for host_id in [each for each in destinations if roomy >> each & 1 and each != vm.host][:_MAX_TRIES]:

@@ -8,7 +8,7 @@ from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.admission import at_risk, quota
-from haizea_rm.scheduler.admission.admit import rehouse
+from haizea_rm.scheduler.admission.admit import find_other_hosts
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.free_capacity import room_beside
 from haizea_rm.scheduler.capacity.slot_table import make_allocation
@@ -21,23 +21,23 @@ _NO_IMAGE = "its image had not reached its hosts"
 
 def begin(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     now, request = state.now, lease.request
-    homeless = at_risk.short_of_hosts(lease)
-    if lease.at_risk and not homeless:
+    displaced = at_risk.short_of_hosts(lease)
+    if lease.at_risk and not displaced:
         lease.reason = _NO_IMAGE
     cause = lease.reason or state.delay_cause
     lingering = _lingering(state, lease, slot)
     held_up = bool(lingering) and now >= slot.begin + GRACE
     if request.type is LeaseType.BEST_EFFORT and (held_up or now >= slot.stop):
         transitions.requeue(state, lease, f"it could not begin: {cause}")
-    elif _can_move(lease, held_up, now - slot.begin) and (draft := rehouse(state, lease, slot)):
+    elif _can_move(lease, held_up, now - slot.begin) and (draft := find_other_hosts(state, lease, slot)):
         _move(state, lease, slot, draft)
-    elif homeless and now >= slot.stop and (later := _later_in_window(state, lease, slot)):
+    elif displaced and now >= slot.stop and (later := _later_in_window(state, lease, slot)):
         lease.slot = later
         state.record(lease, f"still at risk; moved to {state.show_time(later.start)}")
     elif now >= slot.stop:
-        cause = at_risk.cause(state, lease, slot, "was") if homeless else cause
+        cause = at_risk.cause(state, lease, slot, "was") if displaced else cause
         transitions.finish(state, lease, State.FAIL, f"its time passed before it could start: {cause}")
-    elif homeless:
+    elif displaced:
         state.record(lease)
     elif lingering:
         lease.reason = f"the VMs of {phrases.leases(lingering)} had not left its hosts"
@@ -69,7 +69,7 @@ def heal(state: SchedulerState, unannounced: Container[int] = ()) -> None:
 def _try_to_heal(state: SchedulerState, lease: Lease) -> None:
     slot, repository = lease.slot, state.repository
     if slot and at_risk.short_of_hosts(lease):
-        if draft := rehouse(state, lease, slot):
+        if draft := find_other_hosts(state, lease, slot):
             _move(state, lease, slot, draft)
     elif slot and state.now < slot.begin:
         in_time = repository.free_at(state.now) <= slot.begin and lease.id not in repository.late(state.now)

@@ -8,7 +8,7 @@ from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.placement import Vm, hosts_of
 from haizea_rm.model.request import LeaseType, OnPreempt
 from haizea_rm.model.states import State
-from haizea_rm.scheduler.admission.admit import rehouse
+from haizea_rm.scheduler.admission.admit import find_other_hosts
 from haizea_rm.scheduler.lifecycle import run_records, transitions
 from haizea_rm.scheduler.placement.packing import fits_idle_site
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
@@ -65,7 +65,7 @@ def try_elsewhere(state: SchedulerState, lease: Lease) -> None:
     lease.become(State.SCHEDULED, state.now)
     state.stuck.pop(lease.id, None)
     state.needs_full_pass = True
-    if lease.slot and (draft := rehouse(state, lease, lease.slot)):
+    if lease.slot and (draft := find_other_hosts(state, lease, lease.slot)):
         transitions.apply(state, draft)
         state.record(lease)
         state.retry_blocked()

@@ -378,13 +378,13 @@ def _removed(state: SchedulerState, lease: Lease, vms: tuple[Vm, ...]) -> None:
 
 
 def _release(state: SchedulerState, lease: Lease, staying: tuple[Vm, ...], decision: str = "") -> None:
-    """Give up its hosts, but for the seats of the VMs that stay."""
+    """Give up its hosts, but for the places of the VMs that stay."""
     state.stuck.pop(lease.id, None)
     state.needs_full_pass |= (
         bool(lease.slot) or lease.live or state.queue_head is None or lease.id in state.queue_head
     )
-    seats = only_on(placement_of(staying), hosts_of(lease.slot.placement)) if lease.slot and staying else ()
-    lease.slot = lease.slot._replace(placement=seats) if lease.slot and seats else None
+    places = only_on(placement_of(staying), hosts_of(lease.slot.placement)) if lease.slot and staying else ()
+    lease.slot = lease.slot._replace(placement=places) if lease.slot and places else None
     state.capacity_freed |= not lease.request.preemptible
     state.record(lease, decision)
     state.retry_blocked()

@@ -10,12 +10,12 @@ from haizea_rm.scheduler.placement.place import claim
 BEST_EFFORT_MOVES = 64
 
 
-def stretch(draft: Draft, timing: Timing, allocation: Allocation, need: Need, limit: int) -> bool:
+def extend(draft: Draft, timing: Timing, allocation: Allocation, need: Need, limit: int) -> bool:
     """Keep the allocation's hosts for as long as its work and the other allocations allow, up to `limit`."""
     lease = allocation.lease
     limit = min(limit, timing.ending_by(lease, allocation.slot, limit).end)
     need = draft.inventory.without_disk(need)
-    if limit <= allocation.end or not draft.room_at(allocation.end).may_seat(need):
+    if limit <= allocation.end or not draft.room_at(allocation.end).may_place(need):
         return False
 
     def keep_until(end: int) -> bool:

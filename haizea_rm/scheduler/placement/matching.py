@@ -1,4 +1,4 @@
-"""Seating a group whose roles compete for hosts, when taking them one by one has failed.
+"""Placing a group whose roles compete for hosts, when taking them one by one has failed.
 
 Augmenting paths are exact where a host takes one VM, or all VMs are of one size. The rest is bin
 packing: a small group gets an exhaustive search as well.
@@ -23,7 +23,7 @@ class _Kind(NamedTuple):
 
     free: Amounts
     suits: frozenset[int]
-    guests: tuple[int, ...]  # VMs seated so far, by role
+    guests: tuple[int, ...]  # VMs placed so far, by role
 
 
 class _Step(NamedTuple):
@@ -40,11 +40,11 @@ def match_roles(room: FreeCapacity, need: Need) -> Placement | None:
     hosts = _sort_hosts(room, need)
     if not matcher.could_hold(hosts):
         return None
-    seated = matcher.by_paths(hosts) or matcher.by_search(hosts)
-    if seated is None:
+    placed = matcher.by_paths(hosts) or matcher.by_search(hosts)
+    if placed is None:
         return None
     shares: dict[tuple[int, int], HostSet] = defaultdict(int)
-    for kind, members in seated.items():
+    for kind, members in placed.items():
         for role, per_host in enumerate(kind.guests):
             if per_host:
                 shares[role, per_host] |= members
@@ -97,22 +97,22 @@ class _Matcher:
         seen: set[frozenset[tuple[_Kind, int]]] = set()
         stack = [(0, hosts)]
         while stack and len(seen) < _MAX_SEARCHED_STATES:
-            seated, hosts = stack.pop()
-            if seated == len(vms):
+            placed, hosts = stack.pop()
+            if placed == len(vms):
                 return hosts
             state = frozenset((kind, members.bit_count()) for kind, members in hosts.items())
             if state not in seen:
                 seen.add(state)
-                role = vms[seated]
+                role = vms[placed]
                 stack += [
-                    (seated + 1, self._taking(hosts, _Step(kind, role, None), 1))
+                    (placed + 1, self._taking(hosts, _Step(kind, role, None), 1))
                     for kind in sorted(hosts, key=lambda kind: kind.free, reverse=True)
                     if role in kind.suits and how_many(kind.free, self._sizes[role])
                 ]
         return None
 
     def _path(self, hosts: _Hosts, first: int) -> list[_Step] | None:
-        """The shortest chain in which each VM takes the next one's seat, and the last a free one."""
+        """The shortest chain in which each VM takes the next one's place, and the last a free one."""
         reached: dict[int, list[_Step]] = {first: []}
         roles = deque([first])
         while roles:

@@ -16,13 +16,13 @@ def pack(
     inventory: Inventory, room: FreeCapacity, need: Need, prefer: Sequence[HostSet] = ()
 ) -> Placement | None:
     """Hosts are taken from each set of `prefer` in turn, and then from the rest."""
-    if not room.may_seat(need):
+    if not room.may_place(need):
         return None
     if len(need) == 1:
         return _fill(inventory, room, 0, *need[0], prefer)
     placement: Placement = ()
     left = room
-    choosiest_first = sorted(range(len(need)), key=lambda role: room.seats(need[role][0]))
+    choosiest_first = sorted(range(len(need)), key=lambda role: room.places(need[role][0]))
     for role in choosiest_first:
         shape, count = need[role]
         shares = _fill(inventory, left, role, shape, count, prefer)
@@ -35,7 +35,7 @@ def pack(
 
 def fits_idle_site(inventory: Inventory, need: Need) -> bool:
     room = idle_room(inventory)
-    return room.may_seat(need) if len(need) == 1 else pack(inventory, room, need) is not None
+    return room.may_place(need) if len(need) == 1 else pack(inventory, room, need) is not None
 
 
 def _fill(
@@ -50,17 +50,17 @@ def _fill(
     ]
     most, fullest = count, count  # VMs on a host, and how many more hosts may have that many
     if shape.advice.spread:
-        sizes = [(seats, (hosts & usable).bit_count()) for seats, hosts in classes]
+        sizes = [(places, (hosts & usable).bit_count()) for places, hosts in classes]
         most = _fewest_per_host(sizes, count)
-        fullest -= sum([min(seats, most - 1) * hosts for seats, hosts in sizes])
+        fullest -= sum([min(places, most - 1) * hosts for places, hosts in sizes])
         classes.reverse()  # the roomiest first
     chosen: dict[int, HostSet] = defaultdict(int)
     for preferred in (*prefer, usable):
         for rank in _in_order(inventory, shape, room, preferred):
-            for seats, hosts in classes:
+            for places, hosts in classes:
                 hosts &= preferred & rank & usable
-                while seats and hosts:
-                    per_host = min(seats, count, most if fullest else most - 1)
+                while places and hosts:
+                    per_host = min(places, count, most if fullest else most - 1)
                     taken = first_hosts(hosts, min(count // per_host, fullest if per_host == most else count))
                     fullest -= taken.bit_count() * (per_host == most)
                     chosen[per_host] |= taken
@@ -75,12 +75,12 @@ def _fill(
 def _in_order(inventory: Inventory, shape: Shape, room: FreeCapacity, hosts: HostSet) -> Iterable[HostSet]:
     if not shape.advice.ranking:
         return inventory.plainest_first
-    ranked = best_first(shape.advice.ranking, hosts & room.hosts_with_a_seat(shape))
+    ranked = best_first(shape.advice.ranking, hosts & room.hosts_with_a_place(shape))
     return (tied & plain for tied in ranked for plain in inventory.plainest_first)
 
 
 def _fewest_per_host(classes: list[tuple[int, int]], count: int) -> int:
-    """From the seats on each host of a class, and how many hosts it has."""
+    """From the places on each host of a class, and how many hosts it has."""
     return bisect_left(
-        range(count), count, key=lambda most: sum([min(seats, most) * hosts for seats, hosts in classes])
+        range(count), count, key=lambda most: sum([min(places, most) * hosts for places, hosts in classes])
     )

@@ -38,7 +38,7 @@ def shortages(
     return [
         _shortage(inventory, request, role, count, room, taken)
         for role, (shape, count) in roles
-        if room.seats(shape) < count
+        if room.places(shape) < count
     ]
 
 
@@ -51,7 +51,7 @@ def _shortage(
     verdicts = Counter(
         {objection: hosts.bit_count() for objection, hosts in inventory.objections(*wanted).items()}
     )
-    with_room = room.hosts_with_a_seat(shape)
+    with_room = room.hosts_with_a_place(shape)
     no_disk = _with_all_but_disk(inventory, shape, room) & ~with_room
     strays = host_set(host_id for host_id, found in inventory.rooms.items() if found.strays.mem)
     crowded = strays and strays & shape.hosts & ~_with_all_but_disk(inventory, shape, idle_room(inventory))
@@ -70,7 +70,7 @@ def _shortage(
         if most
     ]
     hosts = f"{counted(len(inventory.hosts), 'host')}: {tally}{''.join(caps)}"
-    return f"it needs {vms(role, count)} and there is room for {room.seats(shape)} ({hosts})"
+    return f"it needs {vms(role, count)} and there is room for {room.places(shape)} ({hosts})"
 
 
 def _with_all_but_disk(inventory: Inventory, shape: Shape, room: FreeCapacity) -> HostSet:

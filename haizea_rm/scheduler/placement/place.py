@@ -1,7 +1,7 @@
 """Putting an allocation into a draft, and moving allocations that have not begun out of its way.
 
 An allocation takes hosts that are free when it begins, and pushes later allocations off them; those do the
-same in the order of their beginnings. Where each VM fills one of identical hosts this ripple seats whatever
+same in the order of their beginnings. Where each VM fills one of identical hosts this ripple places whatever
 fits by counting. A function that fails leaves the draft as it was, unless it says otherwise.
 """
 
@@ -21,7 +21,7 @@ ANY_NUMBER = 2**62  # as `moves`
 _COST_OF_COUNTING = 10  # times that of a look at the same allocations
 
 
-def unseated(lease: Lease, slot: Slot, *, movable: bool, planned: bool = False) -> Allocation:
+def unplaced(lease: Lease, slot: Slot, *, movable: bool, planned: bool = False) -> Allocation:
     """An allocation that has its times, and no hosts yet.
 
     A promise may put those that it prefers in `hosts`.
@@ -29,7 +29,7 @@ def unseated(lease: Lease, slot: Slot, *, movable: bool, planned: bool = False) 
     return Allocation(lease, slot, slot.begin, slot.end, 0, 0, (), movable, planned)
 
 
-def seat(
+def place(
     draft: Draft, allocation: Allocation, need: Need, moves: int, prefer: Sequence[HostSet] = ()
 ) -> Allocation | None:
     """Find hosts for the allocation, moving at most so many others.
@@ -40,9 +40,9 @@ def seat(
     neighbours = draft.overlapping(since, allocation.end)
     room = draft.room(neighbours, since)
     if placement := pack(draft.inventory, room, need, prefer):
-        seated = placed(draft, allocation, placement)
-        draft.put(seated)
-        return seated
+        placed = with_placement(draft, allocation, placement)
+        draft.put(placed)
+        return placed
     draft.search_limit.spend_on_a_move(_COST_OF_COUNTING * len(neighbours))
     if draft.search_limit.spent or draft.reach(need, since, allocation.end) < allocation.end:
         return None
@@ -78,7 +78,7 @@ def claim(draft: Draft, allocation: Allocation, since: int, moves: int) -> bool:
     return True
 
 
-def placed(draft: Draft, allocation: Allocation, placement: Placement) -> Allocation:
+def with_placement(draft: Draft, allocation: Allocation, placement: Placement) -> Allocation:
     begin, start, stop, end, _, cut, granted = allocation.slot
     slot = Slot(begin, start, stop, end, placement, cut, granted)
     return make_allocation(
@@ -94,7 +94,7 @@ def _push_in(
     room: FreeCapacity,
     prefer: Sequence[HostSet],
 ) -> list[Allocation] | None:
-    """Seat the allocation as if later ones that can move were not there, and return those now in its way."""
+    """Place the allocation as if later ones that can move were not there, and return those now in its way."""
     since = max(allocation.begin, draft.now)
     later = [other for other in neighbours if other.movable and other.begin > since]
     staying = [other for other in neighbours if not (other.movable and other.begin > since)]
@@ -105,31 +105,31 @@ def _push_in(
     placement = pack(draft.inventory, draft.room(staying, since), need, quiet_first)
     if placement is None:
         return None
-    draft.put(placed(draft, allocation, placement))
+    draft.put(with_placement(draft, allocation, placement))
     contested = room.lacking(draft.inventory.usage(allocation.lease.request, placement))
     return [other for other in later if other.hosts & contested]
 
 
 def ripple(draft: Draft, pushed: list[Allocation], moves: int) -> bool:
-    """Seat these allocations anew. It spoils the draft if it fails."""
-    homeless: list[tuple[int, int, Allocation]] = []
+    """Place these allocations anew. It spoils the draft if it fails."""
+    displaced: list[tuple[int, int, Allocation]] = []
     while True:
         for allocation in pushed:
             draft.remove(allocation.lease.id)
-            heappush(homeless, (allocation.begin, allocation.lease.id, allocation))
+            heappush(displaced, (allocation.begin, allocation.lease.id, allocation))
         moves -= len(pushed)
-        if not homeless:
+        if not displaced:
             return True
         if moves < 0 or draft.search_limit.spent:
             return False
-        _, _, allocation = heappop(homeless)
+        _, _, allocation = heappop(displaced)
         since = max(allocation.begin, draft.now)
         need = draft.inventory.need_of(allocation.lease)
         neighbours = draft.overlapping(since, allocation.end)
         draft.search_limit.spend_on_a_move(len(neighbours) + len(draft.changes))
         room = draft.room(neighbours, since)
         if placement := pack(draft.inventory, room, need, [allocation.hosts]):
-            draft.put(placed(draft, allocation, placement))
+            draft.put(with_placement(draft, allocation, placement))
             pushed = []
         elif (
             in_the_way := _push_in(draft, allocation, need, neighbours, room, [allocation.hosts])

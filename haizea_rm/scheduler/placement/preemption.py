@@ -14,9 +14,9 @@ from haizea_rm.scheduler.capacity.inventory import Need, Shape
 from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.capacity.timing import Timing
 from haizea_rm.scheduler.placement.disk_space import make_room_to_save
-from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES, stretch
+from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES, extend
 from haizea_rm.scheduler.placement.place import ANY_NUMBER, claim
-from haizea_rm.scheduler.placement.repack import seat_promise
+from haizea_rm.scheduler.placement.repack import place_promise
 
 # What it costs to preempt one VM. Any number of suspensions is better than throwing work away.
 _COST_TO_SUSPEND = 100
@@ -69,8 +69,8 @@ def cut_short(draft: Draft, timing: Timing, victims: Iterable[Victim], by: int) 
 
 
 def make_room(draft: Draft, timing: Timing, promise: Allocation, need: Need) -> bool:
-    """Seat the promise, preempting only if it must. The draft changes only on success."""
-    if seat_promise(draft, promise, need):
+    """Place the promise, preempting only if it must. The draft changes only on success."""
+    if place_promise(draft, promise, need):
         return True
     return _preempt_for(draft, timing, promise, need, frozenset())
 
@@ -85,12 +85,12 @@ def _preempt_for(draft: Draft, timing: Timing, promise: Allocation, need: Need, 
     if not victims:
         return False
     last_resort = cut_short(draft, timing, victims, promise.begin)
-    if not seat_promise(last_resort, promise, need):
+    if not place_promise(last_resort, promise, need):
         return False
     victims, last_resort = _highest_ranks(draft, timing, victims, promise, need) or (victims, last_resort)
     for chosen in _choices(draft, timing, victims, promise, need):
         trial = cut_short(draft, timing, chosen, promise.begin)
-        if seat_promise(trial, promise, need):
+        if place_promise(trial, promise, need):
             break
     else:
         chosen, trial = victims, last_resort
@@ -170,13 +170,13 @@ def _cost(timing: Timing, allocation: Allocation) -> int:
 def _highest_ranks(
     draft: Draft, timing: Timing, victims: list[Victim], promise: Allocation, need: Need
 ) -> tuple[list[Victim], Draft] | None:
-    """The fewest ranks that are enough, with the promise seated; None if it takes them all."""
+    """The fewest ranks that are enough, with the promise placed; None if it takes them all."""
     ends = [end for end in range(1, len(victims)) if victims[end].rank != victims[end - 1].rank]
     trials = {}
 
     def enough(end: int) -> bool:
         trials[end] = cut_short(draft, timing, victims[:end], promise.begin)
-        return seat_promise(trials[end], promise, need)
+        return place_promise(trials[end], promise, need)
 
     first = bisect_left(ends, True, key=enough)
     return (victims[: ends[first]], trials[ends[first]]) if first < len(ends) else None
@@ -185,7 +185,7 @@ def _highest_ranks(
 def _choices(
     draft: Draft, timing: Timing, victims: list[Victim], promise: Allocation, need: Need
 ) -> Iterator[list[Victim]]:
-    """Sets of victims to try: the cheapest that frees seats enough, then ever more of the cheapest."""
+    """Sets of victims to try: the cheapest that frees places enough, then ever more of the cheapest."""
     chosen: list[Victim] = []
     for shape, count in need:
         while more := _cover_worst_instant(
@@ -203,18 +203,18 @@ def _cover_worst_instant(
     draft: Draft, victims: list[Victim], promise: Allocation, shape: Shape, count: int
 ) -> list[Victim]:
     window = takewhile(lambda step: step[0] < promise.end, draft.timeline(promise.begin))
-    time, room = min(window, key=lambda step: (step[1].seats(shape), -step[0]))
-    seats = room.seats(shape)
-    if seats >= count:
+    time, room = min(window, key=lambda step: (step[1].places(shape), -step[0]))
+    places = room.places(shape)
+    if places >= count:
         return []
     gains = [
         (victim, gain)
         for victim in victims
         if max(victim.clear, victim.allocation.begin) <= time < victim.allocation.end
         and draft.allocation_of(victim.allocation.lease.id) is victim.allocation
-        if (gain := room.without(victim.allocation).seats(shape) - seats) > 0
+        if (gain := room.without(victim.allocation).places(shape) - places) > 0
     ]
-    return _cheapest_cover(gains, count - seats)
+    return _cheapest_cover(gains, count - places)
 
 
 def _cheapest_cover(gains: list[tuple[Victim, int]], deficit: int) -> list[Victim]:
@@ -227,7 +227,7 @@ def _cheapest_cover(gains: list[tuple[Victim, int]], deficit: int) -> list[Victi
     deficit = max(deficit, 0)
     best: dict[int, tuple[int, tuple[Victim, ...]]] = {
         0: (0, ())
-    }  # by seats gained: the least cost, and whose
+    }  # by places gained: the least cost, and whose
     for victim, gain in gains[taken:]:
         for gained, (cost, members) in list(best.items()):
             total = min(gained + gain, deficit)
@@ -244,7 +244,7 @@ def _give_back(draft: Draft, timing: Timing, victims: list[Victim]) -> None:
         cut = draft.allocation_of(before.lease.id)
         if cut is None:
             claim(draft, before, max(before.begin, draft.now), BEST_EFFORT_MOVES)
-        elif stretch(draft, timing, cut, draft.inventory.need_of(before.lease), before.end):
+        elif extend(draft, timing, cut, draft.inventory.need_of(before.lease), before.end):
             longer = draft.allocation_of(before.lease.id)
             if longer and longer.end == before.end:
                 draft.put(before)

@@ -1,4 +1,4 @@
-"""Seating a promise on hosts that differ or are shared, where counting proves nothing: a bounded search."""
+"""Placing a promise on hosts that differ or are shared, where counting proves nothing: a bounded search."""
 
 from operator import add, itemgetter, le, sub
 
@@ -7,7 +7,7 @@ from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.inventory import Amounts, Need
 from haizea_rm.scheduler.capacity.slot_table import Allocation
 from haizea_rm.scheduler.placement.packing import pack
-from haizea_rm.scheduler.placement.place import ANY_NUMBER, placed, seat
+from haizea_rm.scheduler.placement.place import ANY_NUMBER, place, with_placement
 
 _MAX_LIFTED = 48
 _MAX_JOINTLY = 12
@@ -15,9 +15,9 @@ _MAX_ORDERS = 8
 _MAX_MOVES = 32
 
 
-def seat_promise(draft: Draft, allocation: Allocation, need: Need) -> bool:
-    """Seat it by all means short of preemption. The draft changes only on success."""
-    if seat(draft, allocation, need, ANY_NUMBER, [allocation.hosts] if allocation.hosts else ()):
+def place_promise(draft: Draft, allocation: Allocation, need: Need) -> bool:
+    """Place it by all means short of preemption. The draft changes only on success."""
+    if place(draft, allocation, need, ANY_NUMBER, [allocation.hosts] if allocation.hosts else ()):
         return True
     if draft.search_limit.spent:
         return False
@@ -33,14 +33,14 @@ def seat_promise(draft: Draft, allocation: Allocation, need: Need) -> bool:
     if placement is None:
         return False
     # If not all can be lifted, begin with those that would free a set of hosts that will do.
-    enough = placed(draft, allocation, placement).hosts
+    enough = with_placement(draft, allocation, placement).hosts
     movable.sort(key=lambda other: (not other.hosts & enough, not other.hosts & wanted, other.lease.id))
     lifted = sorted(movable[:_MAX_LIFTED], key=lambda other: other.begin)
     cleared = draft.fork()
     for other in lifted:
         cleared.remove(other.lease.id)
-    seekers = [(allocation, need), *[(other, draft.inventory.need_of(other.lease)) for other in lifted]]
-    solution = _in_some_order(cleared, seekers) or _jointly(cleared, seekers)
+    to_place = [(allocation, need), *[(other, draft.inventory.need_of(other.lease)) for other in lifted]]
+    solution = _in_some_order(cleared, to_place) or _jointly(cleared, to_place)
     if solution:
         draft.adopt(solution)
     return solution is not None
@@ -72,16 +72,16 @@ def _total(parts: list[tuple[Amounts, int]]) -> Amounts:
     )
 
 
-def _in_some_order(cleared: Draft, seekers: list[tuple[Allocation, Need]]) -> Draft | None:
-    """Seat them one by one; whoever finds no seat goes first the next time."""
-    order = list(seekers)
+def _in_some_order(cleared: Draft, to_place: list[tuple[Allocation, Need]]) -> Draft | None:
+    """Place them one by one; whoever finds no place goes first the next time."""
+    order = list(to_place)
     for attempt in range(_MAX_ORDERS):
         trial = cleared.fork()
         for position, (allocation, need) in enumerate(order):
             if trial.search_limit.spent:
                 return None
             # At first all try to keep their hosts, so that few promises change.
-            if not seat(trial, allocation, need, _MAX_MOVES, () if attempt else [allocation.hosts]):
+            if not place(trial, allocation, need, _MAX_MOVES, () if attempt else [allocation.hosts]):
                 if position == 0:
                     return None
                 order.insert(0, order.pop(position))
@@ -91,20 +91,20 @@ def _in_some_order(cleared: Draft, seekers: list[tuple[Allocation, Need]]) -> Dr
     return None
 
 
-def _jointly(cleared: Draft, seekers: list[tuple[Allocation, Need]]) -> Draft | None:
-    """Seat them as the roles of one group that lasts as long as all of them."""
-    if len(seekers) > _MAX_JOINTLY:
+def _jointly(cleared: Draft, to_place: list[tuple[Allocation, Need]]) -> Draft | None:
+    """Place them as the roles of one group that lasts as long as all of them."""
+    if len(to_place) > _MAX_JOINTLY:
         return None
-    begin = max(min(allocation.begin for allocation, _ in seekers), cleared.now)
-    room = cleared.room(cleared.overlapping(begin, max(allocation.end for allocation, _ in seekers)), begin)
-    placement = pack(cleared.inventory, room, tuple([role for _, need in seekers for role in need]))
+    begin = max(min(allocation.begin for allocation, _ in to_place), cleared.now)
+    room = cleared.room(cleared.overlapping(begin, max(allocation.end for allocation, _ in to_place)), begin)
+    placement = pack(cleared.inventory, room, tuple([role for _, need in to_place for role in need]))
     if placement is None:
         return None
     first = 0
-    for allocation, need in seekers:
+    for allocation, need in to_place:
         own = [
             Share(role - first, vms, hosts) for role, vms, hosts in placement if 0 <= role - first < len(need)
         ]
-        cleared.put(placed(cleared, allocation, tuple(own)))
+        cleared.put(with_placement(cleared, allocation, tuple(own)))
         first += len(need)
     return cleared

@@ -7,14 +7,14 @@ from haizea_rm.model.lease import Slot
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.scheduler.admission import quota
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, Seats
+from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, Places
 from haizea_rm.scheduler.capacity.inventory import Need, avoiding
 from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.capacity.timing import Lengths
 from haizea_rm.scheduler.images.transfer_plan import Delivery
 from haizea_rm.scheduler.placement import disk_space
-from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES, stretch
-from haizea_rm.scheduler.placement.place import claim, seat, unseated
+from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES, extend
+from haizea_rm.scheduler.placement.place import claim, place, unplaced
 from haizea_rm.scheduler.state.queue_entry import QueueEntry
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
@@ -32,7 +32,7 @@ class BackfillPass:
         self.head: list[int] = []  # the ids of the leases that hold up those behind them
         self.gains = 0  # leases that start, or go on for longer
         self._state = state
-        self._seats: Seats
+        self._places: Places
         self._timing = state.timing
         self._repository = state.repository
         self._deliveries: list[Delivery] = []
@@ -51,17 +51,17 @@ class BackfillPass:
     def run(self) -> None:
         for entry in [entry for entry in self.queue if entry.under_way]:
             if (slot := entry.lease.slot) and slot.granted > slot.end:
-                self._stretch(entry, slot.granted)
+                self._extend(entry, slot.granted)
                 if self.unfinished:
                     return
-        self._seats = Seats(self.draft.room_at(self.draft.now))
+        self._places = Places(self.draft.room_at(self.draft.now))
         queue = iter(self.queue)
         may_overtake = self._visit_head(queue)
         for entry in self._hopeful(queue) if may_overtake else [each for each in queue if each.under_way]:
             if self.unfinished:
                 return
             if entry.under_way:
-                self._stretch(entry, END_OF_TIME)
+                self._extend(entry, END_OF_TIME)
             elif not (entry.lease.action or entry.lease.leaving):
                 self._serve(entry)
 
@@ -71,7 +71,7 @@ class BackfillPass:
         plans = min(planned_slots, MAX_PLANS)
         for entry in queue:
             if entry.under_way:
-                self._stretch(entry, END_OF_TIME)
+                self._extend(entry, END_OF_TIME)
             elif entry.lease.action or entry.lease.leaving:
                 if not planned_slots:
                     self.head.append(entry.lease.id)
@@ -91,15 +91,15 @@ class BackfillPass:
 
     def _hopeful(self, entries: Iterator[QueueEntry]) -> Iterable[QueueEntry]:
         """Most of a long queue is ruled out here, by one look-up each."""
-        seats = self._seats
+        places = self._places
         if self._repository.enabled:  # a lease may be given hosts that are not free yet
             return entries
-        return [each for each in entries if each.count <= seats[each.shape] or each.under_way]
+        return [each for each in entries if each.count <= places[each.shape] or each.under_way]
 
     def _serve(self, entry: QueueEntry) -> bool:
-        fits = entry.count <= self._seats[entry.shape] or self._repository.enabled
-        if served := (fits and self._start(entry, self._seats.room)) or self._make_room(entry):
-            self._seats = Seats(self.draft.room_at(self.draft.now))
+        fits = entry.count <= self._places[entry.shape] or self._repository.enabled
+        if served := (fits and self._start(entry, self._places.room)) or self._make_room(entry):
+            self._places = Places(self.draft.room_at(self.draft.now))
         return served
 
     def make_plans(self) -> None:
@@ -124,7 +124,7 @@ class BackfillPass:
             return False
         if self._repository.enabled and self._needs_image(entry):
             started = self._start_after_transfer(entry, room)
-        elif (self._repository.enabled or len(entry.need) > 1) and not room.may_seat(entry.need):
+        elif (self._repository.enabled or len(entry.need) > 1) and not room.may_place(entry.need):
             started = False
         else:
             self.make_plans()
@@ -161,12 +161,12 @@ class BackfillPass:
         """
         draft, repository, lease, now = self.draft, self._repository, entry.lease, self.draft.now
         begins = []
-        if entry.count <= self._seats[entry.shape]:
+        if entry.count <= self._places[entry.shape]:
             holders = FreeCapacity(room.open & repository.holders(lease.request), room.free)
-            begins += [now] if holders.may_seat(entry.need) else []
+            begins += [now] if holders.may_place(entry.need) else []
         if self._may_send():
             soonest = now + repository.seconds_for_one_host(lease.request)
-            begins += [soonest] if draft.room_at(soonest).may_seat(entry.need) else []
+            begins += [soonest] if draft.room_at(soonest).may_place(entry.need) else []
         for begin in begins:
             self.make_plans()
             needed = self._take_with_image(draft.fork(), entry, begin)
@@ -193,14 +193,14 @@ class BackfillPass:
         self.draft.adopt(trial)
         return begin
 
-    def _stretch(self, entry: QueueEntry, limit: int) -> None:
+    def _extend(self, entry: QueueEntry, limit: int) -> None:
         draft = self.draft
         allocation = None if entry.lease.id in self._cut_short else draft.allocation_of(entry.lease.id)
         if (
             allocation
             and allocation.slot.cut
             and allocation.end > draft.now
-            and draft.room_at(allocation.end).may_seat(entry.need)
+            and draft.room_at(allocation.end).may_place(entry.need)
         ):
             lease = entry.lease
             if quota.in_the_way(
@@ -208,7 +208,7 @@ class BackfillPass:
             ):
                 return
             self.make_plans()
-            self.gains += stretch(draft, self._timing, allocation, entry.need, limit)
+            self.gains += extend(draft, self._timing, allocation, entry.need, limit)
 
     def _place(self, draft: Draft, entry: QueueEntry, begin: int, prefer: HostSet, *, planned: bool) -> bool:
         if entry.may_stay:
@@ -221,22 +221,22 @@ class BackfillPass:
         lease = entry.lease
         preferences = [hosts for hosts in (entry.home_hosts, prefer) if hosts]
 
-        def seated_until(draft: Draft, need: Need, end: int) -> Allocation | None:
-            wanted = unseated(lease, Slot(begin, begin, end, end, ()), movable=planned, planned=planned)
-            seated = seat(draft, wanted, need, BEST_EFFORT_MOVES, preferences)
-            if seated is None:
+        def placed_until(draft: Draft, need: Need, end: int) -> Allocation | None:
+            wanted = unplaced(lease, Slot(begin, begin, end, end, ()), movable=planned, planned=planned)
+            placed = place(draft, wanted, need, BEST_EFFORT_MOVES, preferences)
+            if placed is None:
                 return None
-            slot = self._timing.stay(lease, entry.saved_at, seated.slot.placement, begin, end)
-            draft.put(allocation := seated.during(slot))
+            slot = self._timing.stay(lease, entry.saved_at, placed.slot.placement, begin, end)
+            draft.put(allocation := placed.during(slot))
             return allocation
 
         def anywhere_until(end: int) -> Allocation | None:
             need = entry.whole_need
             if not draft.inventory.with_disk:
-                return seated_until(draft, need, end)
+                return placed_until(draft, need, end)
             for _ in range(_MAX_TRIES):
                 trial = draft.apart_from(lease.id)
-                if not (allocation := seated_until(trial, need, end)):
+                if not (allocation := placed_until(trial, need, end)):
                     break
                 if not (short := disk_space.make_room_to_save(trial, allocation)):
                     draft.adopt(trial)
@@ -268,10 +268,10 @@ class BackfillPass:
             return False
         if place_until(reach):
             return True
-        # There are seats enough all the way, but no set of hosts that has them throughout.
+        # There are places enough all the way, but no set of hosts that has them throughout.
         allocation = place_until(least) if reach > least else None
         if allocation and not allocation.planned:
-            stretch(draft, self._timing, allocation, entry.need, reach)
+            extend(draft, self._timing, allocation, entry.need, reach)
         return allocation is not None
 
     def _home_is_sooner(self, draft: Draft, entry: QueueEntry, begin: int) -> bool:

@@ -70,7 +70,7 @@ class QueueEntry:
     def share(self) -> float:
         """Of the hosts that suit it."""
         idle = idle_room(self._inventory)
-        return sum([count / max(idle.seats(shape), 1) for shape, count in self.need])
+        return sum([count / max(idle.places(shape), 1) for shape, count in self.need])
 
     @cached_property
     def possible(self) -> bool:
@@ -81,5 +81,5 @@ class QueueEntry:
 
     def may_fit(self, room: FreeCapacity) -> bool:
         if self.may_move:
-            return room.may_seat(self.need)
+            return room.may_place(self.need)
         return not room.lacking(self._inventory.usage(self.lease.request, self.saved_at))

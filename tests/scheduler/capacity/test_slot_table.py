@@ -27,7 +27,7 @@ class Model:
         self.unit = unit
         self.leases = {}
 
-    def seats_on(self, host, role, begin, end):
+    def places_on(self, host, role, begin, end):
         if not role.tags <= host.tags:
             return 0
         fits = []
@@ -42,11 +42,11 @@ class Model:
             fits += [have // take for have, take in zip(free, amounts(role.size), strict=True) if take]
         return min(fits)
 
-    def seats(self, role, begin, end):
-        return sum(self.seats_on(host, role, begin, end) for host in HOSTS)
+    def places(self, role, begin, end):
+        return sum(self.places_on(host, role, begin, end) for host in HOSTS)
 
 
-@pytest.mark.parametrize("unit", [1, 50, 43200])  # across shelves, and across a timeline's stretches
+@pytest.mark.parametrize("unit", [1, 50, 43200])  # across shelves, and across a timeline's intervals
 @pytest.mark.parametrize("seed", range(5))
 def test_queries_agree_with_brute_force(seed, unit):
     random, inventory, table, model = Random(seed), Inventory(HOSTS), SlotTable(), Model(unit)
@@ -61,27 +61,27 @@ def test_queries_agree_with_brute_force(seed, unit):
         lease_id, wanted, (begin, end) = random.randrange(1, 20), random.choice(ROLES), window()
         model.leases.pop(lease_id, None)
         target.remove(lease_id)
-        seats = [(each.id, model.seats_on(each, wanted, begin, end)) for each in random.sample(HOSTS, 2)]
-        if placement := tuple(Share(0, random.randint(1, most), 1 << id_) for id_, most in seats if most):
+        places = [(each.id, model.places_on(each, wanted, begin, end)) for each in random.sample(HOSTS, 2)]
+        if placement := tuple(Share(0, random.randint(1, most), 1 << id_) for id_, most in places if most):
             lease = Lease(lease_id, immediate(vms=wanted), 0, slot=Slot(begin, begin, end, end, placement))
             model.leases[lease_id] = lease
             target.put(make_allocation(inventory, lease, lease.slot))
 
-    by_step = {each: [model.seats(each, n * unit, n * unit + 1) for n in range(3 * STEPS)] for each in ROLES}
+    by_step = {each: [model.places(each, n * unit, n * unit + 1) for n in range(3 * STEPS)] for each in ROLES}
     for _ in range(30):
         wanted, (begin, end), count = random.choice(ROLES), window(), random.randint(1, 6)
-        shape, seats = inventory.shape(wanted.size, wanted.tags), by_step[wanted]
+        shape, places = inventory.shape(wanted.size, wanted.tags), by_step[wanted]
         allocations = draft.overlapping(begin, end)
         overlapping = [x.id for x in model.leases.values() if x.slot.begin < end and x.slot.end > begin]
         assert sorted(allocation.lease.id for allocation in allocations) == sorted(overlapping)
-        assert draft.room(allocations, begin).seats(shape) == model.seats(wanted, begin, end)
-        assert draft.room_at(begin).seats(shape) == seats[begin // unit]
+        assert draft.room(allocations, begin).places(shape) == model.places(wanted, begin, end)
+        assert draft.room_at(begin).places(shape) == places[begin // unit]
 
-        short = [time for time in range(begin, end, unit) if seats[time // unit] < count]
+        short = [time for time in range(begin, end, unit) if places[time // unit] < count]
         assert draft.reach(((shape, count),), begin, end) == min(short, default=end)
 
         steps = (end - begin) // unit
-        open_from = (n * unit for n in range(begin // unit, 2 * STEPS) if min(seats[n : n + steps]) >= count)
+        open_from = (n * unit for n in range(begin // unit, 2 * STEPS) if min(places[n : n + steps]) >= count)
         assert next(draft.openings(((shape, count),), begin, end - begin), None) == next(open_from, None)
 
 

@@ -21,9 +21,9 @@ def test_a_group_fits_exactly_when_some_assignment_of_its_vms_does(seed):
     ]
     vms = [each for each in roles for _ in range(each.count)]
 
-    def works(seats):
-        return all(vm.tags <= hosts[seat].tags for vm, seat in zip(vms, seats, strict=True)) and all(
-            sum(vm.size.cpu for vm, seat in zip(vms, seats, strict=True) if seat == n) <= each.capacity.cpu
+    def works(places):
+        return all(vm.tags <= hosts[place].tags for vm, place in zip(vms, places, strict=True)) and all(
+            sum(vm.size.cpu for vm, place in zip(vms, places, strict=True) if place == n) <= each.capacity.cpu
             for n, each in enumerate(hosts)
         )
 
