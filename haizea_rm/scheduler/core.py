@@ -20,7 +20,7 @@ from haizea_rm.model.messages.events import (
     HostsChanged,
     HostsCleared,
     ImagesFound,
-    Lent,
+    LentCapacity,
     Move,
     Outcome,
     QueuePass,
@@ -237,7 +237,7 @@ class Scheduler:
                 state.note_room(event)
             case Move(lease_id, vm_id, destinations):
                 live_migration.move(state, self._lease(lease_id), vm_id, destinations)
-            case Lent():
+            case LentCapacity():
                 lending.lend(state, event)
             case HostsChanged(hosts):
                 change_hosts(state, hosts)

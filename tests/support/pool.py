@@ -11,7 +11,7 @@ from haizea_rm.model.messages.events import (
     Cancel,
     ClockStepped,
     HostsChanged,
-    Lent,
+    LentCapacity,
     QueuePass,
     Submit,
     SubmitSeries,
@@ -135,7 +135,7 @@ class Pool:
         self.do(HostsChanged(tuple(self.hosts)))
 
     def lend(self, host_id, cpu, doubt=0):
-        self.do(Lent(host_id, size(cpu, 1024 * cpu), doubt))
+        self.do(LentCapacity(host_id, size(cpu, 1024 * cpu), doubt))
 
     def step_clock(self, seconds):
         self.now += seconds

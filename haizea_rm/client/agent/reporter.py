@@ -16,7 +16,7 @@ FIRST_READING = 1  # seconds
 
 
 class Reporter:
-    """Each report offers the whole loan under one of two ids, and rescinds the other.
+    """Each report offers all that is lent under one of two ids, and rescinds the other.
 
     So nothing is lent twice or left behind, whichever of the agent and the daemon restarts.
     """
@@ -46,17 +46,17 @@ class Reporter:
         else:
             self._say(f"{self._host} has taken everything back.")
 
-    def _offer(self, loan: Resources) -> None:
+    def _offer(self, lent: Resources) -> None:
         (new, old), total = self._ids, self._meter.total
         try:
             self._daemon.report_host(
-                self._host, total=_amounts(total), offers={new: _amounts(loan)}, rescind=[old]
+                self._host, total=_amounts(total), offers={new: _amounts(lent)}, rescind=[old]
             )
         except (UnreachableError, UnavailableError) as error:
             news = f"Will keep trying: {error}"
         else:
             self._ids.reverse()
-            news = f"{self._host} lends {loan} of {total}."
+            news = f"{self._host} lends {lent} of {total}."
         if news != self._news:
             self._say(news)
         self._news = news

@@ -24,7 +24,7 @@ from haizea_rm.model.messages.events import (
     ClockStepped,
     Event,
     HostsChanged,
-    Lent,
+    LentCapacity,
     Order,
     Outcome,
     QueuePass,
@@ -74,7 +74,8 @@ class Engine:
         self.on_built: Callable[[], None] = lambda: None  # called once a new scheduler has caught up
         self.on_loaded: Callable[[Collection[Lease]], None] = lambda _: None  # before they are decided on
         self.may_go: Callable[[Host], bool] = lambda _: True  # of a removed host whose leases have left
-        self.new_loans: Callable[[], list[Lent]] = list  # asked before each step, so before any queue pass
+        # Asked before each step, so before any queue pass.
+        self.new_lent_capacity: Callable[[], list[LentCapacity]] = list
         # All that the site ever had.
         self.hosts = {host.id: host for host in store.hosts(present=True)}
         self.hosts.update({host.id: removed(host) for host in store.hosts(present=False)})
@@ -154,10 +155,10 @@ class Engine:
         finally:
             self._plan_wake()
 
-    def lend(self, *loans: Lent) -> None:
+    def lend(self, *lent_capacity: LentCapacity) -> None:
         """Like `apply`."""
         try:
-            self._decide(loans, self.now())
+            self._decide(lent_capacity, self.now())
         finally:
             self._plan_wake()
 
@@ -172,7 +173,7 @@ class Engine:
         self._note_hosts(hosts)
 
     def wake(self) -> None:
-        """There are new loans to ask for, or a removed host may go."""
+        """There is new lent capacity to ask for, or a removed host may go."""
         self._hosts_may_go = True
         self._alarm.wake_in(0)
 
@@ -357,7 +358,7 @@ class Engine:
             results = [] if due else results[:1]
         events: list[Event] = [*results, *due]
         if not (events and self._scheduler_problem):
-            events += self.new_loans()
+            events += self.new_lent_capacity()
         if not events and not scheduler.wants_pass:
             return self._hosts_may_go and self._let_removed_hosts_go(scheduler)
         self._hosts_may_go |= bool(results)

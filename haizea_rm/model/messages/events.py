@@ -101,7 +101,7 @@ class Move:
 
 
 @dataclass(slots=True)
-class Lent:
+class LentCapacity:
     """Not stored: until it is told again, a new scheduler takes a host to lend what runs on it."""
 
     host_id: int
@@ -202,7 +202,7 @@ class QueuePass:
 Answer: TypeAlias = ActionDone | ActionFailed | HostsCleared | TransferEnded
 Report: TypeAlias = Answer | ImagesFound | RoomFound | Sighting | VmCameUp | VmPaused | VmsRanOn
 Order: TypeAlias = Submit | SubmitSeries | Update | Confirm | Cancel | VmEnded | Move | Refilter | Heal
-Event: TypeAlias = Order | Report | HostsChanged | Replan | Lent | Tick | ClockStepped | QueuePass
+Event: TypeAlias = Order | Report | HostsChanged | Replan | LentCapacity | Tick | ClockStepped | QueuePass
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from haizea_rm.model.advice import NO_ADVICE, Advice
 from haizea_rm.model.hosts import Host, HostSet, HostState, host_set
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.messages.events import Lent, RoomFound
+from haizea_rm.model.messages.events import LentCapacity, RoomFound
 from haizea_rm.model.placement import Placement
 from haizea_rm.model.request import Request
 from haizea_rm.model.resources import MAX_AMOUNT, NOTHING, Resources
@@ -60,11 +60,11 @@ class Inventory:
     def __init__(
         self,
         hosts: Iterable[Host],
-        loans: Mapping[int, Lent] | None = None,
+        lent_capacity: Mapping[int, LentCapacity] | None = None,
         rooms: Mapping[int, RoomFound] | None = None,
         suspendable: Callable[[Request], bool] = lambda _: False,
     ) -> None:
-        """Without `loans`, the hosts that lend are taken to lend all they have."""
+        """Without `lent_capacity`, the hosts that lend are taken to lend all they have."""
         self.hosts = {host.id: host for host in hosts}
         self.suspendable = suspendable
         found = [room for room in (rooms or {}).values() if room.host_id in self.hosts]
@@ -103,15 +103,15 @@ class Inventory:
 
         self.shape = lru_cache(maxsize=4096)(self._shape)
         self.portion = lru_cache(maxsize=4096)(self._portion)
-        self.loans: dict[int, Lent] = {}
+        self.lent_capacity: dict[int, LentCapacity] = {}
         self.capacities, self.plainest_first = dict(self._totals), self._by_features
         self._by_doubt = {0: self.lending}
         self.rooms: dict[int, RoomFound] = {}
-        self._lends_all = loans is None
-        if loans is not None and self.lending:
+        self._lends_all = lent_capacity is None
+        if lent_capacity is not None and self.lending:
             self.capacities = self.fixed | {self._capacity(Resources(0, 0)): self.lending}
-            for loan in loans.values():
-                self.lend(loan)
+            for lent in lent_capacity.values():
+                self.lend(lent)
         for room in found:
             self.note_room(room)
 
@@ -120,13 +120,13 @@ class Inventory:
         self._recount(found.host_id)
         self.__dict__.pop("at_best", None)
 
-    def lend(self, loan: Lent) -> None:
-        """A host that lends has nothing but its loan, and is taken after the others."""
-        if not (host := self.lending & 1 << loan.host_id):
+    def lend(self, lent: LentCapacity) -> None:
+        """A host that lends has nothing but its lent capacity, and is taken after the others."""
+        if not (host := self.lending & 1 << lent.host_id):
             return
-        self.loans[loan.host_id] = loan
-        self._recount(loan.host_id)
-        self._by_doubt = _regrouped(self._by_doubt, host, loan.doubt)
+        self.lent_capacity[lent.host_id] = lent
+        self._recount(lent.host_id)
+        self._by_doubt = _regrouped(self._by_doubt, host, lent.doubt)
         surest_first = [~self.lending, *[hosts for _, hosts in sorted(self._by_doubt.items())]]
         self.plainest_first = [
             sure & plain for sure in surest_first for plain in self._by_features if sure & plain
@@ -211,8 +211,8 @@ class Inventory:
             cpu, mem, *rest = self.with_disk_of(amounts, self.bookable_disk(host_id))
             amounts = (max(cpu - found.strays.cpu, 0), max(mem - found.strays.mem, 0), *rest)
         if host.lends and not self._lends_all:
-            loan = self.loans.get(host_id)
-            amounts = tuple(map(min, self._capacity(loan.amount if loan else NOTHING), amounts))
+            lent = self.lent_capacity.get(host_id)
+            amounts = tuple(map(min, self._capacity(lent.amount if lent else NOTHING), amounts))
         self.capacities = _regrouped(self.capacities, 1 << host_id, amounts)
 
     def _disk_left(self, host_id: int, *, with_images: bool) -> int:

@@ -1,17 +1,17 @@
 """Hosts that lend only what they offer, and may take it back."""
 
-from haizea_rm.model.messages.events import Lent
+from haizea_rm.model.messages.events import LentCapacity
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement.preemption import Victim, cut_short, possible_victims
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 
-def lend(state: SchedulerState, loan: Lent) -> None:
-    host = state.inventory.hosts.get(loan.host_id)
-    if host is None or not host.lends or state.inventory.loans.get(host.id) == loan:
+def lend(state: SchedulerState, lent: LentCapacity) -> None:
+    host = state.inventory.hosts.get(lent.host_id)
+    if host is None or not host.lends or state.inventory.lent_capacity.get(host.id) == lent:
         return
-    state.lend(loan)
+    state.lend(lent)
     take_back(state, host.id)
 
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.messages.actions import ActionKind
-from haizea_rm.model.messages.events import Lent, Outcome, RoomFound
+from haizea_rm.model.messages.events import LentCapacity, Outcome, RoomFound
 from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.placement import only_on, vms_of
 from haizea_rm.model.resources import MAX_AMOUNT, Resources, total_of
@@ -52,8 +52,8 @@ class SchedulerState:
         self.outcome = Outcome()
         self.repository = Repository(imaging, overheads.network_rate)
         self.inventory = Inventory(hosts, {}, {}, self.timing.suspendable)
-        for loan in self._loans_in_use():
-            self.inventory.lend(loan)
+        for lent in self._lent_in_use():
+            self.inventory.lend(lent)
         self.table = SlotTable()
         self.timers = Timers()
         self.lapses = Timers()
@@ -84,7 +84,7 @@ class SchedulerState:
     def use_hosts(self, hosts: Iterable[Host]) -> None:
         before, self.inventory = (
             self.inventory,
-            Inventory(hosts, self.inventory.loans, self.inventory.rooms, self.inventory.suspendable),
+            Inventory(hosts, self.inventory.lent_capacity, self.inventory.rooms, self.inventory.suspendable),
         )
         self.needs_full_pass = self.capacity_freed = True
         self._entries.clear()
@@ -95,8 +95,8 @@ class SchedulerState:
         for lease in stale:
             self._index(lease)
 
-    def lend(self, loan: Lent) -> None:
-        self.inventory.lend(loan)
+    def lend(self, lent: LentCapacity) -> None:
+        self.inventory.lend(lent)
         self.needs_full_pass = True
         self._entries.clear()
         self.queue = [self.queue_entry(entry.lease) for entry in self.queue]
@@ -182,13 +182,13 @@ class SchedulerState:
             self.inventory, self.table, self.now, self.search_limit, barred, barred_until or self.now
         )
 
-    def _loans_in_use(self) -> list[Lent]:
+    def _lent_in_use(self) -> list[LentCapacity]:
         sizes: dict[int, list[Resources]] = defaultdict(list)
         for lease in self.leases.values() if self.inventory.lending else ():
             if lease.slot and lease.request.preemptible:
                 for vm in vms_of(only_on(lease.slot.placement, self.inventory.lending)):
                     sizes[vm.host].append(lease.request.roles[vm.role].size)
-        return [Lent(host_id, total_of(parts)) for host_id, parts in sizes.items()]
+        return [LentCapacity(host_id, total_of(parts)) for host_id, parts in sizes.items()]
 
     def _index(self, lease: Lease) -> None:
         lease_id, slot, state = lease.id, lease.slot, lease.state

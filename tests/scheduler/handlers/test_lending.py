@@ -54,7 +54,7 @@ def test_suspended_work_goes_on_elsewhere_and_loses_nothing():
     assert (pool.state(batch), pool[batch].worked) == ("Done", HOUR)
 
 
-def test_fixed_hosts_come_first_and_then_the_loans_that_are_surest():
+def test_fixed_hosts_come_first_and_then_the_surest_lenders():
     pool = Pool([DESK, DESK, host()])
     pool.lend(1, 1, doubt=2)
     pool.lend(2, 1, doubt=1)
@@ -70,7 +70,7 @@ def test_a_restart_keeps_what_runs_and_starts_nothing_until_the_next_offer():
     assert (pool.state(first), pool.state(second)) == ("Active", "Queued")
 
 
-def test_small_work_does_not_starve_large_work_of_a_loan():
+def test_small_work_does_not_starve_large_work_of_lent_capacity():
     pool = Pool([DESK])
     pool.lend(1, 4)
     pool.submit(best_effort(600))

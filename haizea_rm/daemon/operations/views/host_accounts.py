@@ -7,7 +7,7 @@ from functools import cache
 from haizea_rm.daemon.operations.views.structs import Struct
 from haizea_rm.daemon.services.offers.account import Figures, figures
 from haizea_rm.daemon.services.offers.amounts import NOTHING, Amounts, amounts_of, in_use, sum_of
-from haizea_rm.daemon.services.offers.lender import Loan
+from haizea_rm.daemon.services.offers.lender import Lender
 from haizea_rm.daemon.services.offers.shortage import shortages
 from haizea_rm.model.hosts import HostState, host_ids, host_set
 from haizea_rm.model.resources import CORE, Resources
@@ -15,7 +15,7 @@ from haizea_rm.model.states import State
 from haizea_rm.scheduler.core import Scheduler
 
 
-def site_status(scheduler: Scheduler, loans: Mapping[int, Loan], now: int) -> Struct:
+def site_status(scheduler: Scheduler, lenders: Mapping[int, Lender], now: int) -> Struct:
     leases = scheduler.leases.values()
     running = in_use(leases)
     in_maintenance = {
@@ -24,7 +24,7 @@ def site_status(scheduler: Scheduler, loans: Mapping[int, Loan], now: int) -> St
         if lease.state is State.ACTIVE
         for host_id in host_ids(lease.request.hosts)
     }
-    reporting = {host_id for host_id, loan in loans.items() if loan.has_reported}
+    reporting = {host_id for host_id, lender in lenders.items() if lender.has_reported}
     short = shortages(scheduler, host_set(reporting), now)
     accounts: list[tuple[Figures, Struct]] = []
 
@@ -42,7 +42,7 @@ def site_status(scheduler: Scheduler, loans: Mapping[int, Loan], now: int) -> St
         is_open = host.status is HostState.UP and host.id not in in_maintenance
         is_active = host.status is not HostState.DOWN and (not host.lends or host.id in reporting)
         if is_open and host.id in reporting:
-            entry, offers = enter(loans[host.id].account.figures), loans[host.id].open_offers
+            entry, offers = enter(lenders[host.id].account.figures), lenders[host.id].open_offers
         else:
             used = running.get(host.id, idle)
             entry, offers = without_offers(host.capacity, used, is_open and not host.lends), 0

@@ -10,7 +10,7 @@ from haizea_rm.formats.requests.host_report import MAX_OFFERS
 _GRADES = 10  # of a share; finer ones would make the scheduler sort hosts by noise
 
 
-class Loan:
+class Lender:
     def __init__(self, hold: float, heard: float, inherited: Amounts = NOTHING) -> None:
         """`inherited` runs on offers that were made to an earlier run of the daemon."""
         self.account = Account(hold)  # its offers are what work leaves of the standing ones
@@ -21,8 +21,8 @@ class Loan:
         self._inherited = inherited
         self._standing: dict[str, Offer] = {}
 
-    def __copy__(self) -> "Loan":
-        twin = Loan(self.account.hold, self.heard)
+    def __copy__(self) -> "Lender":
+        twin = Lender(self.account.hold, self.heard)
         vars(twin).update(vars(self), account=copy(self.account), _standing=dict(self._standing))
         return twin
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from haizea_rm.daemon.services.offers.amounts import NOTHING, Amounts, amounts_of, sum_of
-from haizea_rm.daemon.services.offers.lender import Loan
+from haizea_rm.daemon.services.offers.lender import Lender
 from haizea_rm.model.hosts import HostSet, first_hosts, host_ids, host_set
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import WAITING
@@ -38,33 +38,35 @@ class Claim(NamedTuple):
     lease_id: int
     since: int
     need: Amounts
-    planless: bool = False  # no loans suffice for it now, so the scheduler keeps nothing free for it
+    planless: bool = False  # no lent capacity suffices for it now, so the scheduler keeps nothing free for it
 
-    def closes(self, loan: Loan) -> bool:
-        """Whether the host takes no new work, which would be in the way again when the loan returns."""
-        return self.planless and not self.need <= loan.amounts
+    def closes(self, lender: Lender) -> bool:
+        """Whether the host takes no new work, which would be in the way again when offers return."""
+        return self.planless and not self.need <= lender.amounts
 
 
 def review_claims(
-    claims: Mapping[int, Claim], loans: Mapping[int, Loan], scheduler: Scheduler, now: int
+    claims: Mapping[int, Claim], lenders: Mapping[int, Lender], scheduler: Scheduler, now: int
 ) -> dict[int, Claim]:
-    """By host id. A claim lasts while its lease waits and the watermark says that the loan may return."""
+    """By host id. A claim lasts while its lease waits and the watermark says that offers may return."""
     entries = {each.lease.id: each for each in islice(_long_waiting(scheduler, now), _MAX_CLAIMANTS)}
     reviewed = {}
     for host_id, claim in claims.items():
-        entry, loan = entries.get(claim.lease_id), loans.get(host_id)
-        if entry and entry.lease.since == claim.since and loan and claim.need <= loan.account.watermark:
+        entry, lender = entries.get(claim.lease_id), lenders.get(host_id)
+        if entry and entry.lease.since == claim.since and lender and claim.need <= lender.account.watermark:
             reviewed[host_id] = claim._replace(planless=not entries.pop(claim.lease_id).possible)
     if not entries:
         return reviewed
-    busy = host_set(each for each, loan in loans.items() if loan.account.running and each not in reviewed)
+    busy = host_set(
+        each for each, lender in lenders.items() if lender.account.running and each not in reviewed
+    )
     for lease_id, entry in entries.items():
         need, suitable = NOTHING, busy if entry.possible else 0
         for role, (shape, count) in zip(entry.lease.request.roles, entry.need, strict=True):
             need = sum_of([need, amounts_of(role.size, count)])
             suitable &= shape.hosts
         for host_id in host_ids(suitable):
-            if need["cpu"] <= loans[host_id].amounts["cpu"] and need <= loans[host_id].amounts:
+            if need["cpu"] <= lenders[host_id].amounts["cpu"] and need <= lenders[host_id].amounts:
                 reviewed[host_id] = Claim(lease_id, entry.lease.since, need)
                 busy ^= 1 << host_id
                 break

@@ -193,7 +193,7 @@ def test_work_from_before_a_restart_can_be_taken_back(make_site, rescind):
     assert site.states(lease) == ["Queued"]
 
 
-def test_the_host_whose_loan_is_steady_is_taken_first(make_site):
+def test_the_host_whose_lent_capacity_is_steady_is_taken_first(make_site):
     site = make_site(hosts=[DESK | {"name": "desk[1-2]"}])
     report(site, "desk1", a=4, b=4)
     report(site, "desk1", rescind=["b"])
@@ -214,7 +214,7 @@ def test_shortage_is_what_has_waited_for_an_offer(site):
 @pytest.mark.parametrize("order", ["arrival", "responsive"])
 @pytest.mark.parametrize("flickering", [False, True])
 def test_small_work_does_not_starve_large(make_site, order, flickering):
-    """A loan that flickers suffices for the large lease during one minute in four."""
+    """Lent capacity that flickers suffices for the large lease during one minute in four."""
     site = make_site(hosts=[DESK], offers=PATIENT, scheduling={"queue_order": order, "suspension": "none"})
     report(site, a=3, b=1)
     work(site, 1, "5m")
@@ -227,7 +227,7 @@ def test_small_work_does_not_starve_large(make_site, order, flickering):
     assert shown(node(site))[0][0] >= 2
 
 
-def test_a_loan_that_does_not_return_is_not_kept_idle_for_long(site):
+def test_lent_capacity_that_does_not_return_is_not_kept_idle_for_long(site):
     report(site, a=3, b=1)
     work(site, 1, "5m")
     work(site, 4)
