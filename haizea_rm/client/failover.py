@@ -8,7 +8,7 @@ from haizea_rm.client.errors import NotSentError, UnreachableError
 from haizea_rm.client.login import Login
 from haizea_rm.client.transport import Transport
 from haizea_rm.client.wire import encode_call
-from haizea_rm.model.leadership import Standing
+from haizea_rm.model.leadership import Leadership
 
 # In seconds.
 PROBE_TIMEOUT = 2  # for a daemon to say whether it leads
@@ -35,9 +35,9 @@ class Failover:
                 if time.monotonic() >= deadline or not (repeatable or isinstance(error, NotSentError)):
                     raise
             else:
-                if daemon.standing is Standing.LEADER:
+                if daemon.leadership is Leadership.LEADER:
                     self._fresh_until = time.monotonic() + FRESH
-                if daemon.standing is not Standing.STANDBY or time.monotonic() >= deadline:
+                if daemon.leadership is not Leadership.STANDBY or time.monotonic() >= deadline:
                     return answer
             time.sleep(PAUSE)
 
@@ -49,15 +49,15 @@ class Failover:
             refusals, former, anyone = [], None, False
             for daemon in self._daemons[:]:
                 try:
-                    standing = _standing(daemon, deadline)
+                    leadership = _leadership(daemon, deadline)
                 except UnreachableError as error:
                     refusals.append(str(error if isinstance(error, NotSentError) else _silent(daemon, error)))
                     anyone |= isinstance(error.__cause__, TimeoutError | ConnectionResetError)
                     continue
-                if standing is Standing.LEADER:
+                if leadership is Leadership.LEADER:
                     self._prefer(daemon)
                     return daemon
-                former = daemon if standing is Standing.CUT_OFF else former
+                former = daemon if leadership is Leadership.CUT_OFF else former
                 refusals.append(f"{daemon.address} stands by.")
                 anyone = True
             if former:
@@ -95,7 +95,7 @@ class Failover:
     def _successor(self, silent: Transport, deadline: float) -> Transport | None:
         for daemon in self._daemons:
             try:
-                if daemon is not silent and _standing(daemon, deadline) is Standing.LEADER:
+                if daemon is not silent and _leadership(daemon, deadline) is Leadership.LEADER:
                     return daemon
             except UnreachableError:
                 continue
@@ -105,9 +105,9 @@ class Failover:
         self._daemons = sorted(self._daemons, key=lambda each: each is not daemon)
 
 
-def _standing(daemon: Transport, deadline: float) -> Standing:
+def _leadership(daemon: Transport, deadline: float) -> Leadership:
     daemon.post(_PROBE, min(max(deadline - time.monotonic(), PAUSE), PROBE_TIMEOUT))
-    return daemon.standing
+    return daemon.leadership
 
 
 def _silent(daemon: Transport, error: UnreachableError) -> str:

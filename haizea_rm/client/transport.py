@@ -13,16 +13,16 @@ from haizea_rm.client.address import Address, is_loopback
 from haizea_rm.client.errors import NotSentError, SignInError, UnreachableError
 from haizea_rm.client.login import Login
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.leadership import HEADER, Standing
+from haizea_rm.model.leadership import HEADER, Leadership
 
-_STANDINGS = {standing.value: standing for standing in Standing}
+_LEADERSHIPS = {leadership.value: leadership for leadership in Leadership}
 
 
 class Transport:
     def __init__(self, login: Login, address: Address | None = None) -> None:
         """To one of the login's daemons, by default the first."""
         self.address = address or login.address
-        self.standing = Standing.LEADER  # as of the last answer
+        self.leadership = Leadership.LEADER  # as of the last answer
         self._login = login
         self._tls = _verifying(login.ca_file) if self.address.scheme == "https" else None
         self._headers = {"Content-Type": "text/xml"}
@@ -47,7 +47,7 @@ class Transport:
                     f"no answer from a daemon at {address}: {str(error).strip()}. "
                     f"The call was sent, and may have taken effect.{hint}"
                 ) from error
-        self.standing = _STANDINGS.get(response.getheader(HEADER, ""), Standing.LEADER)
+        self.leadership = _LEADERSHIPS.get(response.getheader(HEADER, ""), Leadership.LEADER)
         if response.status == HTTPStatus.TOO_MANY_REQUESTS:
             raise SignInError(f"{address} refused the call: {_excerpt(answer)}")
         if response.status == HTTPStatus.UNAUTHORIZED:

@@ -19,16 +19,16 @@ class Relay(BaseHTTPRequestHandler):
     def do_POST(self):
         relay, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         answer = b""
-        if relay.standing != "standby":
+        if relay.leadership != "standby":
             with urlopen(Request(relay.daemon_url, body, {"Content-Type": "text/xml"})) as reply:
                 answer = reply.read()
             if (method := xmlrpc.client.loads(body)[1]) != "test_func":
                 relay.calls.append(method)
                 if relay.successor:
-                    relay.standing, relay.successor.standing = "standby", "leader"
+                    relay.leadership, relay.successor.leadership = "standby", "leader"
                     return
         self.send_response(200)
-        self.send_header(HEADER, relay.standing)
+        self.send_header(HEADER, relay.leadership)
         self.end_headers()
         self.wfile.write(answer)
 
@@ -39,8 +39,8 @@ class Relay(BaseHTTPRequestHandler):
 @pytest.fixture
 def site(start_daemon):
     daemon, relays = start_daemon(), [ThreadingHTTPServer(("127.0.0.1", 0), Relay) for _ in range(2)]
-    for relay, standing in zip(relays, ["leader", "standby"], strict=True):
-        relay.daemon_url, relay.standing, relay.successor, relay.calls = daemon.url, standing, None, []
+    for relay, leadership in zip(relays, ["leader", "standby"], strict=True):
+        relay.daemon_url, relay.leadership, relay.successor, relay.calls = daemon.url, leadership, None, []
         Thread(target=relay.serve_forever, args=[0.01], daemon=True).start()
     yield daemon, relays, ", ".join(f"127.0.0.1:{relay.server_port}" for relay in relays)
     for relay in relays:
@@ -62,12 +62,12 @@ def test_a_lost_answer_books_once_and_extends_once(site):
 
 def test_one_that_is_cut_off_is_only_asked_if_none_leads(site):
     _, (first, second), urls = site
-    first.standing = "cut-off"
+    first.leadership = "cut-off"
     Client(urls).get_hosts()
-    second.standing = "leader"
+    second.leadership = "leader"
     Client(urls).get_queue()
     assert (first.calls, second.calls) == (["get_hosts"], ["get_queue"])
-    first.standing = second.standing = "standby"
+    first.leadership = second.leadership = "standby"
     with pytest.raises(UnreachableError, match=r"(?s)no daemon leads.*stands by.*stands by"):
         Client(urls, timeout=0.3).get_hosts()
 

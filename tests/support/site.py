@@ -15,7 +15,7 @@ from haizea_rm.daemon.http.xmlrpc.dispatcher import Dispatcher
 from haizea_rm.daemon.operations.access import ANYONE
 from haizea_rm.daemon.operations.api import Operations
 from haizea_rm.daemon.runtime.clock import Clock as DaemonClock
-from haizea_rm.daemon.services.services import Pool
+from haizea_rm.daemon.services.services import Services
 from haizea_rm.drivers.simulated import SimulatedDriver
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.store.database.opening import open_state
@@ -74,18 +74,18 @@ class Site:
         self.driver = ScriptedDriver(self.clock, SimulatedDriver(self.clock, config.overheads))
         store = Store(self._stack.enter_context(open_state(config.state)))
         clock = DaemonClock(lambda: self.wall() + self.clock_error, self._uptime, self.boot_id)
-        self.pool = Pool(config, store, self.clock, clock, self.driver)
-        self.engine = self.pool.engine
+        self.services = Services(config, store, self.clock, clock, self.driver)
+        self.engine = self.services.engine
         self._stack.callback(self._close_advisers)
-        self.pool.start()
-        self.dispatcher = Dispatcher(Operations(self.pool, config.timezone), self.clock)
+        self.services.start()
+        self.dispatcher = Dispatcher(Operations(self.services, config.timezone), self.clock)
         self.clock.advance(0)
 
     def close(self):
         self._stack.close()
 
     def _close_advisers(self):
-        Deferred.fromCoroutine(self.pool.advisers.close())
+        Deferred.fromCoroutine(self.services.advisers.close())
         self.finish_threads()
 
     def wall(self):
@@ -107,7 +107,7 @@ class Site:
 
     def finish_threads(self):
         """Waits for the plugins that are at work."""
-        while self.pool.advisers.at_work:
+        while self.services.advisers.at_work:
             self.clock.handed_over.get(timeout=PATIENCE)()
 
     def wait(self, duration):

@@ -11,7 +11,7 @@ from twisted.internet.testing import StringTransport
 
 from haizea_rm.daemon.http.routes import Routes
 from haizea_rm.daemon.http.server import FORM
-from haizea_rm.daemon.operations.access import ANYONE, Gate
+from haizea_rm.daemon.operations.access import ANYONE, Authenticator
 from haizea_rm.store.tables.users import Users
 
 
@@ -26,9 +26,11 @@ class Web:
         site = self.site
         self.users = Users(site.engine.store._connection)
         sign_in = (
-            Gate(self.users, site.clock).sign_in if site.config.get("auth") == "tokens" else lambda *_: ANYONE
+            Authenticator(self.users, site.clock).sign_in
+            if site.config.get("auth") == "tokens"
+            else lambda *_: ANYONE
         )
-        self.http = Routes(site.pool, sign_in, site.clock).site
+        self.http = Routes(site.services, sign_in, site.clock).server
 
     def signed_in(self, name, admin=False):
         visitor = Visitor(self)

@@ -31,7 +31,7 @@ def with_limits(request: Request, quota: Quota) -> Request:
     return request._replace(max_nodes=quota.max_nodes, max_ahead=quota.max_ahead, max_weekly=weekly)
 
 
-class Warden:
+class QuotaChecker:
     """Each method raises a ForbiddenError that names the limit and the use so far."""
 
     def __init__(self, engine: Engine, zone: tzinfo) -> None:

@@ -1,4 +1,4 @@
-"""Takes office and leaves it, as the election on a PostgreSQL database goes."""
+"""Takes the lead and gives it up, as the election on a PostgreSQL database goes."""
 
 import logging
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredLock
 
-from haizea_rm.daemon.app.leader import Office
+from haizea_rm.daemon.app.leader import Leader
 from haizea_rm.daemon.runtime.alarm import Alarm
 from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.store.database.transactions import AwayError
@@ -15,21 +15,21 @@ from haizea_rm.store.election import DEPOSED, Election, Term
 log = logging.getLogger(__name__)
 
 
-class Succession:
+class Failover:
     def __init__(
         self,
         url: DatabaseUrl,
         reactor: Any,
-        new_office: Callable[[Term], Office],
-        install: Callable[[Office | None], None],
+        new_leader: Callable[[Term], Leader],
+        install: Callable[[Leader | None], None],
         give_up: Callable[[Exception], None],
     ) -> None:
-        """`install` starts work in an office, or stops serving from one."""
+        """`install` starts work in a leader, or stops serving from one."""
         self._election = Election(url)
-        self._reactor, self._new_office, self._install, self._give_up = reactor, new_office, install, give_up
-        self._office: Office | None = None
+        self._reactor, self._new_leader, self._install, self._give_up = reactor, new_leader, install, give_up
+        self._leader: Leader | None = None
         self._alarm = Alarm(reactor, self._follow)
-        self._turn = DeferredLock()  # an office is closed before the next is opened
+        self._turn = DeferredLock()  # a leader is closed before the next is opened
         self._closed = False
         self._troubled = False
 
@@ -56,15 +56,15 @@ class Succession:
         if self._closed:
             return
         try:
-            if self._office and self._office.term is not self._election.term:
+            if self._leader and self._leader.term is not self._election.term:
                 log.warning("%s: this one stands by", DEPOSED)
                 await self._leave()
             term = self._election.term
-            if term and self._office:
-                self._office.pool.engine.store_changed(term.trouble)
+            if term and self._leader:
+                self._leader.services.engine.store_changed(term.trouble)
             elif term:
-                self._office = self._new_office(term)
-                self._install(self._office)
+                self._leader = self._new_leader(term)
+                self._install(self._leader)
                 self._alarm.recovered()
                 log.info("this daemon leads")
             else:
@@ -77,10 +77,10 @@ class Succession:
             self._give_up(error)
 
     async def _leave(self) -> None:
-        if office := self._office:
-            self._office = None
+        if leader := self._leader:
+            self._leader = None
             self._install(None)
-            await office.close()
+            await leader.close()
 
     def _note_trouble(self, trouble: str) -> None:
         if trouble and not self._troubled:

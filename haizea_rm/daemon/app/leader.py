@@ -1,4 +1,4 @@
-"""All that a daemon has only while it leads: the store, the pool, the users and the site that serves them."""
+"""All that a daemon has only while it leads: the store, the services, the users and the HTTP server."""
 
 from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any
@@ -7,12 +7,12 @@ from sqlalchemy import Connection
 
 from haizea_rm.daemon.app.incomplete_config import remember_driver, require_complete_for
 from haizea_rm.daemon.http.routes import Routes
-from haizea_rm.daemon.operations.access import ANYONE, Gate
+from haizea_rm.daemon.operations.access import ANYONE, Authenticator
 from haizea_rm.daemon.runtime.clock import Clock
-from haizea_rm.daemon.services.services import Pool
+from haizea_rm.daemon.services.services import Services
 from haizea_rm.daemon.services.store_upkeep import Upkeep
 from haizea_rm.formats.config.file import Config
-from haizea_rm.model.leadership import Standing
+from haizea_rm.model.leadership import Leadership
 from haizea_rm.store.store import Store
 from haizea_rm.store.tables.users import User, Users
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # an extra
     from haizea_rm.store.election import Term
 
 
-class Office:
+class Leader:
     def __init__(
         self,
         config: Config,
@@ -34,26 +34,30 @@ class Office:
         with ExitStack() as stack:
             connection = stack.enter_context(state)
             self.users = Users(connection)
-            self._gate = Gate(self.users, reactor)
+            self._authenticator = Authenticator(self.users, reactor)
             store = Store(connection)
             require_complete_for(config, store)
-            self.pool = Pool(config, store, reactor, clock)
+            self.services = Services(config, store, reactor, clock)
             remember_driver(config, store)
-            self.site = Routes(self.pool, self._sign_in, reactor).site
-            self._upkeep = Upkeep(self.pool.engine, reactor) if store.file else None
+            self.server = Routes(self.services, self._sign_in, reactor).server
+            self._upkeep = Upkeep(self.services.engine, reactor) if store.file else None
             self._stack = stack.pop_all()
 
-    def standing(self) -> Standing:
+    def leadership(self) -> Leadership:
         if self.term is None or not self.term.obstacle():
-            return Standing.LEADER
-        return Standing.CUT_OFF if self.term.may_answer() else Standing.STANDBY
+            return Leadership.LEADER
+        return Leadership.CUT_OFF if self.term.may_answer() else Leadership.STANDBY
 
     async def close(self) -> None:
         """VMs are left running."""
         with self._stack:
             if self._upkeep:
                 self._upkeep.close()
-            await self.pool.close()
+            await self.services.close()
 
     def _sign_in(self, authorization: bytes | None, peer: str) -> User | None:
-        return self._gate.sign_in(authorization, peer) if self.pool.config.auth == "tokens" else ANYONE
+        return (
+            self._authenticator.sign_in(authorization, peer)
+            if self.services.config.auth == "tokens"
+            else ANYONE
+        )

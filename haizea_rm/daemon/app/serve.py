@@ -18,9 +18,9 @@ from zope.interface import implementer
 
 from haizea_rm import __version__
 from haizea_rm.daemon.app.incomplete_config import require_complete
-from haizea_rm.daemon.app.leader import Office
+from haizea_rm.daemon.app.leader import Leader
 from haizea_rm.daemon.app.legacy_state import state_file
-from haizea_rm.daemon.app.listener import Front
+from haizea_rm.daemon.app.listener import HttpListener
 from haizea_rm.daemon.app.safety import require_safe
 from haizea_rm.daemon.http.tls import Identity, load_identity
 from haizea_rm.daemon.runtime.clock import Clock
@@ -67,28 +67,28 @@ class Daemon:
         self._reactor = steady_reactor()
         self._clock = Clock.of_this_machine()
         self._systemd = Notifier()
-        self._front = Front(self._reactor)
+        self._listener = HttpListener(self._reactor)
         self._machine_names = _machine_names(config.listen.host)
         self._failure: Exception | None = None
 
     def run(self, state: Path | DatabaseUrl) -> None:
         if isinstance(state, Path):
-            office = Office(self._config, open_state(state), self._reactor, self._clock)
-            self._leave = office.close
-            begin: Callable[[], None] = partial(self._install, office)
+            leader = Leader(self._config, open_state(state), self._reactor, self._clock)
+            self._leave = leader.close
+            begin: Callable[[], None] = partial(self._install, leader)
         else:
             require_psycopg()
-            from haizea_rm.daemon.app.failover import Succession
+            from haizea_rm.daemon.app.failover import Failover
 
-            succession = Succession(state, self._reactor, self._new_office, self._install, self._give_up)
-            self._leave, begin = succession.close, succession.start
-            self._front.trouble = succession.trouble
+            failover = Failover(state, self._reactor, self._new_leader, self._install, self._give_up)
+            self._leave, begin = failover.close, failover.start
+            self._listener.trouble = failover.trouble
             LoopingCall(self._keep_time).start(LOOK_EVERY)
         try:
             self._port = self._listen(self._config.listen)
         except HaizeaError:
             if isinstance(state, Path):
-                Deferred.fromCoroutine(office.close())  # it has begun nothing that it would wait for
+                Deferred.fromCoroutine(leader.close())  # it has begun nothing that it would wait for
             raise
         self._address = self._config.listen._replace(port=self._port.getHost().port)
         begin()
@@ -104,19 +104,19 @@ class Daemon:
         if self._failure:
             raise self._failure
 
-    def _new_office(self, term: "Term") -> Office:
-        return Office(self._config, term.open(), self._reactor, self._clock, term)
+    def _new_leader(self, term: "Term") -> Leader:
+        return Leader(self._config, term.open(), self._reactor, self._clock, term)
 
     def _keep_time(self) -> None:
         """So that a standby knows a step for what it is, if it takes over during one."""
-        if not self._front.office:
+        if not self._listener.leader:
             follow_unrecorded(self._clock)
 
-    def _install(self, office: Office | None) -> None:
-        self._front.office = office
-        if office:
-            self._open_doors(office)
-            office.pool.start()
+    def _install(self, leader: Leader | None) -> None:
+        self._listener.leader = leader
+        if leader:
+            self._open_doors(leader)
+            leader.services.start()
 
     def _give_up(self, error: Exception) -> None:
         self._failure = error
@@ -131,24 +131,24 @@ class Daemon:
     def _listen(self, address: Address) -> Any:
         try:
             if self._identity:
-                return self._reactor.listenSSL(address.port, self._front, self, BACKLOG, address.host)
-            return self._reactor.listenTCP(address.port, self._front, BACKLOG, address.host)
+                return self._reactor.listenSSL(address.port, self._listener, self, BACKLOG, address.host)
+            return self._reactor.listenTCP(address.port, self._listener, BACKLOG, address.host)
         except CannotListenError as error:
             cause = getattr(error.socketError, "strerror", None) or error.socketError
             raise ConflictError(
                 f"cannot listen on {_shown(address)}: {cause}. Set `listen` to another address"
             ) from None
 
-    def _open_doors(self, office: Office) -> None:
+    def _open_doors(self, leader: Leader) -> None:
         identity = self._identity
-        office.site.names = [
+        leader.server.names = [
             *self._machine_names,
             *self._config.server_names,
             *(identity.names if identity else ()),
         ]
         if identity and identity.flaw:
             log.warning("%s", identity.flaw)
-        if self._config.auth == "tokens" and not office.users.all():
+        if self._config.auth == "tokens" and not leader.users.all():
             log.warning("nobody can sign in yet: run `haizea user add NAME --admin --config %s`", self._path)
 
     @property
@@ -168,8 +168,8 @@ class Daemon:
 
     def _announce(self) -> None:
         config = self._config
-        if office := self._front.office:
-            scheduler = office.pool.engine.scheduler
+        if leader := self._listener.leader:
+            scheduler = leader.services.engine.scheduler
             log.info(
                 "haizea %s has %d %s hosts and %d leases, kept in %s",
                 *(__version__, len(scheduler.hosts), config.driver.type, len(scheduler.leases)),
@@ -191,15 +191,15 @@ class Daemon:
             require_safe(config)
             self._require_reloadable(config)
             identity = load_identity(config)
-            if office := self._front.office:
-                office.pool.reload(config)
+            if leader := self._listener.leader:
+                leader.services.reload(config)
         except HaizeaError as error:
             status = f"the configuration is not reloaded, and the old one stays in force: {error}"
             log.error("%s", status)
         else:
             self._config, self._identity = config, identity
-            if office:
-                self._open_doors(office)
+            if leader:
+                self._open_doors(leader)
             log.info("reloaded the configuration")
         finally:
             self._systemd.ready(status)

@@ -15,7 +15,7 @@ LONGEST_REST = 60  # seconds
 AGE = 60  # seconds after which a page is out of date anyway: its line for now has moved
 
 
-class Pulse:
+class PageRefresh:
     def __init__(self, clock: Any) -> None:
         self._clock = clock
         self._run = secrets.token_hex(4)

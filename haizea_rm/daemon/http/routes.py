@@ -7,13 +7,13 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 from haizea_rm.daemon.http.metrics.meters import Meters
-from haizea_rm.daemon.http.page_refresh import Pulse
-from haizea_rm.daemon.http.server import Reply, Request, Site
+from haizea_rm.daemon.http.page_refresh import PageRefresh
+from haizea_rm.daemon.http.server import HttpServer, Reply, Request
 from haizea_rm.daemon.http.xmlrpc.dispatcher import Dispatcher
 from haizea_rm.daemon.http.xmlrpc.legacy import dispatcher_for_1_0
 from haizea_rm.daemon.operations.api import Operations
 from haizea_rm.daemon.runtime.cooperative import Slicer
-from haizea_rm.daemon.services.services import Pool
+from haizea_rm.daemon.services.services import Services
 from haizea_rm.store.tables.users import User
 
 if TYPE_CHECKING:
@@ -21,26 +21,28 @@ if TYPE_CHECKING:
 
 
 class Routes:
-    def __init__(self, pool: Pool, sign_in: Callable[[bytes | None, str], User | None], clock: Any) -> None:
-        """Make it before the pool starts, so that it hears of the stored leases."""
-        self._pool, engine = pool, pool.engine
-        self._operations = Operations(pool, pool.config.timezone)
-        self._slicer, self._pulse, self._meters = Slicer(clock), Pulse(clock), Meters()
-        engine.observers += self._pulse, self._meters
+    def __init__(
+        self, services: Services, sign_in: Callable[[bytes | None, str], User | None], clock: Any
+    ) -> None:
+        """Make it before the services start, so that it hears of the stored leases."""
+        self._services, engine = services, services.engine
+        self._operations = Operations(services, services.config.timezone)
+        self._slicer, self._page_refresh, self._meters = Slicer(clock), PageRefresh(clock), Meters()
+        engine.observers += self._page_refresh, self._meters
         engine.outbox.on_settled = self._meters.count
         answer = self._meters.timing(Dispatcher(self._operations, clock).answer)
-        self.site = site = Site(answer, sign_in, lambda: engine.problem, clock)
+        self.server = server = HttpServer(answer, sign_in, lambda: engine.problem, clock)
         old = self._meters.timing(dispatcher_for_1_0(self._operations, clock).answer)
-        site.routes[b"/1.0"] = site.routes[b"/1.0/"] = site.for_calls(old)
-        site.routes[b"/metrics"] = site.for_readers(self._metrics)
-        site.routes[b"/status.json"] = site.for_readers(self._status)
-        site.elsewhere = self._page
+        server.routes[b"/1.0"] = server.routes[b"/1.0/"] = server.for_calls(old)
+        server.routes[b"/metrics"] = server.for_readers(self._metrics)
+        server.routes[b"/status.json"] = server.for_readers(self._status)
+        server.elsewhere = self._page
 
     async def _metrics(self, caller: User) -> Reply:
         from haizea_rm.daemon.http.metrics.exposition import Exposition
         from haizea_rm.daemon.http.metrics.leadership import CONTENT_TYPE
 
-        return Reply(HTTPStatus.OK, Exposition(self._pool.engine, self._meters).text(), CONTENT_TYPE)
+        return Reply(HTTPStatus.OK, Exposition(self._services.engine, self._meters).text(), CONTENT_TYPE)
 
     async def _status(self, caller: User) -> Reply:
         status = await self._slicer.result(self._operations.get_status(caller))
@@ -53,4 +55,4 @@ class Routes:
     def _pages(self) -> "Pages":
         from haizea_rm.daemon.http.pages.router import Pages
 
-        return Pages(self._pool, self._operations, self._slicer, self._pulse, self.site.sign_in)
+        return Pages(self._services, self._operations, self._slicer, self._page_refresh, self.server.sign_in)

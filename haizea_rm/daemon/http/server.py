@@ -115,7 +115,7 @@ Route: TypeAlias = Callable[[Request, bytes], Awaitable[Reply]]  # gets the body
 
 class _Channel(http.HTTPChannel):
     requestFactory = Request  # type: ignore[assignment]  # noqa: N815
-    factory: "Site"
+    factory: "HttpServer"
 
     def connectionMade(self) -> None:  # noqa: N802
         super().connectionMade()  # type: ignore[no-untyped-call]
@@ -126,7 +126,7 @@ class _Channel(http.HTTPChannel):
         super().connectionLost(reason)  # type: ignore[no-untyped-call]
 
 
-class Site(http.HTTPFactory):
+class HttpServer(http.HTTPFactory):
     protocol = _Channel  # type: ignore[assignment]
 
     def __init__(

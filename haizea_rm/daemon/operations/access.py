@@ -63,7 +63,7 @@ def exempt_from_quotas(caller: User) -> bool:
     return caller.admin and caller != ANYONE
 
 
-class Gate:
+class Authenticator:
     def __init__(self, users: Users, clock: IReactorTime) -> None:
         self._users = users
         self._clock = clock

@@ -7,11 +7,11 @@ from enum import StrEnum
 from heapq import merge
 from itertools import starmap
 
-from haizea_rm.daemon.accounting.quotas import Warden
+from haizea_rm.daemon.accounting.quotas import QuotaChecker
 from haizea_rm.daemon.operations.access import controls, exempt_from_quotas
 from haizea_rm.daemon.operations.arguments import parse_id
 from haizea_rm.daemon.operations.views.structs import Struct, Views, with_detail
-from haizea_rm.daemon.services.services import Pool
+from haizea_rm.daemon.services.services import Services
 from haizea_rm.formats.config.quotas import Quota
 from haizea_rm.formats.requests.recurrence import MAX_OCCURRENCES
 from haizea_rm.model.errors import NotFoundError
@@ -33,20 +33,20 @@ class SeriesChange(StrEnum):
 
 
 class BaseOperations:
-    def __init__(self, pool: Pool, zone: tzinfo) -> None:
-        self._pool = pool
-        self._engine = engine = pool.engine
+    def __init__(self, services: Services, zone: tzinfo) -> None:
+        self._services = services
+        self._engine = engine = services.engine
         self._store = engine.store
         self._zone = zone
-        self._views = Views(zone, engine.hosts, pool.driver.address)
-        self._warden = Warden(engine, zone)
+        self._views = Views(zone, engine.hosts, services.driver.address)
+        self._quota_checker = QuotaChecker(engine, zone)
 
     def _apply(self, caller: User, lease_id: int, what: str, now: int, *orders: Order) -> None:
         with self._store.recording(Change("lease", lease_id, now, caller.name, str(what))):
             self._engine.apply(*orders, now=now, by=caller.name)
 
     def _quota(self, caller: User) -> Quota:
-        return _NO_QUOTA if exempt_from_quotas(caller) else self._pool.config.quotas.of(caller.name)
+        return _NO_QUOTA if exempt_from_quotas(caller) else self._services.config.quotas.of(caller.name)
 
     def _lease(self, value: object) -> Lease:
         lease_id = parse_id("lease_id", value)
@@ -71,7 +71,7 @@ class BaseOperations:
         return [hosts[name.lower()] for name in names]
 
     def _set_aside(self, caller: User) -> list[Struct]:
-        return [self._views.set_aside(each) for each in self._pool.set_aside()] if caller.admin else []
+        return [self._views.set_aside(each) for each in self._services.set_aside()] if caller.admin else []
 
     def _show(self, caller: User, leases: Iterable[Lease]) -> Iterator[Struct]:
         """As they are now, however much later the structs are made."""

@@ -38,14 +38,14 @@ class BookingOperations(BaseOperations):
             fields = parse_struct("request", arguments[0])
         else:
             fields = dict(zip(_POSITIONAL, arguments, strict=True))
-        await self._pool.ids_checked()
+        await self._services.ids_checked()
         # Before the request is checked: by the time of a retry, its start may have passed.
         if first_id := self._earlier_try(caller, fields):
             return first_id
         now, refusal = self._engine.now(), ""
         booking = self._booking(caller, fields, now)
-        if self._pool.advisers.judge_requests:
-            with followed_up(self._pool):
+        if self._services.advisers.judge_requests:
+            with followed_up(self._services):
                 booking, refusal = await self._advised(caller, fields, booking)
             if first_id := self._earlier_try(caller, fields):
                 return first_id
@@ -53,7 +53,7 @@ class BookingOperations(BaseOperations):
         if refusal:
             log.info("refused a request (%s): %s", booking.requests[0].type, refusal)
             raise ForbiddenError(refusal)
-        self._warden.check_booking(self._quota(caller), booking.requests, now)
+        self._quota_checker.check_booking(self._quota(caller), booking.requests, now)
         return self._book(caller, booking, now)
 
     async def check_lease(self, caller: User, request: object) -> Struct:
@@ -64,13 +64,13 @@ class BookingOperations(BaseOperations):
         """
         now, fields = self._engine.now(), parse_struct("request", request)
         booking = self._booking(caller, fields, now)
-        if self._pool.advisers.judge_requests:
+        if self._services.advisers.judge_requests:
             booking, objection = await self._advised(caller, fields, booking)
             now = self._engine.now()
             if objection:
                 return self._answer(booking, Verdict(False, objection), now)
         try:
-            self._warden.check_booking(self._quota(caller), booking.requests, now)
+            self._quota_checker.check_booking(self._quota(caller), booking.requests, now)
         except ForbiddenError as refusal:
             return self._answer(booking, Verdict(False, str(refusal)), now)
         scheduler, requests = self._engine.scheduler, booking.requests
@@ -103,7 +103,7 @@ class BookingOperations(BaseOperations):
         The site's plugins, as {folder, plugins: [{name, kind, file, description, arguments, uses}], failures:
         [{file, error}]}. Each of `uses` is {args, weight}; only operators see the args.
         """
-        return self._pool.advisers.catalogue.listing(with_args=caller.admin)
+        return self._services.advisers.catalogue.listing(with_args=caller.admin)
 
     async def _advised(
         self, caller: User, fields: dict[str, object], booking: Booking
@@ -111,7 +111,7 @@ class BookingOperations(BaseOperations):
         def parse_again() -> Booking:
             return self._booking(caller, fields, self._engine.now())
 
-        booking, refusal = await advised(self._pool, booking, parse_again)
+        booking, refusal = await advised(self._services, booking, parse_again)
         quota = self._quota(caller)  # a reload may have changed it
         requests = tuple([with_limits(request, quota) for request in booking.requests])
         return booking._replace(requests=requests), refusal
@@ -120,11 +120,11 @@ class BookingOperations(BaseOperations):
         quota = self._quota(caller)
 
         def amend(request: Request) -> Request:
-            return self._pool.driver.amend(with_limits(request._replace(owner=caller.name), quota))
+            return self._services.driver.amend(with_limits(request._replace(owner=caller.name), quota))
 
         booking = parse_booking(fields, now, self._zone, amend)
         request = booking.requests[0]
-        if self._pool.advisers.judge_requests:  # they have a say in the earliest start
+        if self._services.advisers.judge_requests:  # they have a say in the earliest start
             return booking
         # Found here, since quotas depend on when it is.
         if booking.earliest and (start := self._engine.scheduler.earliest_start(request, now)) is not None:

@@ -26,13 +26,13 @@ class ChangeOperations(BaseOperations):
         set by one of duration, end (a time) and extend (a duration to add). Fault 409 names the leases in
         the way, and the most that would fit. For its owner and operators.
         """
-        with followed_up(self._pool):
+        with followed_up(self._services):
             lease, new, now = await self._admitted_change(caller, lease_id, changes)
         old = lease.request
         if new != old:
             if old.type is not LeaseType.MAINTENANCE and _may_use_more(old, new):
                 quota = self._quota(caller)
-                self._warden.check_update(quota, lease, new, now)
+                self._quota_checker.check_update(quota, lease, new, now)
                 new = with_limits(new, quota)
             elif old.type is LeaseType.RESERVATION:  # it stays within its time, so no limit is in question
                 new = new._replace(max_nodes=None)
@@ -117,9 +117,9 @@ class ChangeOperations(BaseOperations):
         for _ in range(MAX_ROUNDS):
             lease, new, now = read()
             old, state = lease.request, lease.state
-            if new == old or old.type is LeaseType.MAINTENANCE or not self._pool.advisers.judge_requests:
+            if new == old or old.type is LeaseType.MAINTENANCE or not self._services.advisers.judge_requests:
                 return lease, new, now
-            new = await advised_change(self._pool, lease, new)
+            new = await advised_change(self._services, lease, new)
             lease, later, now = read()
             if (lease.request, lease.state) == (old, state):
                 passed = new.start is not None and new.start < now

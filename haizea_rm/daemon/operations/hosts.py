@@ -42,7 +42,7 @@ class HostOperations(BaseOperations):
         [host] = self._hosts([parse_name(name)])
         what = f"set {new_state}: {why}" if why else f"set {new_state}"
         with self._store.recording(Change("host", host.id, self._engine.now(), caller.name, what)):
-            change = self._pool.set_host_state(host.name, new_state, why, caller.name)
+            change = self._services.set_host_state(host.name, new_state, why, caller.name)
         return change._asdict()
 
     async def discard_vm(self, caller: User, name: object, lease_id: object, vm_id: object) -> int:
@@ -53,7 +53,7 @@ class HostOperations(BaseOperations):
         require_operator(caller, "discard a VM")
         [host] = self._hosts([parse_name(name)])
         lease, vm = parse_id("lease_id", lease_id), parse_id("vm_id", vm_id)
-        await self._pool.discard(host.name, lease, vm)
+        await self._services.discard(host.name, lease, vm)
         what = f"discarded VM {vm} of lease {lease}, which was set aside"
         with self._store.recording(Change("host", host.id, self._engine.now(), caller.name, what)):
             self._store.save([])

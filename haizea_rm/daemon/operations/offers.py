@@ -20,7 +20,9 @@ class OfferOperations(BaseOperations):
         """
         require_reporter(caller, host_name := parse_name(name))
         [host] = self._hosts([host_name])
-        self._pool.lenders.report(host, validate(HostReport, {} if report is None else report), caller.name)
+        self._services.lenders.report(
+            host, validate(HostReport, {} if report is None else report), caller.name
+        )
         return 0
 
     def get_status(self, caller: User) -> Struct:
@@ -31,5 +33,5 @@ class OfferOperations(BaseOperations):
         which add up to its total. The site's resources are the sums over active hosts. For operators,
         set_aside is [{host, lease, vm, what, discardable}]: VMs and disks that the state does not know.
         """
-        accounts = site_status(self._engine.scheduler, self._pool.lenders.settled(), self._engine.now())
+        accounts = site_status(self._engine.scheduler, self._services.lenders.settled(), self._engine.now())
         return accounts | {"set_aside": self._set_aside(caller)}

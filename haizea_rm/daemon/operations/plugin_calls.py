@@ -6,7 +6,7 @@ from itertools import groupby
 from math import ceil
 from operator import itemgetter
 
-from haizea_rm.daemon.services.services import Pool
+from haizea_rm.daemon.services.services import Services
 from haizea_rm.formats.requests.booking import Booking
 from haizea_rm.formats.values.times import format_time
 from haizea_rm.model.advice import Advice
@@ -23,30 +23,30 @@ MAX_QUESTIONS = 200  # for one answer on availability; past that, an entry stand
 
 
 @contextmanager
-def followed_up(pool: Pool) -> Iterator[None]:
+def followed_up(services: Services) -> Iterator[None]:
     """If hosts or plugins change meanwhile, the filters are asked again once the lease is stored."""
-    refilterer = pool.advisers.refilterer
+    refilterer = services.advisers.refilterer
     changes = refilterer.changes
     yield
     if refilterer.changes != changes:
         refilterer.ask_again()
 
 
-async def advised(pool: Pool, booking: Booking, parse: Callable[[], Booking]) -> tuple[Booking, str]:
+async def advised(services: Services, booking: Booking, parse: Callable[[], Booking]) -> tuple[Booking, str]:
     """The booking with the plugins' advice, and an admission rule's refusal, if there is one.
 
     `parse` reads the booking anew, for when its start has passed meanwhile.
     """
     if booking.earliest:
-        return await _at_the_earliest(pool, booking.requests[0])
-    asked_at, advice, skipped = pool.engine.now(), [], set[Use]()
-    for lease_id, request in enumerate(booking.requests, pool.engine.next_id()):
-        opinion = await pool.advisers.opinion(Question(lease_id, request, skipped))
+        return await _at_the_earliest(services, booking.requests[0])
+    asked_at, advice, skipped = services.engine.now(), [], set[Use]()
+    for lease_id, request in enumerate(booking.requests, services.engine.next_id()):
+        opinion = await services.advisers.opinion(Question(lease_id, request, skipped))
         if opinion.refusal:
-            date = booking.repeats and request.start and format_time(request.start, pool.config.timezone)
+            date = booking.repeats and request.start and format_time(request.start, services.config.timezone)
             return booking, f"on {date}, {opinion.refusal}" if date else opinion.refusal
         advice.append(opinion.advice)
-    if (booking.requests[0].start or asked_at) < pool.engine.now():
+    if (booking.requests[0].start or asked_at) < services.engine.now():
         booking = parse()
     if len(booking.requests) > len(advice):
         raise ConflictError("the series' dates changed while the plugins were asked: try again")
@@ -56,31 +56,31 @@ async def advised(pool: Pool, booking: Booking, parse: Callable[[], Booking]) ->
     return booking._replace(requests=tuple(requests)), ""
 
 
-async def advised_change(pool: Pool, lease: Lease, new: Request) -> Request:
+async def advised_change(services: Services, lease: Lease, new: Request) -> Request:
     """Raises a ForbiddenError if an admission rule refuses the lease as it would be."""
     old = lease.request
     unplaced = lease.state is State.QUEUED or (
         lease.state in ABOUT_TO_BEGIN and old.type is not LeaseType.BEST_EFFORT
     )
     placed_anew = unplaced and new._replace(name=old.name) != old
-    opinion = await pool.advisers.opinion(Question(lease.id, new, set(), admission_only=not placed_anew))
+    opinion = await services.advisers.opinion(Question(lease.id, new, set(), admission_only=not placed_anew))
     if opinion.refusal:
         raise ForbiddenError(opinion.refusal)
     return new._replace(advice=opinion.advice) if placed_anew else new
 
 
 async def filtered_availability(
-    pool: Pool, owner: str, role: Role, entries: list[Availability], step: int | None
+    services: Services, owner: str, role: Role, entries: list[Availability], step: int | None
 ) -> list[Availability]:
     """The entries worked out again, on the hosts that the filters allow a reservation of each one's time."""
-    engine, size = pool.engine, ceil(len(entries) / MAX_QUESTIONS) or 1
+    engine, size = services.engine, ceil(len(entries) / MAX_QUESTIONS) or 1
     spans = []
     for first in range(0, len(entries), size):
         some = entries[first : first + size]
         request = Request(
             LeaseType.RESERVATION, some[0].end - some[0].start, (role,), some[0].start, owner=owner
         )
-        spans.append((some[0].start, some[-1].end, await pool.advisers.filters(request)))
+        spans.append((some[0].start, some[-1].end, await services.advisers.filters(request)))
     result: list[Availability] = []
     for filters, group in groupby(spans, key=itemgetter(2)):
         alike = list(group)
@@ -91,12 +91,14 @@ async def filtered_availability(
     return result
 
 
-async def _at_the_earliest(pool: Pool, request: Request) -> tuple[Booking, str]:
+async def _at_the_earliest(services: Services, request: Request) -> tuple[Booking, str]:
     """Filters bear on the start, and the start on every plugin: so ask until the two agree."""
-    engine, skipped = pool.engine, set[Use]()
+    engine, skipped = services.engine, set[Use]()
     for _ in range(MAX_ROUNDS):
         asked_at, asked_for = engine.now(), request.start or 0
-        opinion = await pool.advisers.opinion(Question(engine.next_id(), request, skipped, tentative=True))
+        opinion = await services.advisers.opinion(
+            Question(engine.next_id(), request, skipped, tentative=True)
+        )
         now = engine.now()
         request = request._replace(start=max(asked_for, now), advice=opinion.advice)
         if (start := engine.scheduler.earliest_start(request, now)) is None:

@@ -38,7 +38,7 @@ class HostChange(NamedTuple):
     lost: list[int]  # they have lost VMs
 
 
-class Pool:
+class Services:
     def __init__(
         self,
         config: Config,

@@ -3,7 +3,7 @@ from base64 import b64encode
 import pytest
 from twisted.internet.task import Clock
 
-from haizea_rm.daemon.operations.access import QUIET_PERIOD, Gate
+from haizea_rm.daemon.operations.access import QUIET_PERIOD, Authenticator
 from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.tables.users import User, Users
 from tests.support.drivers import ScriptedDriver
@@ -94,12 +94,12 @@ def test_failed_sign_ins_take_a_line_a_minute_and_show_no_token(tmp_path, caplog
     clock = Clock()
     with open_state(tmp_path / "state.db") as connection:
         users = Users(connection)
-        token, gate = users.add("ana", admin=False), Gate(users, clock)
+        token, authenticator = users.add("ana", admin=False), Authenticator(users, clock)
         proof = b64encode(f"ana:{token}".encode())
-        assert gate.sign_in(b"basic " + proof, "peer") == ANA
+        assert authenticator.sign_in(b"basic " + proof, "peer") == ANA
         swapped, wrong = (b"Basic " + b64encode(text.encode()) for text in (f"{token}:ana", "ana:x"))
         for header in [None, swapped, b"", b"Basic x", b"Basic /w==", b"Bearer " + proof, *[wrong] * 96]:
-            assert gate.sign_in(header, "peer") is None
+            assert authenticator.sign_in(header, "peer") is None
     clock.pump([QUIET_PERIOD] * 3)
     assert caplog.messages == [
         "1 failed sign-in(s), the last from peer as an unknown user",

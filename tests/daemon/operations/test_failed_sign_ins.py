@@ -14,17 +14,17 @@ WRONG = b"Basic " + b64encode(b"ana:wrong")
 
 def test_the_limit_is_per_address_lapses_and_takes_bounded_memory(tmp_path):
     with open_state(tmp_path / "state.db") as connection:
-        gate = access.Gate(Users(connection), clock := Clock())
+        authenticator = access.Authenticator(Users(connection), clock := Clock())
         for _ in range(access.MAX_FAILURES):
-            assert gate.sign_in(WRONG, "one") is None
+            assert authenticator.sign_in(WRONG, "one") is None
         with pytest.raises(access.TooManyFailuresError, match="lifted in 60 s"):
-            gate.sign_in(WRONG, "one")
-        assert gate.sign_in(WRONG, "another") is None
+            authenticator.sign_in(WRONG, "one")
+        assert authenticator.sign_in(WRONG, "another") is None
         clock.advance(access.FAILURE_PERIOD)
-        assert gate.sign_in(WRONG, "one") is None
+        assert authenticator.sign_in(WRONG, "one") is None
         for number in range(access.MAX_ADDRESSES + 5):
-            gate.sign_in(WRONG, str(number))
-        assert len(gate._failures) == access.MAX_ADDRESSES
+            authenticator.sign_in(WRONG, str(number))
+        assert len(authenticator._failures) == access.MAX_ADDRESSES
 
 
 def test_past_the_limit_the_right_token_still_works(start_daemon):

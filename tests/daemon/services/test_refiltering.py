@@ -48,7 +48,7 @@ def test_a_promise_leaves_a_host_that_a_changed_filter_rules_out_and_a_running_v
     site = filtered()
     running, promise = site.book("now"), site.book("11:00")
     write_plugins(tmp_path, rules=only("slow"))
-    site.pool.reload(load_config(tmp_path / "haizea.yaml"))
+    site.services.reload(load_config(tmp_path / "haizea.yaml"))
     assert host_at_its_start(site, running, "09:30") == ["old"]
     assert host_at_its_start(site, promise, "11:00") == ["slow"]
 

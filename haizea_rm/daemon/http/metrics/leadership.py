@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-class StandingCollector(Collector):
+class LeadershipCollector(Collector):
     def __init__(self, *, leads: bool, healthy: bool) -> None:
         self._leads = leads
         self._healthy = healthy

@@ -69,7 +69,7 @@ async def show(visit: Visit) -> Reply:
 
 
 async def _draw(visit: Visit, window: Window) -> str:
-    in_slices, selection = visit.services.slicer.result, _Selection(visit)
+    in_slices, selection = visit.context.slicer.result, _Selection(visit)
     site = visit.overview.hosts()
     hosts = chosen(site, visit.query.get("hosts", ""), selection.tag)
     timeline = Timeline(window, await in_slices(map(Row, groups_of(hosts))), visit.caller.name)

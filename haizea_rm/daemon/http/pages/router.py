@@ -8,15 +8,15 @@ from importlib.resources import files
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from haizea_rm.daemon.http.page_refresh import Pulse
+from haizea_rm.daemon.http.page_refresh import PageRefresh
 from haizea_rm.daemon.http.pages import booking, calendar, hosts, leases, sessions, subscriptions
 from haizea_rm.daemon.http.pages.rendering import templates
-from haizea_rm.daemon.http.pages.visit import Services, Visit
+from haizea_rm.daemon.http.pages.visit import PageContext, Visit
 from haizea_rm.daemon.http.server import READING, Reply, Request, refusal
 from haizea_rm.daemon.operations.access import require_method
 from haizea_rm.daemon.operations.api import Operations
 from haizea_rm.daemon.runtime.cooperative import Slicer
-from haizea_rm.daemon.services.services import Pool
+from haizea_rm.daemon.services.services import Services
 from haizea_rm.model.errors import HaizeaError, InputError, NotFoundError
 from haizea_rm.store.tables.users import User
 
@@ -64,10 +64,10 @@ _PAGES = (
 class Pages:
     def __init__(
         self,
-        pool: Pool,
+        services: Services,
         operations: Operations,
         slicer: Slicer,
-        pulse: Pulse,
+        page_refresh: PageRefresh,
         sign_in: Callable[[bytes | None, str], User | None],
     ) -> None:
         self._static: dict[bytes, Reply] = {}
@@ -78,13 +78,13 @@ class Pages:
                 addresses[file.name] = f"{path}?{hashlib.sha256(content).hexdigest()[:12]}"
                 forever = ("Cache-Control", "max-age=31536000, immutable")
                 self._static[path.encode()] = Reply(HTTPStatus.OK, content, content_type, (forever,))
-        environment = templates(pool.config.timezone, addresses)
-        self._services = Services(pool, operations, slicer, pulse, environment, sign_in)
+        environment = templates(services.config.timezone, addresses)
+        self._context = PageContext(services, operations, slicer, page_refresh, environment, sign_in)
 
     async def reply(self, request: Request, body: bytes) -> Reply:
         if request.method in READING and request.path in self._static:
             return self._static[request.path]
-        visit = Visit(self._services, request, _fields(request.uri.partition(b"?")[2]), _fields(body))
+        visit = Visit(self._context, request, _fields(request.uri.partition(b"?")[2]), _fields(body))
         cookie = sessions.recognise(visit)
         try:
             reply = await self._answer(visit)
@@ -107,7 +107,7 @@ class Pages:
         if method == b"POST":
             sessions.require_own_form(visit)
         if visit.is_refresh and not page.public:
-            async with self._services.pulse.refreshing():
+            async with self._context.page_refresh.refreshing():
                 return await handler(visit, *arguments)
         return await handler(visit, *arguments)
 

@@ -27,7 +27,7 @@ def recognise(visit: Visit) -> list[tuple[str, str]]:
     elif given and (user := visit.store.passes.holder(Purpose.SESSION, given, visit.now)):
         visit.user, visit.has_session = user, True
     else:
-        visit.user = visit.services.sign_in(visit.request.getHeader(b"Authorization"), visit.request.peer)
+        visit.user = visit.context.sign_in(visit.request.getHeader(b"Authorization"), visit.request.peer)
     return [] if given else [_cookie(visit, secret)]
 
 
@@ -54,7 +54,7 @@ async def sign_in(visit: Visit) -> Reply:
     if visit.config.auth == "none":
         return redirect("/")
     credentials = f"{visit.form.get('name', '')}:{visit.form.get('token', '')}".encode()
-    user = visit.services.sign_in(b"Basic " + base64.b64encode(credentials), visit.request.peer)
+    user = visit.context.sign_in(b"Basic " + base64.b64encode(credentials), visit.request.peer)
     if user is None:
         return await visit.show(
             "sign_in.html", HTTPStatus.FORBIDDEN, error="that name and token do not match"

@@ -41,7 +41,7 @@ async def read(visit: Visit, secret: str, which: str) -> Reply:
         leases = visit.overview.revisions(visit.now - REMEMBERED, owner)
         title = f"Haizea: {owner}'s leases" if owner else "Haizea: all leases"
         pieces = feed(title, leases, visit.store.site_id, visit.address, visit.now)
-        return b"".join(await visit.services.slicer.result(pieces)).decode()
+        return b"".join(await visit.context.slicer.result(pieces)).decode()
 
     text = await visit.cached(write, purpose, owner, visit.address)
     return Reply(HTTPStatus.OK, text.encode(), "text/calendar; charset=utf-8")

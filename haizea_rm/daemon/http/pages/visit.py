@@ -9,12 +9,12 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment
 
-from haizea_rm.daemon.http.page_refresh import Pulse
+from haizea_rm.daemon.http.page_refresh import PageRefresh
 from haizea_rm.daemon.http.server import Reply, Request
 from haizea_rm.daemon.operations.api import Operations
 from haizea_rm.daemon.operations.overview import Overview
 from haizea_rm.daemon.runtime.cooperative import Slicer
-from haizea_rm.daemon.services.services import Pool
+from haizea_rm.daemon.services.services import Services
 from haizea_rm.formats.values.basic import named, parse_count
 from haizea_rm.store.tables.users import User
 
@@ -29,11 +29,11 @@ class _Kept(NamedTuple):
 
 
 @dataclass
-class Services:
-    pool: Pool
+class PageContext:
+    services: Services
     operations: Operations
     slicer: Slicer
-    pulse: Pulse
+    page_refresh: PageRefresh
     templates: Environment
     sign_in: Callable[[bytes | None, str], User | None]
     cache: OrderedDict[object, _Kept] = field(default_factory=OrderedDict)
@@ -41,15 +41,16 @@ class Services:
 
 class Visit:
     def __init__(
-        self, services: Services, request: Request, query: dict[str, str], form: dict[str, str]
+        self, context: PageContext, request: Request, query: dict[str, str], form: dict[str, str]
     ) -> None:
         """Fields that were left empty are in neither `query` nor `form`."""
-        self.services, self.request, self.query, self.form = services, request, query, form
-        self.operations, self.config = services.operations, services.pool.config
-        self.overview = Overview(services.pool.engine)
-        self.store, self.now = services.pool.engine.store, services.pool.engine.now()
+        self.context, self.request, self.query, self.form = context, request, query, form
+        self.operations, self.config = context.operations, context.services.config
+        self.overview = Overview(context.services.engine)
+        self.store, self.now = context.services.engine.store, context.services.engine.now()
         self.path = request.path.decode("latin-1")
-        self.announced = services.pulse.announced  # before anything is read, so that no change is missed
+        # Before anything is read, so that no change is missed.
+        self.announced = context.page_refresh.announced
         self.is_refresh = request.header("Haizea-Refresh") is not None
         self.user: User | None = None
         self.has_session = False
@@ -80,11 +81,11 @@ class Visit:
         return f"{self.path}?{urlencode(query)}" if query else self.path
 
     async def ask(self, operation: Callable[..., object], *arguments: object) -> Any:
-        return await self.services.slicer.result(operation(self.caller, *arguments))
+        return await self.context.slicer.result(operation(self.caller, *arguments))
 
     async def render(self, template: str, **values: object) -> str:
-        pieces = self.services.templates.get_template(template).generate(visit=self, **values)
-        return "".join(await self.services.slicer.result(pieces))
+        pieces = self.context.templates.get_template(template).generate(visit=self, **values)
+        return "".join(await self.context.slicer.result(pieces))
 
     async def show(self, template: str, status: int = HTTPStatus.OK, **values: object) -> Reply:
         text = await self.render(template, **values)
@@ -92,7 +93,7 @@ class Visit:
 
     async def cached(self, make: Callable[[], Awaitable[str]], *key: object) -> str:
         """What `make` gave before, if nothing has changed. A refresh makes do with what was announced."""
-        cache, version = self.services.cache, self.services.pulse.version
+        cache, version = self.context.cache, self.context.page_refresh.version
         kept = cache.get(key)
         if not kept or not (
             kept.version == version or (self.is_refresh and kept.announced == self.announced)

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from haizea_rm.daemon.http.page_refresh import REST, Pulse
+from haizea_rm.daemon.http.page_refresh import REST, PageRefresh
 from tests.support.site import at
 from tests.support.visitor import Visitor, Web
 
@@ -133,16 +133,16 @@ def test_open_pages_hear_of_a_change_and_of_nothing_else(site, anyone):
 
 
 def test_the_daemon_rests_from_refreshing(site):
-    pulse = Pulse(site.clock)
+    page_refresh = PageRefresh(site.clock)
 
     async def refresh():
-        async with pulse.refreshing():
+        async with page_refresh.refreshing():
             site.clock.advance(1)
 
-    known = pulse.announced
+    known = page_refresh.announced
     assert list(refresh().__await__()) == []
-    pulse.host_changed(None, None)
+    page_refresh.host_changed(None, None)
     site.clock.advance(REST - 1)
-    assert pulse.announced == known != pulse.version
+    assert page_refresh.announced == known != page_refresh.version
     site.clock.advance(1)
-    assert pulse.announced == pulse.version
+    assert page_refresh.announced == page_refresh.version

@@ -37,7 +37,7 @@ def reload(tmp_path):
     def reload(site, **changes):
         path = tmp_path / "changed.yaml"
         path.write_text(yaml.safe_dump(site.config | changes))
-        site.pool.reload(load_config(path))
+        site.services.reload(load_config(path))
         site.wait(1)
 
     return reload

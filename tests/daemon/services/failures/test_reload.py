@@ -109,7 +109,7 @@ def test_a_reload_that_fails_changes_nothing(lab, reload):
     pending = site.state.parent / "changed.yaml"
     pending.write_text(yaml.safe_dump(site.config | changes))
     with full_disk(), pytest.raises(UnavailableError):
-        site.pool.reload(load_config(pending))
+        site.services.reload(load_config(pending))
     lease = site.book("10:00", numnodes=2)
     site.run_until("10:01")
     assert site.driver.times("start", lease) == [seconds("10:00")] * 2

@@ -32,7 +32,7 @@ def go_back(tmp_path):
 
 
 def set_aside(site):
-    return [(each.host.name, each.lease_id, each.vm_id, each.what) for each in site.pool.set_aside()]
+    return [(each.host.name, each.lease_id, each.vm_id, each.what) for each in site.services.set_aside()]
 
 
 def test_unknown_vms_and_disks_are_set_aside_and_their_ids_are_not_given_again(lab, go_back):
@@ -55,7 +55,7 @@ def test_a_booking_waits_for_the_first_surveys_but_not_for_long(lab):
     site.driver.hanging = {"survey"}
     site.driver.vms["h1", 7, 1] = Presence.RUNNING
     site.restart()
-    checked = Deferred.fromCoroutine(site.pool.ids_checked())
+    checked = Deferred.fromCoroutine(site.services.ids_checked())
     site.driver.held[0].callback(None)
     site.wait(2)
     assert not checked.called
@@ -88,6 +88,6 @@ def test_only_an_operators_word_destroys_what_was_set_aside(lab):
     site.wait(70)
     assert set_aside(site) == [("h2", 9, 1, "a suspended VM")]
     with pytest.raises(NotFoundError):
-        site.pool.discard("h1", lease, 1).send(None)
-    Deferred.fromCoroutine(site.pool.discard("h2", 9, 1))
+        site.services.discard("h1", lease, 1).send(None)
+    Deferred.fromCoroutine(site.services.discard("h2", 9, 1))
     assert (set_aside(site), list(site.driver.vms)) == ([], [("h1", lease, 1)])

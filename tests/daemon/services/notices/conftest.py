@@ -57,7 +57,7 @@ def reload(tmp_path):
     def reload(site, **notices):
         path = tmp_path / "changed.yaml"
         path.write_text(yaml.safe_dump(site.config | {"notices": notices}))
-        site.pool.reload(load_config(path))
+        site.services.reload(load_config(path))
         site.wait(1)
 
     return reload

@@ -177,4 +177,4 @@ def test_a_site_without_destinations_stores_nothing_and_sets_no_timer(make_site)
     site.book("now")
     site.run_until("11:00")
     timers = [call for call in site.clock.getDelayedCalls() if "ClockWatch" not in repr(call)]
-    assert (site.pool.config.policy.warning, waiting(site), timers) == (0, set(), [])
+    assert (site.services.config.policy.warning, waiting(site), timers) == (0, set(), [])

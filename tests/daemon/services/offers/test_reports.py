@@ -168,8 +168,8 @@ def test_a_total_of_nothing_takes_all_back(site):
 def test_a_reported_total_outlasts_a_reload_and_a_restart_under_its_work(site):
     report(site, total=32, a=24)
     first = work(site, 20)
-    config = site.pool.config
-    site.pool.reload(replace(config, policy=config.policy._replace(migration=False)))
+    config = site.services.config
+    site.services.reload(replace(config, policy=config.policy._replace(migration=False)))
     second = work(site, 2)
     assert site.states(first, second) == ["Active", "Active"]
     site.restart()
