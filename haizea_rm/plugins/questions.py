@@ -16,7 +16,7 @@ from haizea_rm.model.messages.events import Move
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.settings.plugins import Kind, Use
 from haizea_rm.plugins.messages import PluginError
-from haizea_rm.plugins.worker_client import Allocation, Answer, Consultant
+from haizea_rm.plugins.worker_client import Allocation, Answer, WorkerClient
 
 _TITLES = {
     Kind.ADMIT: "admission rule",
@@ -90,36 +90,32 @@ class Proposal(NamedTuple):
         return Move(self.lease_id, self.vm_id or elsewhere[0], tuple(self.destinations))
 
 
-def pose(consultant: Consultant, schedule: Schedule, now: int, question: Question) -> Callable[[], Opinion]:
+def pose(worker: WorkerClient, schedule: Schedule, now: int, question: Question) -> Callable[[], Opinion]:
     """The call raises an UnavailableError if a filter or an admission rule fails."""
-    _show(consultant, schedule, now, question.lease_id, question.request)
-    return partial(_opinion, consultant, question)
+    _show(worker, schedule, now, question.lease_id, question.request)
+    return partial(_opinion, worker, question)
 
 
 def pose_filters(
-    consultant: Consultant, schedule: Schedule, now: int, lease_id: int, request: Request
+    worker: WorkerClient, schedule: Schedule, now: int, lease_id: int, request: Request
 ) -> Callable[[], tuple[Filtered, ...]]:
     """About a request that nobody is booking. The call raises an UnavailableError if a filter fails."""
-    _show(consultant, schedule, now, lease_id, request)
-    return lambda: tuple(
-        [_filtered(use, _required(consultant, use)) for use in consultant.settings.of(Kind.FILTER)]
-    )
+    _show(worker, schedule, now, lease_id, request)
+    return lambda: tuple([_filtered(use, _required(worker, use)) for use in worker.settings.of(Kind.FILTER)])
 
 
-def pose_again(
-    consultant: Consultant, schedule: Schedule, now: int, lease: Lease
-) -> Callable[[], Refiltered]:
+def pose_again(worker: WorkerClient, schedule: Schedule, now: int, lease: Lease) -> Callable[[], Refiltered]:
     """The filters do not see later bookings, or one that goes by load would turn it off its own hosts."""
-    _show(consultant, schedule, now, lease.id, lease.request, later_leases=False)
-    return partial(_refiltered, consultant, lease.request.advice.filters)
+    _show(worker, schedule, now, lease.id, lease.request, later_leases=False)
+    return partial(_refiltered, worker, lease.request.advice.filters)
 
 
-def pose_balance(consultant: Consultant, schedule: Schedule, now: int) -> Callable[[], Proposal | None]:
-    consultant.look(schedule.hosts, schedule.state.table.overlapping(now, now + 1), now)
+def pose_balance(worker: WorkerClient, schedule: Schedule, now: int) -> Callable[[], Proposal | None]:
+    worker.look(schedule.hosts, schedule.state.table.overlapping(now, now + 1), now)
 
     def proposal() -> Proposal | None:
-        for use in consultant.settings.of(Kind.BALANCE):
-            if (answer := _optional(consultant, use, consultant.everything, set())) and answer.result:
+        for use in worker.settings.of(Kind.BALANCE):
+            if (answer := _optional(worker, use, worker.everything, set())) and answer.result:
                 return Proposal(*answer.result)
         return None
 
@@ -127,7 +123,7 @@ def pose_balance(consultant: Consultant, schedule: Schedule, now: int) -> Callab
 
 
 def _show(
-    consultant: Consultant,
+    worker: WorkerClient,
     schedule: Schedule,
     now: int,
     lease_id: int,
@@ -151,16 +147,16 @@ def _show(
             for allocation in allocations
             if allocation.lease.id < lease_id or (later_leases and allocation.lease is not lease)
         ]
-    consultant.look(schedule.hosts, allocations, now, consultant.facts(lease_id, request, start), queued)
+    worker.look(schedule.hosts, allocations, now, worker.facts(lease_id, request, start), queued)
 
 
-def _refiltered(consultant: Consultant, earlier: tuple[Filtered, ...]) -> Refiltered:
+def _refiltered(worker: WorkerClient, earlier: tuple[Filtered, ...]) -> Refiltered:
     filters, failed = [], False
-    for use in consultant.settings.of(Kind.FILTER):
+    for use in worker.settings.of(Kind.FILTER):
         try:
-            filters.append(_filtered(use, consultant.call(use, consultant.everything)))
+            filters.append(_filtered(use, worker.call(use, worker.everything)))
         except PluginError as error:
-            consultant.warn(f"the filter {use.name} failed, and its last answer stands for now: {error}")
+            worker.warn(f"the filter {use.name} failed, and its last answer stands for now: {error}")
             filters += [each for each in earlier if each.by == use.name and each not in filters]
             failed = True
     return Refiltered(tuple(filters), failed)
@@ -170,30 +166,30 @@ def _filtered(use: Use, answer: Answer) -> Filtered:
     return Filtered(use.name, answer.result, answer.most_per_host)
 
 
-def _opinion(consultant: Consultant, question: Question) -> Opinion:
-    uses, everything, refusal = consultant.settings.of, consultant.everything, ""
+def _opinion(worker: WorkerClient, question: Question) -> Opinion:
+    uses, everything, refusal = worker.settings.of, worker.everything, ""
     for use in uses(Kind.ADMIT):
-        if objection := _required(consultant, use).result:
+        if objection := _required(worker, use).result:
             refusal = f"the admission rule {use.name} refuses it: {objection}"
             break
     if question.admission_only or (refusal and not question.tentative):
         return Opinion(refusal=refusal)
     filters, allowed, spread, rank = [], everything, False, 0
     for use in uses(Kind.FILTER):
-        answer = _required(consultant, use)
+        answer = _required(worker, use)
         filters.append(_filtered(use, answer))
         allowed, spread = allowed & answer.result, spread or answer.spread
     scores = []
     for use in uses(Kind.SCORE) if allowed else ():
-        if scored := _optional(consultant, use, allowed, question.skipped):
+        if scored := _optional(worker, use, allowed, question.skipped):
             scores.append((use.weight, scored.result))
             spread = spread or scored.spread
     for use in uses(Kind.PREEMPT) if question.request.preemptible else ():
-        if ranked := _optional(consultant, use, everything, question.skipped):
+        if ranked := _optional(worker, use, everything, question.skipped):
             rank = ranked.result
-    if consultant.ranked[:2] != (scores, allowed):
-        consultant.ranked = scores, allowed, _combined(scores, allowed)
-    return Opinion(Advice(tuple(filters), consultant.ranked[2], spread, rank), refusal)
+    if worker.ranked[:2] != (scores, allowed):
+        worker.ranked = scores, allowed, _combined(scores, allowed)
+    return Opinion(Advice(tuple(filters), worker.ranked[2], spread, rank), refusal)
 
 
 def _combined(scores: list[tuple[float, dict[int, float]]], allowed: HostSet) -> Ranking:
@@ -208,20 +204,20 @@ def _combined(scores: list[tuple[float, dict[int, float]]], allowed: HostSet) ->
     return ranking(totals)
 
 
-def _required(consultant: Consultant, use: Use) -> Answer:
+def _required(worker: WorkerClient, use: Use) -> Answer:
     try:
-        return consultant.call(use, consultant.everything)
+        return worker.call(use, worker.everything)
     except PluginError as error:
         failure = f"the {_TITLES[use.kind]} {use.name} failed: {error}"
-    consultant.warn(failure)
+    worker.warn(failure)
     raise UnavailableError(failure)
 
 
-def _optional(consultant: Consultant, use: Use, among: HostSet, skipped: set[Use]) -> Answer | None:
+def _optional(worker: WorkerClient, use: Use, among: HostSet, skipped: set[Use]) -> Answer | None:
     if use not in skipped:
         try:
-            return consultant.call(use, among)
+            return worker.call(use, among)
         except PluginError as error:
-            consultant.warn(f"the {_TITLES[use.kind]} {use.name} failed, and is skipped: {error}")
+            worker.warn(f"the {_TITLES[use.kind]} {use.name} failed, and is skipped: {error}")
             skipped.add(use)
     return None

@@ -34,7 +34,7 @@ class Answer(NamedTuple):
     spread: bool
 
 
-class Consultant:
+class WorkerClient:
     def __init__(
         self, catalogue: Catalogue, warn: Callable[[str], None], zone: tzinfo = UTC, epoch: int = 0
     ) -> None:

@@ -14,7 +14,7 @@ from haizea_rm.model.settings.scheduling import Overheads
 from haizea_rm.plugins.catalogue import discover
 from haizea_rm.plugins.messages import PluginError
 from haizea_rm.plugins.questions import Question, pose, pose_balance
-from haizea_rm.plugins.worker_client import Consultant
+from haizea_rm.plugins.worker_client import WorkerClient
 from haizea_rm.scheduler.core import Scheduler
 
 
@@ -36,16 +36,16 @@ def try_plugin(
     uses = tuple(Use(kind, name, tuple({**configured.get(kind, {}), **args}.items())) for kind in kinds)
     catalogue = catalogue._replace(settings=config.plugins._replace(uses=uses)).checked()
     results: dict[str, object] = {}
-    with closing(Consultant(catalogue, warn, config.timezone)) as consultant:
+    with closing(WorkerClient(catalogue, warn, config.timezone)) as worker:
         for use in uses:
             scheduler = Scheduler(config.hosts, config.policy, Overheads(), "{} s".format)
             if use.kind is Kind.BALANCE:
                 _run(scheduler, request, now)
-                pose_balance(consultant, scheduler, now)
+                pose_balance(worker, scheduler, now)
             else:
-                pose(consultant, scheduler, now, Question(1, request, set()))
+                pose(worker, scheduler, now, Question(1, request, set()))
             try:
-                result, most, spread = consultant.call(use, consultant.everything)
+                result, most, spread = worker.call(use, worker.everything)
             except PluginError as error:
                 raise UnavailableError(f"do_{use.kind} of {name} failed: {error}") from None
             results |= _describe(use.kind, result, scheduler.hosts)

@@ -11,7 +11,7 @@ from haizea_rm.model.request import Request
 from haizea_rm.model.settings.plugins import Kind, PluginSettings
 from haizea_rm.plugins.catalogue import discover
 from haizea_rm.plugins.questions import Question, pose, pose_balance
-from haizea_rm.plugins.worker_client import Consultant
+from haizea_rm.plugins.worker_client import WorkerClient
 from haizea_rm.scheduler.core import Scheduler
 
 log = logging.getLogger(__name__)
@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 EPOCH = int(datetime(2001, 1, 1, tzinfo=UTC).timestamp())  # a Monday: the clock's 0, as plugins see it
 
 
-class Advisers:
+class SimulatedPlugins:
     def __init__(self, settings: PluginSettings) -> None:
         catalogue = discover(settings).checked()
         for file, cause in catalogue.failures:
             log.warning("the plugin file %s failed to load: %s", file, cause)
-        self._consultant = Consultant(catalogue, self._warn, UTC, EPOCH)
+        self._worker = WorkerClient(catalogue, self._warn, UTC, EPOCH)
         self._settings = settings
         self._warned: set[str] = set()
         self.next_balance: int | None = None
@@ -33,7 +33,7 @@ class Advisers:
         """Raises what the daemon would answer, if the plugins refuse it or fail."""
         if not self._settings.judges_requests:
             return request
-        opinion = pose(self._consultant, scheduler, now, Question(lease_id, request, set()))()
+        opinion = pose(self._worker, scheduler, now, Question(lease_id, request, set()))()
         if opinion.refusal:
             raise ForbiddenError(opinion.refusal)
         return request._replace(advice=opinion.advice)
@@ -47,12 +47,12 @@ class Advisers:
             self.next_balance = (now // every + 1) * every
             return
         self.next_balance = None
-        if proposal := pose_balance(self._consultant, scheduler, now)():
+        if proposal := pose_balance(self._worker, scheduler, now)():
             with suppress(ConflictError, NotFoundError):
                 handle(proposal.order(scheduler))
 
     def close(self) -> None:
-        self._consultant.close()
+        self._worker.close()
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

@@ -20,7 +20,7 @@ from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.model.workload import Job, Workload
 from haizea_rm.scheduler.core import Scheduler
-from haizea_rm.simulation.plugins import Advisers
+from haizea_rm.simulation.plugins import SimulatedPlugins
 from haizea_rm.simulation.results import AllocationTable, LeaseTable, write_hosts
 from haizea_rm.simulation.scores import Scores
 from haizea_rm.simulation.simulated_hosts import PretendHosts
@@ -48,13 +48,17 @@ def replay(
 
             stack.callback(gc.set_threshold, *gc.get_threshold())
             gc.set_threshold(_BETWEEN_COLLECTIONS)
-            advisers = stack.enter_context(closing(Advisers(config.plugins))) if config.plugins.uses else None
+            simulated_plugins = (
+                stack.enter_context(closing(SimulatedPlugins(config.plugins)))
+                if config.plugins.uses
+                else None
+            )
             if out:
                 out.mkdir(parents=True, exist_ok=True)
             summary_file = create("summary.json")
             write_hosts(create("hosts.csv"), hosts)
             tables = LeaseTable(create("leases.csv")), AllocationTable(create("allocations.csv"), hosts)
-            summary = _Replay(jobs, hosts, config, *tables, progress, advisers).run()
+            summary = _Replay(jobs, hosts, config, *tables, progress, simulated_plugins).run()
             summary_file.write(f"{json.dumps(summary, indent=2)}\n")
     except OSError as error:
         raise InputError(f"cannot write the results to {error.filename or out}: {error.strerror}") from error
@@ -79,9 +83,9 @@ class _Replay:
         leases: LeaseTable,
         allocations: AllocationTable,
         progress: Progress | None,
-        advisers: Advisers | None,
+        simulated_plugins: SimulatedPlugins | None,
     ) -> None:
-        self._advisers = advisers
+        self._simulated_plugins = simulated_plugins
         self._jobs = jobs  # a lease's id is its job's position here, from 1
         self._scheduler = Scheduler(
             hosts, config.policy, config.overheads, "{} s".format, imaging=config.imaging
@@ -101,12 +105,12 @@ class _Replay:
             self._probes = Probes(accounting, hosts, bool(config.imaging.cache))
 
     def run(self) -> dict[str, float]:
-        jobs, scheduler, advisers, arrived = self._jobs, self._scheduler, self._advisers, 0
+        jobs, scheduler, simulated_plugins, arrived = self._jobs, self._scheduler, self._simulated_plugins, 0
         arrivals: list[float] = [*(job.arrival for job in jobs), inf]
         due = inf
         while (soonest := min(arrivals[arrived], due)) < inf:
-            if advisers and advisers.next_balance is not None:
-                soonest = min(soonest, advisers.next_balance)
+            if simulated_plugins and simulated_plugins.next_balance is not None:
+                soonest = min(soonest, simulated_plugins.next_balance)
             if (last := self._finish.time) is not None and soonest > last:
                 break
             self._now = now = int(soonest)
@@ -120,8 +124,8 @@ class _Replay:
             while scheduler.wants_pass:
                 self._handle(QueuePass())
                 due = self._settle()
-            if advisers:
-                advisers.balance(scheduler, now, self._handle)
+            if simulated_plugins:
+                simulated_plugins.balance(scheduler, now, self._handle)
                 due = self._settle()
         for lease in scheduler.leases.values():
             self._report(lease)
@@ -144,11 +148,11 @@ class _Replay:
 
     def _submit(self, lease_id: int) -> None:
         job = self._jobs[lease_id - 1]
-        advisers = self._advisers
+        simulated_plugins = self._simulated_plugins
         try:
             request = self._admit(job.request)
-            if advisers:
-                request = advisers.advised(self._scheduler, lease_id, request, self._now)
+            if simulated_plugins:
+                request = simulated_plugins.advised(self._scheduler, lease_id, request, self._now)
             self._handle(Submit(lease_id, request))
         except (ConflictError, ForbiddenError, UnavailableError) as refusal:
             self._report(Lease(lease_id, job.request, job.arrival, State.REJECTED, reason=str(refusal)))

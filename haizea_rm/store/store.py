@@ -30,9 +30,9 @@ from haizea_rm.store.database.transactions import (
 )
 from haizea_rm.store.database.transactions import StoreError as StoreError
 from haizea_rm.store.tables import rows, user_data
-from haizea_rm.store.tables.pending_notices import Letter, Letters
+from haizea_rm.store.tables.pending_notices import PendingNotice, PendingNotices
 from haizea_rm.store.tables.periods import Periods
-from haizea_rm.store.tables.sessions import Passes
+from haizea_rm.store.tables.sessions import Sessions
 from haizea_rm.store.tables.values import Values
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ _GET_FIRST_CHANGE = select(*_leases.c["first_change", "first_checksum"]).where(
 _FIND_REQUEST = select(_leases.c.id).where(
     _leases.c.owner == bindparam("owner"), _leases.c.request_id == bindparam("request_id")
 )
-_INSERT_LETTER = schema.letters.insert()
+_INSERT_PENDING_NOTICE = schema.letters.insert()
 _INSERT_CHANGE = _changes.insert()
 _GET_CHANGES = (
     select(*_changes.c["kind", "subject", "time", "who", "what", "checksum"])
@@ -97,8 +97,8 @@ class Search(NamedTuple):
 class Store:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.letters = Letters(connection)
-        self.passes = Passes(connection)
+        self.pending_notices = PendingNotices(connection)
+        self.sessions = Sessions(connection)
         self.periods = Periods(connection)
         self.values = Values(connection)
         self.last_id = 0  # the highest lease id that was given or skipped, known from `load` on
@@ -228,7 +228,10 @@ class Store:
             self._also = None
 
     def save(
-        self, leases: Collection[Lease], hosts: Iterable[Host] | None = None, letters: Collection[Letter] = ()
+        self,
+        leases: Collection[Lease],
+        hosts: Iterable[Host] | None = None,
+        pending_notices: Collection[PendingNotice] = (),
     ) -> None:
         """On return all of it is on disk. `hosts`, if given, are all that the site has now."""
         change, texts = self._change, {lease.id: rows.encode(lease) for lease in leases}
@@ -251,8 +254,8 @@ class Store:
                 user_data.write(connection, private)
             if hosts is not None:
                 _replace_hosts(connection, hosts)
-            if letters:
-                connection.execute(_INSERT_LETTER, [letter._asdict() for letter in letters])
+            if pending_notices:
+                connection.execute(_INSERT_PENDING_NOTICE, [pending._asdict() for pending in pending_notices])
             if change:
                 connection.execute(_INSERT_CHANGE, change._asdict())
             if self._also:

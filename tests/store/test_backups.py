@@ -9,12 +9,12 @@ from haizea_rm.store.backups import back_up, restore
 from haizea_rm.store.database import schema
 from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Change, Store, StoreError
-from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.pending_notices import PendingNotice
 from haizea_rm.store.tables.users import Users
 from tests.support.disk import full_disk
 from tests.support.leases import FULL, PLAIN, SIZE
 
-LETTER = Letter("mail", "ana", "n1", 10, "subject", "{}")
+PENDING_NOTICE = PendingNotice("mail", "ana", "n1", 10, "subject", "{}")
 DRAINED = Change("host", 1, 10, "ana", "set draining")
 
 
@@ -29,7 +29,7 @@ def fill(state):
         Users(connection).add("ana", admin=True)
         store = Store(connection)
         with store.recording(DRAINED):
-            store.save([FULL, Lease(2, PLAIN, 0, State.DONE)], [Host(1, "a", SIZE)], [LETTER])
+            store.save([FULL, Lease(2, PLAIN, 0, State.DONE)], [Host(1, "a", SIZE)], [PENDING_NOTICE])
 
 
 def test_a_restored_backup_has_every_row_and_takes_more(state, new_state, tmp_path):
@@ -43,7 +43,7 @@ def test_a_restored_backup_has_every_row_and_takes_more(state, new_state, tmp_pa
     with open_state(restored) as connection:
         store = Store(connection)
         with store.recording(DRAINED):
-            store.save([], letters=[LETTER])
+            store.save([], pending_notices=[PENDING_NOTICE])
         assert store.history("host", 1) == [DRAINED] * 2
 
 

@@ -9,7 +9,7 @@ from haizea_rm.store import damage
 from haizea_rm.store.backups import back_up, restore
 from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Change, Search, Store, StoreError
-from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.pending_notices import PendingNotice
 from haizea_rm.store.tables.rows import DAMAGED
 from haizea_rm.store.tables.users import Users
 from tests.store.test_backups import written
@@ -35,11 +35,11 @@ def fill(state):
             Lease(2, ANAS._replace(user_data="abc"), 0),
             Lease(3, ANAS, 0),
         ]
-        letters = [Letter("mail", "ana", name, 10, name, "{}") for name in ("first", "second")]
+        pending_notices = [PendingNotice("mail", "ana", name, 10, name, "{}") for name in ("first", "second")]
         for what in "booked", "changed":
             with store.recording(Change("lease", 3, 10, "ana", what)):
-                store.save(leases, [Host(1, "h1", SIZE)], letters)
-            letters = []
+                store.save(leases, [Host(1, "h1", SIZE)], pending_notices)
+            pending_notices = []
 
 
 def found_in(state):
@@ -90,7 +90,7 @@ def test_the_rest_is_read(state, caplog):
         assert [lease.id for lease in store.find(Search(owner="ana", finished=True, limit=2), live)] == [1, 2]
         assert [change.what for change in store.history("lease", 3)] == ["changed"]
         assert [(host.name, host.state) for host in store.hosts(present=True)] == [("h1", HostState.DRAINING)]
-        assert (store.letters.first("mail")[1].subject, store.values.get("clock")) == ("second", None)
+        assert (store.pending_notices.first("mail")[1].subject, store.values.get("clock")) == ("second", None)
     assert [caplog.text.count(f"record of lease {number} is") for number in (1, 2, 3)] == [1, 1, 0]
 
 

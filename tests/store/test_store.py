@@ -16,7 +16,7 @@ from haizea_rm.store import codec
 from haizea_rm.store.database import schema
 from haizea_rm.store.database.opening import inspect_state, open_state
 from haizea_rm.store.store import Change, Search, Store, StoreError
-from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.pending_notices import PendingNotice
 from haizea_rm.store.tables.values import put_value
 from haizea_rm.store.usage import started_leases
 from tests.support.leases import FULL, PLAIN, SIZE
@@ -158,12 +158,20 @@ def test_leases_are_found_by_when_they_ran(store):
         assert sorted(lease.id for lease in started_leases(store, ids, "", 20, 40)) == [2, 3]
 
 
-def test_letters_leave_in_order(store):
-    letters = [Letter("mail", whom, f"n{n}", 10, "subject", "{}") for n, whom in enumerate("aabc")]
-    store.save([], letters=letters)
-    assert (store.letters.first("mail", ["a"])[1], store.letters.trim("mail", 3)) == (letters[2], 1)
-    store.letters.remove(*store.letters.first("mail"))
-    assert (store.letters.first("mail")[1], store.letters.destinations()) == (letters[2], {"mail"})
+def test_notices_leave_in_order(store):
+    pending_notices = [
+        PendingNotice("mail", whom, f"n{n}", 10, "subject", "{}") for n, whom in enumerate("aabc")
+    ]
+    store.save([], pending_notices=pending_notices)
+    assert (store.pending_notices.first("mail", ["a"])[1], store.pending_notices.trim("mail", 3)) == (
+        pending_notices[2],
+        1,
+    )
+    store.pending_notices.remove(*store.pending_notices.first("mail"))
+    assert (store.pending_notices.first("mail")[1], store.pending_notices.destinations()) == (
+        pending_notices[2],
+        {"mail"},
+    )
 
 
 def test_only_one_opens_it_alone(store, state):

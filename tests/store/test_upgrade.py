@@ -89,8 +89,8 @@ def test_secrets_are_erased_or_left_to_operators(state, tmp_path):
         back_up(state, backup := tmp_path / "backup.db")
         assert not [file for file in tmp_path.iterdir() if b"ENDED" in file.read_bytes()]
     query = "SELECT count(*), sum(body LIKE '%STDERR%') FROM letters"
-    [(letters, leaking)] = stored(SECRETS, query)
-    assert (leaking > 0, stored(backup, query)) == (True, [(letters, 0)])
+    [(pending_notices, leaking)] = stored(SECRETS, query)
+    assert (leaking > 0, stored(backup, query)) == (True, [(pending_notices, 0)])
 
 
 def test_a_daemon_starts_on_it(state, start_daemon):

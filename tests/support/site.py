@@ -76,7 +76,7 @@ class Site:
         clock = DaemonClock(lambda: self.wall() + self.clock_error, self._uptime, self.boot_id)
         self.services = Services(config, store, self.clock, clock, self.driver)
         self.engine = self.services.engine
-        self._stack.callback(self._close_advisers)
+        self._stack.callback(self._close_plugin_pool)
         self.services.start()
         self.dispatcher = Dispatcher(Operations(self.services, config.timezone), self.clock)
         self.clock.advance(0)
@@ -84,8 +84,8 @@ class Site:
     def close(self):
         self._stack.close()
 
-    def _close_advisers(self):
-        Deferred.fromCoroutine(self.services.advisers.close())
+    def _close_plugin_pool(self):
+        Deferred.fromCoroutine(self.services.plugin_pool.close())
         self.finish_threads()
 
     def wall(self):
@@ -107,7 +107,7 @@ class Site:
 
     def finish_threads(self):
         """Waits for the plugins that are at work."""
-        while self.services.advisers.at_work:
+        while self.services.plugin_pool.at_work:
             self.clock.handed_over.get(timeout=PATIENCE)()
 
     def wait(self, duration):

@@ -39,7 +39,7 @@ from haizea_rm.model.messages.notices import Notice
 from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.store.database.transactions import IN_DOUBT, AwayError
 from haizea_rm.store.store import Store, StoreError
-from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.pending_notices import PendingNotice
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Engine:
         self.store = store
         self.wall = wall
         self.observers: list[Observer] = []
-        self.letters_for: Callable[[Notice, Lease, int], list[Letter]] = lambda *_: []
+        self.pending_notices_for: Callable[[Notice, Lease, int], list[PendingNotice]] = lambda *_: []
         self.on_built: Callable[[], None] = lambda: None  # called once a new scheduler has caught up
         self.on_loaded: Callable[[Collection[Lease]], None] = lambda _: None  # before they are decided on
         self.may_go: Callable[[Host], bool] = lambda _: True  # of a removed host whose leases have left
@@ -259,13 +259,13 @@ class Engine:
     ) -> Outcome:
         self._check_store()
         scheduler, total = self.scheduler, Outcome()
-        letters: list[Letter] = []
+        pending_notices: list[PendingNotice] = []
         for event in events:
             try:
                 outcome = scheduler.handle(event, now)
                 for lease_id, notice in outcome.notices:  # before the next event changes the lease
                     lease = outcome.changed.get(lease_id) or scheduler.leases[lease_id]
-                    letters += self.letters_for(notice, lease, now)
+                    pending_notices += self.pending_notices_for(notice, lease, now)
             except Exception as error:
                 reported = any(event is result for result in self._results)
                 if isinstance(error, HaizeaError) and isinstance(event, Order):
@@ -283,18 +283,20 @@ class Engine:
             total.evictions += outcome.evictions
             total.transfers += outcome.transfers
             total.decisions += outcome.decisions
-        if total.changed or letters or hosts is not None:
-            self._commit(total, hosts, letters)
+        if total.changed or pending_notices or hosts is not None:
+            self._commit(total, hosts, pending_notices)
         for lease_id, decision in total.decisions:
             log.info("lease %d: %s%s", lease_id, decision, _asked(by))
         self.outbox.post([*_with_urgency(scheduler, total.actions), *total.evictions, *total.transfers])
         self._note_leases(total.changed.values())
         return total
 
-    def _commit(self, outcome: Outcome, hosts: Iterable[Host] | None, letters: list[Letter]) -> None:
+    def _commit(
+        self, outcome: Outcome, hosts: Iterable[Host] | None, pending_notices: list[PendingNotice]
+    ) -> None:
         scheduler, self._scheduler = self._scheduler, None  # ahead of the disk until the write succeeds
         try:
-            self.store.save(outcome.changed.values(), hosts, letters)
+            self.store.save(outcome.changed.values(), hosts, pending_notices)
         except StoreError as error:
             self._store_failed(error)
             raise

@@ -44,7 +44,7 @@ class BookingOperations(BaseOperations):
             return first_id
         now, refusal = self._engine.now(), ""
         booking = self._booking(caller, fields, now)
-        if self._services.advisers.judge_requests:
+        if self._services.plugin_pool.judge_requests:
             with followed_up(self._services):
                 booking, refusal = await self._advised(caller, fields, booking)
             if first_id := self._earlier_try(caller, fields):
@@ -64,7 +64,7 @@ class BookingOperations(BaseOperations):
         """
         now, fields = self._engine.now(), parse_struct("request", request)
         booking = self._booking(caller, fields, now)
-        if self._services.advisers.judge_requests:
+        if self._services.plugin_pool.judge_requests:
             booking, objection = await self._advised(caller, fields, booking)
             now = self._engine.now()
             if objection:
@@ -103,7 +103,7 @@ class BookingOperations(BaseOperations):
         The site's plugins, as {folder, plugins: [{name, kind, file, description, arguments, uses}], failures:
         [{file, error}]}. Each of `uses` is {args, weight}; only operators see the args.
         """
-        return self._services.advisers.catalogue.listing(with_args=caller.admin)
+        return self._services.plugin_pool.catalogue.listing(with_args=caller.admin)
 
     async def _advised(
         self, caller: User, fields: dict[str, object], booking: Booking
@@ -124,7 +124,7 @@ class BookingOperations(BaseOperations):
 
         booking = parse_booking(fields, now, self._zone, amend)
         request = booking.requests[0]
-        if self._services.advisers.judge_requests:  # they have a say in the earliest start
+        if self._services.plugin_pool.judge_requests:  # they have a say in the earliest start
             return booking
         # Found here, since quotas depend on when it is.
         if booking.earliest and (start := self._engine.scheduler.earliest_start(request, now)) is not None:

@@ -117,7 +117,11 @@ class ChangeOperations(BaseOperations):
         for _ in range(MAX_ROUNDS):
             lease, new, now = read()
             old, state = lease.request, lease.state
-            if new == old or old.type is LeaseType.MAINTENANCE or not self._services.advisers.judge_requests:
+            if (
+                new == old
+                or old.type is LeaseType.MAINTENANCE
+                or not self._services.plugin_pool.judge_requests
+            ):
                 return lease, new, now
             new = await advised_change(self._services, lease, new)
             lease, later, now = read()

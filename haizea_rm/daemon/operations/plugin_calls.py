@@ -25,7 +25,7 @@ MAX_QUESTIONS = 200  # for one answer on availability; past that, an entry stand
 @contextmanager
 def followed_up(services: Services) -> Iterator[None]:
     """If hosts or plugins change meanwhile, the filters are asked again once the lease is stored."""
-    refilterer = services.advisers.refilterer
+    refilterer = services.plugin_pool.refilterer
     changes = refilterer.changes
     yield
     if refilterer.changes != changes:
@@ -41,7 +41,7 @@ async def advised(services: Services, booking: Booking, parse: Callable[[], Book
         return await _at_the_earliest(services, booking.requests[0])
     asked_at, advice, skipped = services.engine.now(), [], set[Use]()
     for lease_id, request in enumerate(booking.requests, services.engine.next_id()):
-        opinion = await services.advisers.opinion(Question(lease_id, request, skipped))
+        opinion = await services.plugin_pool.opinion(Question(lease_id, request, skipped))
         if opinion.refusal:
             date = booking.repeats and request.start and format_time(request.start, services.config.timezone)
             return booking, f"on {date}, {opinion.refusal}" if date else opinion.refusal
@@ -63,7 +63,9 @@ async def advised_change(services: Services, lease: Lease, new: Request) -> Requ
         lease.state in ABOUT_TO_BEGIN and old.type is not LeaseType.BEST_EFFORT
     )
     placed_anew = unplaced and new._replace(name=old.name) != old
-    opinion = await services.advisers.opinion(Question(lease.id, new, set(), admission_only=not placed_anew))
+    opinion = await services.plugin_pool.opinion(
+        Question(lease.id, new, set(), admission_only=not placed_anew)
+    )
     if opinion.refusal:
         raise ForbiddenError(opinion.refusal)
     return new._replace(advice=opinion.advice) if placed_anew else new
@@ -80,7 +82,7 @@ async def filtered_availability(
         request = Request(
             LeaseType.RESERVATION, some[0].end - some[0].start, (role,), some[0].start, owner=owner
         )
-        spans.append((some[0].start, some[-1].end, await services.advisers.filters(request)))
+        spans.append((some[0].start, some[-1].end, await services.plugin_pool.filters(request)))
     result: list[Availability] = []
     for filters, group in groupby(spans, key=itemgetter(2)):
         alike = list(group)
@@ -96,7 +98,7 @@ async def _at_the_earliest(services: Services, request: Request) -> tuple[Bookin
     engine, skipped = services.engine, set[Use]()
     for _ in range(MAX_ROUNDS):
         asked_at, asked_for = engine.now(), request.start or 0
-        opinion = await services.advisers.opinion(
+        opinion = await services.plugin_pool.opinion(
             Question(engine.next_id(), request, skipped, tentative=True)
         )
         now = engine.now()

@@ -27,7 +27,7 @@ class ReportOperations(BaseOperations):
         now = self._engine.now()
         role, begin, end, step = parse_vacancy({} if query is None else query, now, self._zone)
         entries = self._engine.scheduler.availability(role, begin, end, step, now)
-        if self._services.advisers.has_filters:
+        if self._services.plugin_pool.has_filters:
             entries = await filtered_availability(self._services, caller.name, role, entries, step)
         return map(self._views.availability, entries)
 

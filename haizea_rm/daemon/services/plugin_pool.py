@@ -28,7 +28,7 @@ from haizea_rm.plugins.questions import (
     pose_balance,
     pose_filters,
 )
-from haizea_rm.plugins.worker_client import Consultant
+from haizea_rm.plugins.worker_client import WorkerClient
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ LONGEST_WAIT = 20  # seconds for a free worker; soon after that, a client gives 
 T = TypeVar("T")
 
 
-class Advisers:
+class PluginPool:
     def __init__(self, engine: Engine, reactor: Any) -> None:
         self.catalogue = Catalogue(PluginSettings(), {}, [])
         self.judge_requests = False
@@ -46,8 +46,8 @@ class Advisers:
         self._reactor = reactor
         self._threads = ThreadPool(0, MAX_WORKERS, "plugins")
         self._turns = DeferredSemaphore(MAX_WORKERS)
-        self._idle: list[Consultant] = []  # the warmest last
-        self._busy: set[Consultant] = set()
+        self._idle: list[WorkerClient] = []  # the warmest last
+        self._busy: set[WorkerClient] = set()
         self._closed = False
         self.refilterer = Refilterer(engine, self._ask_again, reactor)
 
@@ -68,7 +68,7 @@ class Advisers:
         for file, cause in catalogue.failures:
             log.error("the plugin file %s failed to load: %s", file, cause)
         if catalogue.settings.uses:
-            self._idle.append(self._new_consultant())
+            self._idle.append(self._new_worker())
             try:
                 self._idle[-1].warm()
             except PluginError as error:
@@ -77,28 +77,26 @@ class Advisers:
     async def opinion(self, question: Question) -> Opinion:
         """Raises an UnavailableError if a filter or an admission rule fails."""
         engine = self._engine
-        return await self._ask(lambda consultant: pose(consultant, engine.scheduler, engine.now(), question))
+        return await self._ask(lambda worker: pose(worker, engine.scheduler, engine.now(), question))
 
     async def filters(self, request: Request) -> tuple[Filtered, ...]:
         """What they would say if it were booked. Raises an UnavailableError if one fails."""
         engine = self._engine
         return await self._ask(
-            lambda consultant: pose_filters(
-                consultant, engine.scheduler, engine.now(), engine.next_id(), request
-            )
+            lambda worker: pose_filters(worker, engine.scheduler, engine.now(), engine.next_id(), request)
         )
 
     async def proposal(self) -> Proposal | None:
         engine = self._engine
-        return await self._ask(lambda consultant: pose_balance(consultant, engine.scheduler, engine.now()))
+        return await self._ask(lambda worker: pose_balance(worker, engine.scheduler, engine.now()))
 
     async def close(self) -> None:
         """Questions in flight are refused."""
         self._closed = True
         self.refilterer.close()
         self._dismiss_idle()
-        for consultant in self._busy:
-            consultant.interrupt()
+        for worker in self._busy:
+            worker.interrupt()
         for _ in range(self._turns.limit):
             await self._turns.acquire()
         if self._threads.started:
@@ -108,29 +106,27 @@ class Advisers:
         if not self.has_filters:
             return Refiltered()
         engine = self._engine
-        return await self._ask(
-            lambda consultant: pose_again(consultant, engine.scheduler, engine.now(), lease)
-        )
+        return await self._ask(lambda worker: pose_again(worker, engine.scheduler, engine.now(), lease))
 
-    async def _ask(self, put: Callable[[Consultant], Callable[[], T]]) -> T:
+    async def _ask(self, put: Callable[[WorkerClient], Callable[[], T]]) -> T:
         self._require_open()
         await self._turn()
         catalogue = self.catalogue
-        consultant = self._idle.pop() if self._idle else self._new_consultant()
-        self._busy.add(consultant)
+        worker = self._idle.pop() if self._idle else self._new_worker()
+        self._busy.add(worker)
         try:
             self._require_open()
             if not self._threads.started:
                 self._threads.start()
-            answer: T = await deferToThreadPool(self._reactor, self._threads, put(consultant))
+            answer: T = await deferToThreadPool(self._reactor, self._threads, put(worker))
             self._require_open()
             return answer
         finally:
-            self._busy.remove(consultant)
+            self._busy.remove(worker)
             if catalogue is self.catalogue and not self._closed:
-                self._idle.append(consultant)
+                self._idle.append(worker)
             else:
-                consultant.close()
+                worker.close()
             self._turns.release()
 
     async def _turn(self) -> None:
@@ -147,8 +143,8 @@ class Advisers:
         if self._closed:
             raise UnavailableError("the daemon is stopping")
 
-    def _new_consultant(self) -> Consultant:
-        return Consultant(self.catalogue, log.warning, self._config.timezone)
+    def _new_worker(self) -> WorkerClient:
+        return WorkerClient(self.catalogue, log.warning, self._config.timezone)
 
     def _dismiss_idle(self) -> None:
         while self._idle:

@@ -11,9 +11,9 @@ from haizea_rm.daemon.services.balancer import Balancer
 from haizea_rm.daemon.services.clock_watch import ClockWatch
 from haizea_rm.daemon.services.fenced_driver import FencedDriver
 from haizea_rm.daemon.services.health import HealthChecks
-from haizea_rm.daemon.services.notices.dispatcher import Postman
+from haizea_rm.daemon.services.notices.dispatcher import NoticeDispatcher
 from haizea_rm.daemon.services.offers.lenders import Lenders
-from haizea_rm.daemon.services.plugin_pool import Advisers
+from haizea_rm.daemon.services.plugin_pool import PluginPool
 from haizea_rm.daemon.services.reconciler import Reconciler
 from haizea_rm.daemon.services.strays import SetAside
 from haizea_rm.drivers import registry
@@ -58,11 +58,11 @@ class Services:
         self._clock_watch = ClockWatch(clock, self.engine, reactor)
         self.engine.on_loaded = self._clock_watch.store_loaded
         self.config = config  # the one in force
-        self._postman = Postman(self.engine, reactor, config.timezone)
-        self.engine.letters_for = self._postman.letters_for
+        self._notice_dispatcher = NoticeDispatcher(self.engine, reactor, config.timezone)
+        self.engine.pending_notices_for = self._notice_dispatcher.pending_notices_for
         self.lenders = Lenders(self.engine, reactor)
-        self.advisers = Advisers(self.engine, reactor)
-        self._balancer = Balancer(self.engine, self.advisers, reactor)
+        self.plugin_pool = PluginPool(self.engine, reactor)
+        self._balancer = Balancer(self.engine, self.plugin_pool, reactor)
         self._health = HealthChecks(self.engine, fenced, reactor, self._lapse)
         self._reconciler: Reconciler | None = None
         if not isinstance(config.driver, SimulatedSettings):  # its hosts never fail, and may be thousands
@@ -76,7 +76,7 @@ class Services:
     def start(self) -> None:
         """Take up where the store left off."""
         catalogue = discover(self.config.plugins).checked()
-        self._postman.configure(self.config.notices)
+        self._notice_dispatcher.configure(self.config.notices)
         self.engine.configure(self.config.hosts, starting=True)
         self.lenders.configure(self.config)
         self._use_plugins(catalogue)
@@ -95,14 +95,14 @@ class Services:
         self.engine.close()
         self._clock_watch.close()
         self._accountant.close()
-        self._postman.close()
+        self._notice_dispatcher.close()
         self.lenders.close()
         self._balancer.close()
         self._health.close()
         if self._reconciler:
             self._reconciler.close()
         await self._fenced.close()
-        await self.advisers.close()
+        await self.plugin_pool.close()
 
     def set_host_state(self, name: str, state: HostState, reason: str, by: str = "") -> HostChange:
         host = self._host(name)._replace(state=state, reason=reason)
@@ -139,7 +139,7 @@ class Services:
         self.engine.configure(config.hosts, self._scheduler_for(config) if replan else None)
         registry.reconfigure(self.driver, config.driver, config.overheads)
         self.config = config
-        self._postman.configure(config.notices)
+        self._notice_dispatcher.configure(config.notices)
         self.lenders.configure(config)
         self._use_plugins(catalogue)
         self._watch_hosts()
@@ -157,7 +157,7 @@ class Services:
             self._reconciler.lapse(host_id, since)
 
     def _use_plugins(self, catalogue: Catalogue) -> None:
-        self.advisers.configure(self.config, catalogue)
+        self.plugin_pool.configure(self.config, catalogue)
         self._balancer.plan()
 
     def _scheduler_for(self, config: Config) -> NewScheduler:

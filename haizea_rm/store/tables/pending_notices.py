@@ -6,11 +6,11 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, select
 
 from haizea_rm.store.database.checksums import is_sound, report
-from haizea_rm.store.database.schema import letters as _letters
+from haizea_rm.store.database.schema import letters as _table
 from haizea_rm.store.database.transactions import transaction
 
 
-class Letter(NamedTuple):
+class PendingNotice(NamedTuple):
     """One notice, for one recipient."""
 
     destination: str
@@ -21,45 +21,45 @@ class Letter(NamedTuple):
     body: str  # JSON
 
 
-_OF_DESTINATION = _letters.c.destination == bindparam("destination")
+_OF_DESTINATION = _table.c.destination == bindparam("destination")
 _FIRST = (
-    select(_letters)
-    .where(_OF_DESTINATION, _letters.c.recipient.not_in(bindparam("skipped", expanding=True)))
-    .order_by(_letters.c.place)
+    select(_table)
+    .where(_OF_DESTINATION, _table.c.recipient.not_in(bindparam("skipped", expanding=True)))
+    .order_by(_table.c.place)
     .limit(1)
 )
-_REMOVE = _letters.delete().filter_by(place=bindparam("place"), notice_id=bindparam("notice_id"))
+_REMOVE = _table.delete().filter_by(place=bindparam("place"), notice_id=bindparam("notice_id"))
 
 
-class Letters:
+class PendingNotices:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def first(self, destination: str, skipped: Collection[str] = ()) -> tuple[int, Letter] | None:
+    def first(self, destination: str, skipped: Collection[str] = ()) -> tuple[int, PendingNotice] | None:
         """The oldest that is not for a `skipped` recipient, after its place in line."""
         wanted = {"destination": destination, "skipped": list(skipped)}
         while True:
             with transaction(self._connection, "read") as connection:
                 row = connection.execute(_FIRST, wanted).first()
-            if row is None or is_sound(_letters, row):
-                return (row.place, Letter(*row[1:-1])) if row else None
+            if row is None or is_sound(_table, row):
+                return (row.place, PendingNotice(*row[1:-1])) if row else None
             with transaction(self._connection, "written") as connection:
                 report(connection, f"the notice “{row.subject}”", "it is not sent")
-                connection.execute(_letters.delete().filter_by(place=row.place))
+                connection.execute(_table.delete().filter_by(place=row.place))
 
-    def remove(self, place: int, letter: Letter) -> None:
+    def remove(self, place: int, pending: PendingNotice) -> None:
         """If it is gone already, another may have its place, and stays."""
         with transaction(self._connection, "written") as connection:
-            connection.execute(_REMOVE, {"place": place, "notice_id": letter.notice_id})
+            connection.execute(_REMOVE, {"place": place, "notice_id": pending.notice_id})
 
     def trim(self, destination: str, kept: int) -> int:
         """Drops all but the newest, and says how many."""
-        places = select(_letters.c.place).where(_OF_DESTINATION).order_by(_letters.c.place.desc())
+        places = select(_table.c.place).where(_OF_DESTINATION).order_by(_table.c.place.desc())
         last = places.offset(kept).limit(1).correlate(None).scalar_subquery()
         with transaction(self._connection, "written") as connection:
-            excess = _letters.delete().where(_OF_DESTINATION, _letters.c.place <= last)
+            excess = _table.delete().where(_OF_DESTINATION, _table.c.place <= last)
             return connection.execute(excess, {"destination": destination}).rowcount
 
     def destinations(self) -> set[str]:
         with transaction(self._connection, "read") as connection:
-            return set(connection.scalars(select(_letters.c.destination).distinct()))
+            return set(connection.scalars(select(_table.c.destination).distinct()))

@@ -33,7 +33,7 @@ def new_secret() -> str:
     return secrets.token_urlsafe(TOKEN_BYTES)
 
 
-class Passes:
+class Sessions:
     """A pass dies with its holder's token. Where nobody signs in, the holder's name is empty."""
 
     def __init__(self, connection: Connection) -> None:

@@ -9,7 +9,7 @@ from haizea_rm.daemon.services.clock_watch import LOOK_EVERY, follow_unrecorded
 from haizea_rm.model.hosts import Silence
 from haizea_rm.store.clock import Reading
 from haizea_rm.store.store import Store, StoreError
-from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.pending_notices import PendingNotice
 from tests.support.disk import full_disk
 from tests.support.site import at
 
@@ -79,11 +79,11 @@ def test_what_had_finished_is_still_billed_after_a_step_back(site):
 
 def test_waiting_notices_and_silent_hosts_keep_their_age(site):
     engine = site.engine
-    engine.store.save([], letters=[Letter("gone", "", "1", engine.now(), "subject", "body")])
+    engine.store.save([], pending_notices=[PendingNotice("gone", "", "1", engine.now(), "subject", "body")])
     engine.change_hosts([engine.hosts[1]._replace(silence=Silence(engine.now(), "no answer"))])
     site.clock_error = DAY
     site.wait(FOLLOWED)
-    _, letter = engine.store.letters.first("gone", ())
+    _, letter = engine.store.pending_notices.first("gone", ())
     assert (engine.now() - letter.time, engine.now() - engine.hosts[1].silence.since) == (FOLLOWED, FOLLOWED)
 
 

@@ -6,7 +6,7 @@ from haizea_rm.model.states import State
 from haizea_rm.store.database import schema
 from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Store
-from haizea_rm.store.tables.sessions import Passes, Purpose
+from haizea_rm.store.tables.sessions import Purpose, Sessions
 from haizea_rm.store.tables.users import User, Users
 from tests.support.pool import immediate
 
@@ -36,11 +36,11 @@ def test_what_another_process_changes_holds_at_once(users, state):
 
 def test_a_pass_dies_with_its_holders_token(users):
     users.add("ana", admin=False)
-    passes = Passes(users._connection)
-    secret = passes.issue(Purpose.SESSION, "ana", 10, 20)
-    assert [passes.holder(Purpose.SESSION, secret, now) for now in (19, 20)] == [User("ana", False), None]
+    sessions = Sessions(users._connection)
+    secret = sessions.issue(Purpose.SESSION, "ana", 10, 20)
+    assert [sessions.holder(Purpose.SESSION, secret, now) for now in (19, 20)] == [User("ana", False), None]
     users.remove("ana")
-    assert passes.holder(Purpose.SESSION, secret, 19) is None
+    assert sessions.holder(Purpose.SESSION, secret, 19) is None
 
 
 @pytest.mark.parametrize("name", ["", "a:b", "a b", "-a", "a@b", "zoë", "a" * 65, "a\nb"])

@@ -1,4 +1,7 @@
-"""Signing in and out. A browser's one cookie is the root of its CSRF token and, once signed in, its pass."""
+"""Signing in and out.
+
+A browser's one cookie is the root of its CSRF token and, once signed in, its session's secret.
+"""
 
 import base64
 import hmac
@@ -24,7 +27,7 @@ def recognise(visit: Visit) -> list[tuple[str, str]]:
     visit.csrf_token = hmac.new(visit.store.site_id.encode(), secret.encode(), "sha256").hexdigest()
     if visit.config.auth == "none":
         visit.user = ANYONE
-    elif given and (user := visit.store.passes.holder(Purpose.SESSION, given, visit.now)):
+    elif given and (user := visit.store.sessions.holder(Purpose.SESSION, given, visit.now)):
         visit.user, visit.has_session = user, True
     else:
         visit.user = visit.context.sign_in(visit.request.getHeader(b"Authorization"), visit.request.peer)
@@ -60,12 +63,12 @@ async def sign_in(visit: Visit) -> Reply:
             "sign_in.html", HTTPStatus.FORBIDDEN, error="that name and token do not match"
         )
     require_method(user, "GET")
-    secret = visit.store.passes.issue(Purpose.SESSION, user.name, visit.now, visit.now + LIFETIME)
+    secret = visit.store.sessions.issue(Purpose.SESSION, user.name, visit.now, visit.now + LIFETIME)
     return redirect(_destination(visit), _cookie(visit, secret, f"Max-Age={LIFETIME}"))
 
 
 async def sign_out(visit: Visit) -> Reply:
-    visit.store.passes.surrender(_secret(visit))
+    visit.store.sessions.surrender(_secret(visit))
     return redirect("/sign-in", _cookie(visit, "", "Max-Age=0"))
 
 

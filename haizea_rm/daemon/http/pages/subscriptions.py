@@ -14,22 +14,22 @@ REMEMBERED = 30 * 86400  # seconds for which a lease stays in a feed after it en
 
 
 async def show(visit: Visit, addresses: dict[Purpose, str] | None = None) -> Reply:
-    feeds = {purpose: visit.store.passes.issued(purpose, visit.caller.name) for purpose in _feeds(visit)}
+    feeds = {purpose: visit.store.sessions.issued(purpose, visit.caller.name) for purpose in _feeds(visit)}
     return await visit.show("feeds.html", feeds=feeds, addresses=addresses or {})
 
 
 async def change(visit: Visit) -> Reply:
     purpose = Purpose(named("feed", parse_word, visit.form.get("feed", ""), words=_feeds(visit)))
     if named("action", parse_word, visit.form.get("action", ""), words=["issue", "revoke"]) == "revoke":
-        visit.store.passes.revoke(purpose, visit.caller.name)
+        visit.store.sessions.revoke(purpose, visit.caller.name)
         return redirect("/feeds")
-    secret = visit.store.passes.issue(purpose, visit.caller.name, visit.now, END_OF_TIME)
+    secret = visit.store.sessions.issue(purpose, visit.caller.name, visit.now, END_OF_TIME)
     return await show(visit, {purpose: f"{visit.address}/feeds/{secret}/{purpose}.ics"})
 
 
 async def read(visit: Visit, secret: str, which: str) -> Reply:
     purpose = Purpose(which)
-    holder = visit.store.passes.holder(purpose, secret, visit.now)
+    holder = visit.store.sessions.holder(purpose, secret, visit.now)
     if holder is None or not (holder.name or visit.config.auth == "none"):
         raise NotFoundError("there is no feed at this address: it may have been revoked")
     require_method(holder, "GET")

@@ -12,7 +12,7 @@ from twisted.internet.endpoints import connectProtocol, wrapClientTLS
 from haizea_rm.daemon.services.notices.attempts import Server, Setback, in_thread
 from haizea_rm.formats.config.notices import Email
 from haizea_rm.formats.values.basic import safe_text
-from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.pending_notices import PendingNotice
 
 if TYPE_CHECKING:
     from haizea_rm.daemon.services.notices.smtp import Submission
@@ -23,14 +23,14 @@ class MailSender:
         self._email = email
         self._server = Server(reactor, email.server, email.port, email.timeout, email.trust)
 
-    async def send(self, letter: Letter, now: int) -> Setback | None:
-        return await self._server.attempt(self._talk(letter))
+    async def send(self, pending: PendingNotice, now: int) -> Setback | None:
+        return await self._server.attempt(self._talk(pending))
 
-    async def _talk(self, letter: Letter) -> Setback | None:
+    async def _talk(self, pending: PendingNotice) -> Setback | None:
         email, server = self._email, self._server
         protocol = await in_thread(server.reactor, _import_protocol)
-        message = _message(email, letter).as_bytes()
-        submission = protocol(email, letter.recipient, message, server.tls if email.starttls else None)
+        message = _message(email, pending).as_bytes()
+        submission = protocol(email, pending.recipient, message, server.tls if email.starttls else None)
         endpoint: Any = server
         if email.trust and not email.starttls:
             endpoint = wrapClientTLS(server.tls, endpoint)
@@ -45,18 +45,18 @@ def _import_protocol() -> "type[Submission]":
     return Submission
 
 
-def _message(email: Email, letter: Letter) -> EmailMessage:
-    notice = json.loads(letter.body)
+def _message(email: Email, pending: PendingNotice) -> EmailMessage:
+    notice = json.loads(pending.body)
     lease = notice["data"]
     message = EmailMessage()
     sender = Address(email.sender.name, addr_spec=email.sender.address)
     message["From"] = sender
-    message["To"] = letter.recipient
+    message["To"] = pending.recipient
     # The package would decode what follows =? in a header, line breaks and all.
     name = safe_text(lease["name"]).replace("=?", "= ?")
-    message["Subject"] = f"{letter.subject}: {name}" if name else letter.subject
+    message["Subject"] = f"{pending.subject}: {name}" if name else pending.subject
     message["Date"] = datetime.fromisoformat(notice["timestamp"])
-    message["Message-ID"] = f"<{letter.notice_id}@{sender.domain}>"
+    message["Message-ID"] = f"<{pending.notice_id}@{sender.domain}>"
     message["Auto-Submitted"] = "auto-generated"
     details = {
         "Name": lease["name"],
@@ -69,6 +69,6 @@ def _message(email: Email, letter: Letter) -> EmailMessage:
         "Hosts": ", ".join(lease["hosts"]),
     }
     lines = [f"{label + ':':8}{safe_text(value)}" for label, value in details.items() if value]
-    lines = [f"{letter.subject}.", "", *lines, "", f"For more: haizea show {lease['id']}"]
+    lines = [f"{pending.subject}.", "", *lines, "", f"For more: haizea show {lease['id']}"]
     message.set_content("\n".join(lines), cte="quoted-printable")
     return message

@@ -19,7 +19,7 @@ from twisted.web.http_headers import Headers
 from haizea_rm import __version__
 from haizea_rm.daemon.services.notices.attempts import Server, Setback, network_trouble
 from haizea_rm.formats.config.notices import Webhook
-from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.pending_notices import PendingNotice
 
 
 class WebhookSender:
@@ -31,16 +31,16 @@ class WebhookSender:
         self._agent = Agent.usingEndpointFactory(reactor, self)
         self._cooperator = Cooperator(scheduler=partial(reactor.callLater, 0))
 
-    async def send(self, letter: Letter, now: int) -> Setback | None:
-        return await self._server.attempt(self._talk(letter, now))
+    async def send(self, pending: PendingNotice, now: int) -> Setback | None:
+        return await self._server.attempt(self._talk(pending, now))
 
     def endpointForURI(self, uri: object) -> Any:  # noqa: N802
         endpoint: Any = self._server
         return wrapClientTLS(self._server.tls, endpoint) if self._hook.trust else endpoint
 
-    async def _talk(self, letter: Letter, now: int) -> Setback | None:
-        url, headers = self._hook.url.geturl().encode(), _headers(self._hook, letter, now)
-        body = FileBodyProducer(BytesIO(letter.body.encode()), self._cooperator)
+    async def _talk(self, pending: PendingNotice, now: int) -> Setback | None:
+        url, headers = self._hook.url.geturl().encode(), _headers(self._hook, pending, now)
+        body = FileBodyProducer(BytesIO(pending.body.encode()), self._cooperator)
         try:
             response = await self._agent.request(b"POST", url, headers, body)
         except (RequestTransmissionFailed, ResponseFailed) as error:
@@ -62,13 +62,13 @@ class _SpelledAsSpecified(Headers):
             yield name.lower() if name.startswith(b"Webhook-") else name, values
 
 
-def _headers(hook: Webhook, letter: Letter, now: int) -> Headers:
-    signature = hmac.digest(hook.key, f"{letter.notice_id}.{now}.{letter.body}".encode(), "sha256")
+def _headers(hook: Webhook, pending: PendingNotice, now: int) -> Headers:
+    signature = hmac.digest(hook.key, f"{pending.notice_id}.{now}.{pending.body}".encode(), "sha256")
     return _SpelledAsSpecified(
         {
             "Content-Type": ["application/json"],
             "User-Agent": [f"haizea/{__version__}"],
-            "webhook-id": [letter.notice_id],
+            "webhook-id": [pending.notice_id],
             "webhook-timestamp": [str(now)],
             "webhook-signature": [f"v1,{base64.b64encode(signature).decode()}"],
         }

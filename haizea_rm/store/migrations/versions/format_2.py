@@ -61,7 +61,9 @@ def upgrade() -> None:
 
     _rewrite("leases", "id", ["id", "data"], lease, ["first_change", "first_checksum"])
     _rewrite("hosts", "id", ["id", "name", "data"], _host)
-    _rewrite("letters", "place", ["destination", "recipient", "notice_id", "subject", "body"], _letter)
+    _rewrite(
+        "letters", "place", ["destination", "recipient", "notice_id", "subject", "body"], _pending_notice
+    )
     _rewrite("changes", "id", ["kind", "subject", "time", "who", "what"])
     _rewrite("users", "name", ["name", "admin", "token_hash", "host"])
     _rewrite("site", "id", ["id"])
@@ -100,7 +102,7 @@ def _host(row: Values) -> Values:
     return {"data": row["data"]}
 
 
-def _letter(row: Values) -> Values:
+def _pending_notice(row: Values) -> Values:
     with suppress(*_DAMAGE):
         if _move_errors((body := json.loads(row["body"]))["data"]):
             del body["data"]["detail"]

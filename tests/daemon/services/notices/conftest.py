@@ -20,8 +20,8 @@ def _real_network(monkeypatch, caplog):
         def __init__(self, destination, clock):
             self._sender = sender_for(destination, reactor)
 
-        async def send(self, letter, now):
-            attempt = Deferred.fromCoroutine(self._sender.send(letter, now))
+        async def send(self, pending, now):
+            attempt = Deferred.fromCoroutine(self._sender.send(pending, now))
             while not attempt.called:
                 reactor.iterate(0.002)
             reactor.iterate()  # which closes the connection

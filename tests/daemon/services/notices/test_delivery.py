@@ -19,7 +19,7 @@ def site(make_site, web):
 
 
 def waiting(site):
-    return site.engine.store.letters.destinations()
+    return site.engine.store.pending_notices.destinations()
 
 
 def tries(web):

@@ -7,10 +7,10 @@ from twisted.internet.defer import Deferred
 from haizea_rm.daemon.services.notices import delivery
 from haizea_rm.formats.config.notices import NoticesSection, notices
 from haizea_rm.formats.schema import validate
-from haizea_rm.store.tables.pending_notices import Letter
+from haizea_rm.store.tables.pending_notices import PendingNotice
 from tests.support.receivers import SECRET, SlowServer, WebServer, free_port
 
-LETTER = Letter("webhook default", "", "msg_1", 0, "Lease 1 has started", "{}")
+PENDING_NOTICE = PendingNotice("webhook default", "", "msg_1", 0, "Lease 1 has started", "{}")
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def send(tmp_path):
     def send(url, **keys):
         section = validate(NoticesSection, {"webhooks": {"url": url, "secret": SECRET, **keys}})
         sender = delivery.sender_for(*notices(section, tmp_path).destinations, None)
-        return Deferred.fromCoroutine(sender.send(LETTER, 0)).result
+        return Deferred.fromCoroutine(sender.send(PENDING_NOTICE, 0)).result
 
     return send
 
