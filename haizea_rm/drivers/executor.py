@@ -12,7 +12,7 @@ from twisted.internet.defer import Deferred
 
 from haizea_rm.drivers.calls import RETRY_WINDOW, Blame, Calls, Failure, failure_of, together
 from haizea_rm.drivers.group import Group
-from haizea_rm.drivers.interface import Driver, Guest
+from haizea_rm.drivers.interface import Driver, VmSpec
 from haizea_rm.model.hosts import Host, host_set
 from haizea_rm.model.messages.actions import Action, ActionKind
 from haizea_rm.model.messages.events import ActionDone, ActionFailed, Answer, HostsCleared
@@ -32,13 +32,13 @@ _PATIENT = (ActionKind.SUSPEND, ActionKind.MOVE)  # running work is at stake, so
 class HostWatch(Protocol):
     """What the daemon knows of real hosts."""
 
-    async def clear_for(self, kind: ActionKind, guest: Guest) -> None:
+    async def clear_for(self, kind: ActionKind, spec: VmSpec) -> None:
         """Returns once the guest's host is fit for that call, or raises a DriverError."""
 
     async def answers(self, host: Host) -> bool:
         """Whether it passes a health check now."""
 
-    def is_set_aside(self, guest: Guest) -> bool:
+    def is_set_aside(self, spec: VmSpec) -> bool:
         """What its host has under its ids is not its own."""
 
 
@@ -86,16 +86,16 @@ class _Departure:
         )
 
 
-class Enactor:
+class Executor:
     def __init__(self, driver: Driver, calls: Calls, report: Callable[[Answer], None]) -> None:
-        """`report` may be called before `enact` returns."""
+        """`report` may be called before `execute` returns."""
         self.watch: HostWatch | None = None  # simulated hosts need none
         self._driver = driver
         self._calls = calls
         self._report = report
         self._work: dict[int, _Work] = {}  # by lease id
 
-    def enact(self, action: Action) -> None:
+    def execute(self, action: Action) -> None:
         Deferred.fromCoroutine(self._end(action) if action.kind in RETRIED else self._change(action))
 
     def drop(self, lease_id: int, vms: Iterable[Vm]) -> None:
@@ -174,31 +174,31 @@ class Enactor:
         return not watch or all(await together(watch.answers(hosts[host_id]) for host_id in host_ids))
 
     async def _attempt(self, action: Action, vm: Vm, work: _Work) -> Failure | None:
-        guest, places = self._guest(action, vm, work.group), _places(vm)
-        failure = await self._clearance(action.kind, guest, places, patient=self._is_patient(action.kind))
+        spec, places = self._spec(action, vm, work.group), _places(vm)
+        failure = await self._clearance(action.kind, spec, places, patient=self._is_patient(action.kind))
         if not failure and vm.id not in work.dropped:
             work.calls[vm.id] = []
-            call = partial(getattr(self._driver, action.kind), guest)
+            call = partial(getattr(self._driver, action.kind), spec)
             failure = await self._calls.attempt(call, places, patient=action.kind is not ActionKind.START)
             for waiter in work.calls.pop(vm.id):
                 waiter.callback(failure)
         if failure and vm.id not in work.dropped:
-            log.warning("%s did not %s: %s", guest, action.kind, failure)
+            log.warning("%s did not %s: %s", spec, action.kind, failure)
         return failure
 
     async def _clearance(
-        self, kind: ActionKind, guest: Guest, places: tuple[int, ...], *, patient: bool
+        self, kind: ActionKind, spec: VmSpec, places: tuple[int, ...], *, patient: bool
     ) -> Failure | None:
         if not self.watch:
             return None
-        return await self._calls.attempt(partial(self.watch.clear_for, kind, guest), places, patient=patient)
+        return await self._calls.attempt(partial(self.watch.clear_for, kind, spec), places, patient=patient)
 
     async def _end(self, action: Action) -> None:
         work = self._work.get(action.lease_id) or _Work()
         self.drop(action.lease_id, action.vms)
         for vm in action.vms:
             for host_id in set(_places(vm)) - set(self._awaited(action, vm)):
-                Deferred.fromCoroutine(self._stop_unawaited(self._guest(action, Vm(vm.id, vm.role, host_id))))
+                Deferred.fromCoroutine(self._stop_unawaited(self._spec(action, Vm(vm.id, vm.role, host_id))))
         departure = self._departure(action)
         await together(self._stop_for_good(action, vm, work, departure) for vm in action.vms)
         if departure:
@@ -209,36 +209,36 @@ class Enactor:
         patient = not action.unstarted
         return tuple([host for host in _places(vm) if not self._calls.obstacle([host], patient=patient)])
 
-    async def _stop_unawaited(self, guest: Guest) -> None:
+    async def _stop_unawaited(self, spec: VmSpec) -> None:
         """A host that is down, or has left the site, may answer all the same."""
-        if failure := await failure_of(partial(self._stop, guest)):
-            log.warning("%s may be left there until the host returns: %s", guest, failure)
+        if failure := await failure_of(partial(self._stop, spec)):
+            log.warning("%s may be left there until the host returns: %s", spec, failure)
 
-    async def _stop(self, guest: Guest) -> None:
+    async def _stop(self, spec: VmSpec) -> None:
         hosts = [
             host
-            for host in filter(None, (guest.host, guest.source))
-            if not (self.watch and self.watch.is_set_aside(guest._replace(host=host)))
+            for host in filter(None, (spec.host, spec.source))
+            if not (self.watch and self.watch.is_set_aside(spec._replace(host=host)))
         ]
         if hosts:
-            await self._driver.stop(guest._replace(host=hosts[0], source=hosts[1] if hosts[1:] else None))
+            await self._driver.stop(spec._replace(host=hosts[0], source=hosts[1] if hosts[1:] else None))
 
     async def _stop_for_good(self, action: Action, vm: Vm, work: _Work, departure: _Departure | None) -> None:
         delay, reported, patient = FIRST_RETRY, None, not action.unstarted
         while places := self._awaited(action, vm):
             reachable = Vm(vm.id, vm.role, *places)
-            guest = self._guest(action, reachable)
-            failure = await self._clearance(ActionKind.STOP, guest, places, patient=patient)
+            spec = self._spec(action, reachable)
+            failure = await self._clearance(ActionKind.STOP, spec, places, patient=patient)
             if not failure:
                 overtaken = work.call_in_flight(vm)
-                failure = await self._calls.attempt(partial(self._stop, guest), places, patient=patient)
+                failure = await self._calls.attempt(partial(self._stop, spec), places, patient=patient)
                 if overtaken is not None and not await overtaken:
                     continue  # it succeeded, perhaps after the stop had found nothing to remove
             if not failure:
                 break
             if failure != reported and failure.blame is Blame.CALL:
                 reported = failure
-                log.warning("%s did not stop, and is tried until it does: %s", guest, failure)
+                log.warning("%s did not stop, and is tried until it does: %s", spec, failure)
                 cause = self._describe("stop", reachable, failure.cause)
                 self._report(ActionFailed(action, cause, 1 << places[0], failure.detail))
                 Deferred.fromCoroutine(self._answer(places))  # so that a silence is noticed at once
@@ -247,9 +247,9 @@ class Enactor:
         if departure:
             departure.left(vm)
 
-    def _guest(self, action: Action, vm: Vm, group: Group | None = None) -> Guest:
+    def _spec(self, action: Action, vm: Vm, group: Group | None = None) -> VmSpec:
         hosts, request = self._calls.hosts, action.request
-        return Guest(
+        return VmSpec(
             lease_id=action.lease_id,
             vm_id=vm.id,
             role=request.roles[vm.role],

@@ -16,7 +16,7 @@ from haizea_rm.model.messages.events import TransferEnded
 log = logging.getLogger(__name__)
 
 
-class Courier:
+class ImageTransfers:
     def __init__(self, driver: Driver, calls: Calls, report: Callable[[TransferEnded], None]) -> None:
         self.changes: Counter[int] = Counter()  # by host id; a look at a cache is stale once this has grown
         self._driver = driver

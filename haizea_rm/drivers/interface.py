@@ -13,7 +13,7 @@ VmKey: TypeAlias = tuple[int, int]
 """A lease's id and a VM's. They identify it on any host and across restarts."""
 
 
-class Guest(NamedTuple):
+class VmSpec(NamedTuple):
     """One VM as a driver sees it."""
 
     lease_id: int
@@ -104,23 +104,23 @@ class Driver(Protocol):
     def address(self, vm: VmKey) -> str:
         """Where the running VM can be reached, if that is known yet. Asks no host."""
 
-    async def start(self, guest: Guest) -> None:
+    async def start(self, spec: VmSpec) -> None:
         """Boot the VM from its image, which is fetched first if the host lacks it."""
 
-    async def suspend(self, guest: Guest) -> None:
+    async def suspend(self, spec: VmSpec) -> None:
         """Save its memory on its host, and free its cores and memory."""
 
-    async def migrate(self, guest: Guest) -> None:
-        """Move or copy the saved VM from `guest.source` to `guest.host`."""
+    async def migrate(self, spec: VmSpec) -> None:
+        """Move or copy the saved VM from `spec.source` to `spec.host`."""
 
-    async def resume(self, guest: Guest) -> None:
+    async def resume(self, spec: VmSpec) -> None:
         """Run it again from its saved memory."""
 
-    async def move(self, guest: Guest) -> None:
-        """Move the running VM from `guest.source` to `guest.host`. If that fails, it runs on where it was."""
+    async def move(self, spec: VmSpec) -> None:
+        """Move the running VM from `spec.source` to `spec.host`. If that fails, it runs on where it was."""
 
-    async def stop(self, guest: Guest) -> None:
-        """End the VM in whatever state it is, and leave nothing on `guest.host` or `guest.source`.
+    async def stop(self, spec: VmSpec) -> None:
+        """End the VM in whatever state it is, and leave nothing on `spec.host` or `spec.source`.
 
         A VM that does not exist is no error. A call in flight for this VM should be cut short, and
         then raise DriverError; if it succeeds instead, `stop` is called once more after it.
@@ -135,7 +135,7 @@ class Driver(Protocol):
     async def probe(self, host: Host) -> None:
         """The health check."""
 
-    async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey | None:
+    async def survey(self, host: Host, expected: Sequence[VmSpec]) -> Survey | None:
         """None if the driver cannot tell. One that cannot list VMs looks for the expected ones only.
 
         It raises DriverError if the host cannot be seen: what it returns is the host's own word.

@@ -7,7 +7,7 @@ from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import deferLater
 
-from haizea_rm.drivers.interface import DriverError, Guest, Listener, VmKey
+from haizea_rm.drivers.interface import DriverError, Listener, VmKey, VmSpec
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import Request
 from haizea_rm.model.settings.scheduling import Overheads
@@ -32,27 +32,27 @@ class SimulatedDriver:
     def address(self, vm: VmKey) -> str:
         return ""
 
-    async def start(self, guest: Guest) -> None:
-        await self._pretend(guest, "started", self.overheads.boot)
+    async def start(self, spec: VmSpec) -> None:
+        await self._pretend(spec, "started", self.overheads.boot)
 
-    async def suspend(self, guest: Guest) -> None:
-        await self._pretend(guest, "suspended", guest.role.size.mem / self.overheads.suspend_rate)
+    async def suspend(self, spec: VmSpec) -> None:
+        await self._pretend(spec, "suspended", spec.role.size.mem / self.overheads.suspend_rate)
 
-    async def migrate(self, guest: Guest) -> None:
-        await self._pretend(guest, "migrated", guest.role.size.mem / self.overheads.network_rate)
+    async def migrate(self, spec: VmSpec) -> None:
+        await self._pretend(spec, "migrated", spec.role.size.mem / self.overheads.network_rate)
 
-    async def resume(self, guest: Guest) -> None:
-        await self._pretend(guest, "resumed", guest.role.size.mem / self.overheads.resume_rate)
+    async def resume(self, spec: VmSpec) -> None:
+        await self._pretend(spec, "resumed", spec.role.size.mem / self.overheads.resume_rate)
 
-    async def move(self, guest: Guest) -> None:
-        await self._pretend(guest, "moved", guest.role.size.mem / self.overheads.network_rate)
+    async def move(self, spec: VmSpec) -> None:
+        await self._pretend(spec, "moved", spec.role.size.mem / self.overheads.network_rate)
 
-    async def stop(self, guest: Guest) -> None:
-        if pause := self._pauses.get(_place(guest)):
+    async def stop(self, spec: VmSpec) -> None:
+        if pause := self._pauses.get(_place(spec)):
             pause.cancel()
-        if self.overheads.shutdown and not guest.hurry:
+        if self.overheads.shutdown and not spec.hurry:
             await deferLater(self._clock, self.overheads.shutdown)
-        log.info("%s stopped", guest)
+        log.info("%s stopped", spec)
 
     async def transfer(self, image: str, size: int, hosts: Sequence[Host]) -> None:
         if size:
@@ -64,7 +64,7 @@ class SimulatedDriver:
     async def probe(self, host: Host) -> None:
         """Always passes."""
 
-    async def survey(self, host: Host, expected: Sequence[Guest]) -> None:
+    async def survey(self, host: Host, expected: Sequence[VmSpec]) -> None:
         """It cannot tell, so running leases go on after a restart."""
 
     async def discard(self, vm: VmKey, host: Host) -> None:
@@ -73,8 +73,8 @@ class SimulatedDriver:
     async def close(self) -> None:
         """It holds nothing."""
 
-    async def _pretend(self, guest: Guest, done: str, seconds: float) -> None:
-        key = _place(guest)
+    async def _pretend(self, spec: VmSpec, done: str, seconds: float) -> None:
+        key = _place(spec)
         if seconds:
             self._pauses[key] = deferLater(self._clock, seconds)
             try:
@@ -83,9 +83,9 @@ class SimulatedDriver:
                 raise DriverError("it was stopped meanwhile") from None
             finally:
                 del self._pauses[key]
-        log.info("%s %s", guest, done)
+        log.info("%s %s", spec, done)
 
 
-def _place(guest: Guest) -> tuple[int, int, int]:
+def _place(spec: VmSpec) -> tuple[int, int, int]:
     """A VM may start anew while a host that is down is still at work on it."""
-    return guest.lease_id, guest.vm_id, guest.host.id
+    return spec.lease_id, spec.vm_id, spec.host.id

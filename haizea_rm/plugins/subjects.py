@@ -81,7 +81,8 @@ class Mirror:
         self._stays: dict[int, Stay] = {}  # by lease id
         self._stale: set[int] = set()  # leases of which what follows is out of date
         self._places: dict[int, list[int]] = {}  # host ids by lease id
-        self._tenants: dict[int, dict[int, tuple[int, int, int, int]]] = {}  # begin, end, cpu and memory
+        # Begin, end, cpu and memory.
+        self._leases_by_host: dict[int, dict[int, tuple[int, int, int, int]]] = {}
         self._loads_are_read = False
         self._peaks: dict[int, tuple[int, int]] = {}
         self._vms_of_lease: dict[int, dict[int, list[Vm]]] = {}  # by lease id, then host id
@@ -127,9 +128,9 @@ class Mirror:
         if not self._loads_are_read:
             self._catch_up()
         if (peak := self._peaks.get(host_id)) is None:
-            tenants = self._tenants.get(host_id, {}).values()
-            steps = [(begin, cpu, mem) for begin, _, cpu, mem in tenants]
-            steps += [(end, -cpu, -mem) for _, end, cpu, mem in tenants]
+            on_host = self._leases_by_host.get(host_id, {}).values()
+            steps = [(begin, cpu, mem) for begin, _, cpu, mem in on_host]
+            steps += [(end, -cpu, -mem) for _, end, cpu, mem in on_host]
             cpu = mem = most_cpu = most_mem = 0
             for _, more_cpu, more_mem in sorted(steps):
                 cpu, mem = cpu + more_cpu, mem + more_mem
@@ -140,9 +141,9 @@ class Mirror:
     def vms_on(self, host_id: int) -> list[Vm]:
         if not self._loads_are_read:
             self._catch_up()
-        if not (tenants := self._tenants.get(host_id)):
+        if not (on_host := self._leases_by_host.get(host_id)):
             return []
-        return [vm for lease_id in sorted(tenants) for vm in self._vms_by_host(lease_id).get(host_id, ())]
+        return [vm for lease_id in sorted(on_host) for vm in self._vms_by_host(lease_id).get(host_id, ())]
 
     def _forget_load(self, host_id: int) -> None:
         if self._peaks.pop(host_id, None) and host_id in self.hosts:
@@ -153,7 +154,7 @@ class Mirror:
         for lease_id in self._stale:
             self._vms_of_lease.pop(lease_id, None)
             for host_id in self._places.pop(lease_id, ()):
-                self._tenants[host_id].pop(lease_id, None)
+                self._leases_by_host[host_id].pop(lease_id, None)
                 self._forget_load(host_id)
             if stay := self._stays.get(lease_id):
                 self._move_in(lease_id, stay)
@@ -165,9 +166,9 @@ class Mirror:
         for role, per_host, hosts in placement:
             _, _, cpu, mem, _, _ = facts[-1][role]
             for host_id in host_ids(hosts):
-                tenants = self._tenants.setdefault(host_id, {})
-                _, _, held_cpu, held_mem = tenants.get(lease_id, (0, 0, 0, 0))
-                tenants[lease_id] = begin, end, held_cpu + cpu * per_host, held_mem + mem * per_host
+                on_host = self._leases_by_host.setdefault(host_id, {})
+                _, _, held_cpu, held_mem = on_host.get(lease_id, (0, 0, 0, 0))
+                on_host[lease_id] = begin, end, held_cpu + cpu * per_host, held_mem + mem * per_host
                 self._forget_load(host_id)
                 places.append(host_id)
 

@@ -23,7 +23,7 @@ from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.simulation.plugins import SimulatedPlugins
 from haizea_rm.simulation.results import AllocationTable, LeaseTable, write_hosts
 from haizea_rm.simulation.scores import Scores
-from haizea_rm.simulation.simulated_hosts import PretendHosts
+from haizea_rm.simulation.simulated_hosts import SimulatedHosts
 from haizea_rm.simulation.stopping import Finish
 
 _BETWEEN_COLLECTIONS = 20_000  # new objects; at the usual 700, the collector keeps going over the workload
@@ -90,7 +90,7 @@ class _Replay:
         self._scheduler = Scheduler(
             hosts, config.policy, config.overheads, "{} s".format, imaging=config.imaging
         )
-        self._hosts = PretendHosts(config.overheads, allocations.add, self._is_done)
+        self._hosts = SimulatedHosts(config.overheads, allocations.add, self._is_done)
         self._overheads = config.overheads
         self._leases = leases
         self._allocations = allocations

@@ -28,7 +28,7 @@ class _Job:
     moves: tuple[tuple[Vm, int, int], ...] = ()  # of this run: each VM with its source, and from when to when
 
 
-class PretendHosts:
+class SimulatedHosts:
     def __init__(self, overheads: Overheads, record: Recorder, is_done: Callable[[int], bool]) -> None:
         self._overheads = overheads
         self._record = record

@@ -4,8 +4,8 @@ import pytest
 from twisted.internet.task import Clock
 
 from haizea_rm.drivers.calls import RETRY_WINDOW, Calls
-from haizea_rm.drivers.executor import Enactor
-from haizea_rm.drivers.image_transfers import Courier
+from haizea_rm.drivers.executor import Executor
+from haizea_rm.drivers.image_transfers import ImageTransfers
 from haizea_rm.drivers.interface import DriverError
 from haizea_rm.drivers.simulated import SimulatedDriver
 from haizea_rm.model.hosts import Host, HostState, host_set
@@ -31,8 +31,8 @@ class Rig:
         self.results = []
         self.hosts = dict(HOSTS)
         self.calls = Calls(self.clock, self.hosts)
-        self.enactor = Enactor(self.driver, self.calls, self.report)
-        self.courier = Courier(self.driver, self.calls, self.report)
+        self.executor = Executor(self.driver, self.calls, self.report)
+        self.image_transfers = ImageTransfers(self.driver, self.calls, self.report)
 
     def report(self, result):
         self.results.append((self.clock.seconds(), result))
@@ -41,9 +41,9 @@ class Rig:
         self.hosts[host_id] = self.hosts[host_id]._replace(state=HostState.DOWN)
         self.calls.abandon_hopeless()
 
-    def enact(self, kind, vms=VMS, **fields):
+    def execute(self, kind, vms=VMS, **fields):
         action = Action(ActionKind(kind), 7, 1, vms, REQUEST, **fields)
-        self.enactor.enact(action)
+        self.executor.execute(action)
         return action
 
     def wait(self, seconds):
@@ -63,7 +63,7 @@ class Rig:
 def test_vms_on_a_host_take_turns_and_hosts_work_in_parallel(kind, begun, done, logged, caplog):
     caplog.set_level(logging.INFO)
     rig = Rig(SLOW)
-    action = rig.enact(kind)
+    action = rig.execute(kind)
     rig.wait(60)
     assert rig.driver.times(kind, 7) == begun
     assert rig.results == [(done, ActionDone(action))]
@@ -72,27 +72,27 @@ def test_vms_on_a_host_take_turns_and_hosts_work_in_parallel(kind, begun, done, 
 
 def test_no_overhead_takes_no_timer():
     rig = Rig(Overheads())
-    actions = [rig.enact("start"), rig.enact("stop")]
+    actions = [rig.execute("start"), rig.execute("stop")]
     assert rig.results == [(0, ActionDone(action)) for action in actions]
 
 
 def test_a_stop_in_a_hurry_takes_no_time():
     rig = Rig(SLOW)
-    action = rig.enact("stop", hurry=True)
+    action = rig.execute("stop", hurry=True)
     assert rig.results == [(0, ActionDone(action))]
 
 
 def test_a_failure_ends_the_turns_and_is_reported_once_all_calls_are_back():
     rig = Rig(SLOW)
     rig.driver.failing = {("suspend", 1)}
-    action = rig.enact("suspend", VMS[::-1])
+    action = rig.execute("suspend", VMS[::-1])
     rig.wait(60)
     assert rig.results == [(13, ActionFailed(action, "VM 1 on h1 did not suspend: no luck", host_set([1])))]
 
 
 def test_a_bug_in_a_driver_is_a_failure_too():
     rig = Rig(SLOW._replace(resume_rate=0))
-    action = rig.enact("resume")
+    action = rig.execute("resume")
     rig.wait(5)
     failure = ActionFailed(
         action, "VM 1 on h1 did not resume: the driver failed", host_set([1, 2]), "division by zero"
@@ -103,7 +103,7 @@ def test_a_bug_in_a_driver_is_a_failure_too():
 def test_a_passing_fault_is_retried_for_that_vm_alone():
     rig = Rig()
     rig.driver.failing = {("start", 2)}
-    action = rig.enact("start")
+    action = rig.execute("start")
     rig.wait(2)
     rig.driver.failing = set()
     rig.wait(60)
@@ -113,7 +113,7 @@ def test_a_passing_fault_is_retried_for_that_vm_alone():
 def test_a_slow_failure_is_not_retried_and_its_cause_is_made_safe():
     rig = Rig()
     rig.driver.hanging = {"start"}
-    rig.enact("start", VMS[:1])
+    rig.execute("start", VMS[:1])
     rig.wait(RETRY_WINDOW)
     rig.driver.held[0].errback(DriverError("a\0\x1b[2J\n  b\ufffe" + "c" * 9999))
     ((_, failed),) = rig.results
@@ -124,8 +124,8 @@ def test_a_slow_failure_is_not_retried_and_its_cause_is_made_safe():
 def test_a_start_that_waits_to_be_retried_is_dropped_by_a_stop():
     rig = Rig()
     rig.driver.failing = {("start", 1)}
-    rig.enact("start", VMS[:1])
-    stop = rig.enact("stop", VMS[:1])
+    rig.execute("start", VMS[:1])
+    stop = rig.execute("stop", VMS[:1])
     rig.wait(60)
     assert (rig.driver.times("start", 7), rig.results[0]) == ([0], (0, ActionDone(stop)))
 
@@ -135,8 +135,8 @@ def test_a_stop_is_done_as_soon_as_its_host_is_down(trouble):
     rig = Rig()
     rig.driver.hanging = {trouble.removeprefix("hung ")}
     rig.driver.failing = {(trouble.removeprefix("failing "), 3)}
-    rig.enact("start", VMS[2:])
-    stop = rig.enact("stop", VMS[2:])
+    rig.execute("start", VMS[2:])
+    stop = rig.execute("stop", VMS[2:])
     rig.wait(20)
     rig.put_down(2)
     assert (20, ActionDone(stop)) in rig.results
@@ -151,7 +151,7 @@ def test_a_host_that_is_down_is_asked_once_to_stop_and_not_waited_for():
     rig = Rig()
     rig.put_down(1)
     rig.driver.hanging = {("stop", "h1")}
-    stop = rig.enact("stop", (Vm(1, 0, 1, source=2),))
+    stop = rig.execute("stop", (Vm(1, 0, 1, source=2),))
     assert rig.results == [(0, ActionDone(stop))]
     assert rig.driver.host_calls == [(0, "stop", "h1"), (0, "stop", "h2")]
 
@@ -159,8 +159,8 @@ def test_a_host_that_is_down_is_asked_once_to_stop_and_not_waited_for():
 def test_a_transfer_takes_its_time_once_and_is_answered_once():
     rig = Rig(SLOW)
     transfer = Transfer("a.img", 100, host_set([1, 2]))
-    rig.courier.transfer(transfer)
-    rig.courier.transfer(transfer)
+    rig.image_transfers.transfer(transfer)
+    rig.image_transfers.transfer(transfer)
     rig.wait(60)
     assert rig.results == [(20, TransferEnded(transfer))]
 
@@ -168,10 +168,10 @@ def test_a_transfer_takes_its_time_once_and_is_answered_once():
 def test_a_transfer_waits_only_for_its_own_hosts_evictions_and_fails_with_the_cause():
     rig = Rig()
     rig.driver.hanging, rig.driver.failing = {"evict"}, {("transfer", "h2")}
-    rig.courier.evict(Eviction("old.img", host_set([1])))
+    rig.image_transfers.evict(Eviction("old.img", host_set([1])))
     first, second = (Transfer("a.img", 100, host_set([number])) for number in (1, 2))
-    rig.courier.transfer(first)
-    rig.courier.transfer(second)
+    rig.image_transfers.transfer(first)
+    rig.image_transfers.transfer(second)
     rig.wait(10)
     rig.driver.held[0].callback(None)
     assert rig.results == [(3, TransferEnded(second, "no luck")), (10, TransferEnded(first))]
@@ -181,7 +181,7 @@ def test_a_transfer_waits_only_for_its_own_hosts_evictions_and_fails_with_the_ca
 def test_a_stop_is_retried_with_back_off_for_the_vms_that_are_left(kind):
     rig = Rig()
     rig.driver.failing = {("stop", 2)}
-    action = rig.enact(kind)
+    action = rig.execute(kind)
     rig.wait(16)
     rig.driver.failing = set()
     rig.wait(100)
@@ -192,9 +192,9 @@ def test_a_stop_is_retried_with_back_off_for_the_vms_that_are_left(kind):
 
 def test_a_stop_cuts_a_suspension_short():
     rig = Rig(SLOW)
-    rig.enact("suspend")
+    rig.execute("suspend")
     rig.wait(2)
-    stop = rig.enact("stop")
+    stop = rig.execute("stop")
     rig.wait(60)
     assert rig.driver.times("suspend", 7) == [0, 0]
     assert rig.results[-1] == (9, ActionDone(stop))
@@ -203,8 +203,8 @@ def test_a_stop_cuts_a_suspension_short():
 def test_a_vm_whose_start_succeeds_after_the_stop_is_stopped_again():
     rig = Rig()
     rig.driver.hanging = {"start"}
-    rig.enact("start", VMS[:1])
-    stop = rig.enact("stop", VMS[:1])
+    rig.execute("start", VMS[:1])
+    stop = rig.execute("stop", VMS[:1])
     rig.wait(20)
     assert not rig.results
     rig.driver.held[0].callback(None)
@@ -214,9 +214,9 @@ def test_a_vm_whose_start_succeeds_after_the_stop_is_stopped_again():
 
 def test_removing_one_vm_does_not_fail_the_others_suspension():
     rig = Rig(SLOW)
-    suspend = rig.enact("suspend")
+    suspend = rig.execute("suspend")
     rig.wait(2)
-    remove = rig.enact("remove", VMS[:1])
+    remove = rig.execute("remove", VMS[:1])
     rig.wait(60)
     assert rig.results == [(9, ActionDone(remove)), (12, ActionDone(suspend))]
 
@@ -224,6 +224,6 @@ def test_removing_one_vm_does_not_fail_the_others_suspension():
 @pytest.mark.parametrize("kind", ["start", "suspend", "stop"])
 def test_ten_thousand_vms_on_one_host(kind):
     rig = Rig()
-    action = rig.enact(kind, tuple(Vm(number, 0, 1) for number in range(1, 10_001)))
+    action = rig.execute(kind, tuple(Vm(number, 0, 1) for number in range(1, 10_001)))
     assert rig.results == [(0, ActionDone(action))]
     assert len(rig.driver.calls) == 10_000

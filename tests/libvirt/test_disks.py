@@ -20,12 +20,12 @@ def disks(host):
 
 
 def test_each_run_keeps_a_disk_of_its_own_wherever_it_moves(lab, site):
-    on_a, on_b = (site.guest(name, keep_disk=True)._replace(keep_disk=True, booked=5) for name in "ab")
-    for pattern, guest in enumerate((on_a, on_a, on_b), 1):
-        site.start(guest)
-        getattr(lab, guest.host.name).write_to_disk(pattern)
-        site.stop(guest)
-        site.stop(guest)
+    on_a, on_b = (site.spec(name, keep_disk=True)._replace(keep_disk=True, booked=5) for name in "ab")
+    for pattern, spec in enumerate((on_a, on_a, on_b), 1):
+        site.start(spec)
+        getattr(lab, spec.host.name).write_to_disk(pattern)
+        site.stop(spec)
+        site.stop(spec)
     site.start(on_a)
     lab.a.write_to_disk(4)
     site.move(site.moved(on_a, "b"))
@@ -49,57 +49,57 @@ def test_each_run_keeps_a_disk_of_its_own_wherever_it_moves(lab, site):
 
 
 def test_kept_disks_may_be_taken_away_and_put_back_while_a_later_run_goes_on(lab, site):
-    guest = site.guest()
-    site.start(guest)
-    site.stop(guest._replace(keep_disk=True))
+    spec = site.spec()
+    site.start(spec)
+    site.stop(spec._replace(keep_disk=True))
     (kept,) = disks(lab.a)
     away = kept.rename(lab.a.folder / "away")
-    assert (site.vms("a"), site.survey(guest.host, []).kept) == ({}, set())
-    site.start(guest)
-    site.suspend(guest)
+    assert (site.vms("a"), site.survey(spec.host, []).kept) == ({}, set())
+    site.start(spec)
+    site.suspend(spec)
     away.rename(kept)
-    site.resume(guest)
-    site.stop(guest)
+    site.resume(spec)
+    site.stop(spec)
     assert lab.a.vm_files() == ["lease1-vm1.kept", "lease1-vm1.qcow2"]
 
 
 def test_a_repeated_start_keeps_the_disk_of_a_guest_that_has_run_meanwhile(lab, site):
-    guest = site.guest(keep_disk=True)
+    spec = site.spec(keep_disk=True)
     for pattern in (None, 7):
-        site.start(guest)
+        site.start(spec)
         if pattern:
             lab.a.write_to_disk(pattern)
         lab.a.virsh("destroy", *lab.a.domains())
-    site.start(guest)
+    site.start(spec)
     assert [holds(disk, 7) for disk in disks(lab.a)] == [True, False]
 
 
 def test_a_vm_with_another_stamp_is_foreign_and_comes_to_no_harm(lab, site):
-    theirs, ours = site.guest()._replace(booked=100), site.guest()._replace(booked=200)
+    theirs, ours = site.spec()._replace(booked=100), site.spec()._replace(booked=200)
     site.start(theirs)
     site.move(site.moved(theirs, "b"))
     assert not [file for file in lab.a.files() if "booked" in file]
-    theirs, ours = (guest._replace(host=site.hosts["b"]) for guest in (theirs, ours))
+    theirs, ours = (spec._replace(host=site.hosts["b"]) for spec in (theirs, ours))
     for call in (site.start, site.suspend, site.resume):
         with pytest.raises(DriverError, match="b has a VM of that name which is another lease's"):
             call(ours)
     site.stop(ours)
     lab.wait_for_counting(1)
-    assert [set(site.survey(ours.host, [guest]).foreign) for guest in (theirs, ours)] == [set(), {VM}]
+    assert [set(site.survey(ours.host, [spec]).foreign) for spec in (theirs, ours)] == [set(), {VM}]
     site.suspend(theirs)
     site.stop(ours)
     assert site.vms("b") == {VM: Presence.SAVED}
     site.discard(VM, ours.host)
-    site.start(site.guest("b"))  # it has no stamp
+    site.start(site.spec("b"))  # it has no stamp
     assert not site.survey(ours.host, [ours]).foreign
     site.stop(ours)
     assert (lab.b.domains(), site.vms("b")) == ([], {})
 
 
 def test_a_survey_gives_sizes_room_and_the_highest_id(lab, site):
-    running, saved, kept = (site.guest(lease_id=lease_id, cpu=2) for lease_id in (3, 4, 10))
-    for guest in (running, kept, saved):
-        site.start(guest)
+    running, saved, kept = (site.spec(lease_id=lease_id, cpu=2) for lease_id in (3, 4, 10))
+    for spec in (running, kept, saved):
+        site.start(spec)
     site.suspend(saved)
     site.stop(kept._replace(keep_disk=True))
     survey = site.survey(running.host, [])
@@ -114,7 +114,7 @@ def test_a_survey_gives_sizes_room_and_the_highest_id(lab, site):
 
 def test_vms_stay_in_the_old_pool_when_it_is_changed(lab, open_site):
     site = open_site()
-    old, new = site.guest(), site.guest(lease_id=2)
+    old, new = site.spec(), site.spec(lease_id=2)
     site.start(old)
     site.suspend(old)
     site.end()
@@ -124,6 +124,6 @@ def test_vms_stay_in_the_old_pool_when_it_is_changed(lab, open_site):
     site.resume(old)
     lab.wait_for_counting(1)
     assert lab.a.vm_files() == ["lease1-vm1.iso", "lease1-vm1.qcow2"]
-    for guest in (old, new):
-        site.stop(guest)
+    for spec in (old, new):
+        site.stop(spec)
     assert (site.vms("a"), lab.a.vm_files(), list(lab.a.pool.glob("*-image-*"))) == ({}, [], [])

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import fromstring
 import libvirt
 import pytest
 
-from haizea_rm.drivers.interface import DriverError, Guest
+from haizea_rm.drivers.interface import DriverError, VmSpec
 from haizea_rm.drivers.libvirt.documents import NAMESPACE, domain_xml, pool_xml, rehomed, volume_xml
 from haizea_rm.drivers.libvirt.names import Names
 from haizea_rm.drivers.libvirt.vms.addresses import address_of
@@ -20,7 +20,7 @@ NAMES = Names(uuid.uuid4().hex)
 TEXT = "</metadata><a b='&amp;\"> {lease} ñ"
 ROLE = Role(TEXT, 1, Resources(50, 512))
 REQUEST = Request(LeaseType.IMMEDIATE, 60, (ROLE,), name=TEXT, owner=TEXT)
-GUEST = Guest(12, 3, ROLE, Host(1, "a", ROLE.size), REQUEST)
+SPEC = VmSpec(12, 3, ROLE, Host(1, "a", ROLE.size), REQUEST)
 GPUS = ("0000:3b:00.0", "0001:af:1f.7", "0000:5e:00.0")
 DUMPED = """<?xml version="1.0" encoding="UTF-8"?>
 <domain type="qemu" xmlns:qemu="http://libvirt.org/schemas/domain/qemu/1.0">
@@ -37,7 +37,7 @@ DUMPED = """<?xml version="1.0" encoding="UTF-8"?>
 
 
 def generate(kvm=False, pci=(), **settings):
-    return domain_xml(GUEST, LibvirtSettings({}, "", **settings), NAMES, "/pool & co", kvm, pci)
+    return domain_xml(SPEC, LibvirtSettings({}, "", **settings), NAMES, "/pool & co", kvm, pci)
 
 
 def valid(xml, schema):

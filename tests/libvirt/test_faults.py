@@ -25,7 +25,7 @@ CHANGES = {
 }
 
 
-def breaks_off(call, guest, last):
+def breaks_off(call, spec, last):
     """Makes the call as a daemon that dies after the change for which `last(name, number)` holds."""
     numbers, dead = itertools.count(1), threading.Event()
 
@@ -44,7 +44,7 @@ def breaks_off(call, guest, last):
         for owner, names in CHANGES.items():
             for name in names:
                 patch.setattr(owner, name, mortal(name, getattr(owner, name)))
-        call(guest)
+        call(spec)
     return dead.is_set()
 
 
@@ -80,64 +80,64 @@ def held(owner, name):
 
 def test_a_start_that_breaks_off_at_any_step_is_finished_by_the_next(lab, site):
     for step in itertools.count(1):
-        guest = site.guest(lease_id=step)
-        site.evict(COUNTER, guest.host)
-        if not breaks_off(site.start, guest, after(step)):
+        spec = site.spec(lease_id=step)
+        site.evict(COUNTER, spec.host)
+        if not breaks_off(site.start, spec, after(step)):
             break
-        site.start(guest)
+        site.start(spec)
         lab.wait_for_counting(step)
         assert [base.stat().st_size for base in lab.a.pool.glob("*-image-*")] == [1024**2]
         assert lab.a.vm_files() == [f"lease{step}-vm1.iso", f"lease{step}-vm1.qcow2"]
-        site.discard((step, 1), guest.host)
+        site.discard((step, 1), spec.host)
     assert step > 10
     assert site.ended + site.interrupted == []
 
 
 def test_a_saved_vm_survives_a_move_and_a_restore_that_break_off_at_any_step(lab, site):
-    guest = site.guest()
-    site.start(guest)
-    site.suspend(guest)
+    spec = site.spec()
+    site.start(spec)
+    site.suspend(spec)
     for step in itertools.count(1):
-        guest = site.moved(guest, "b" if guest.host.name == "a" else "a")
-        if not breaks_off(site.migrate, guest, after(step)):
+        spec = site.moved(spec, "b" if spec.host.name == "a" else "a")
+        if not breaks_off(site.migrate, spec, after(step)):
             break
-        assert site.vms(guest.source.name) == {VM: Presence.SAVED}
-        site.migrate(guest)
-        assert site.vms(guest.host.name) == {VM: Presence.SAVED}
-        site.discard(VM, guest.source)
+        assert site.vms(spec.source.name) == {VM: Presence.SAVED}
+        site.migrate(spec)
+        assert site.vms(spec.host.name) == {VM: Presence.SAVED}
+        site.discard(VM, spec.source)
     assert step > 10
     for step in ("restoreFlags", "delete", "resume"):
-        assert breaks_off(site.resume, guest, after(step))
-        site.resume(guest)
+        assert breaks_off(site.resume, spec, after(step))
+        site.resume(spec)
         lab.wait_for_counting(1)
-        site.suspend(guest)
+        site.suspend(spec)
 
 
 @pytest.mark.parametrize("step", ["send", "migrate3"])
 def test_a_live_migration_that_breaks_off_is_finished_by_the_next(lab, site, step):
-    site.start(site.guest())
-    guest = site.moved(site.guest(), "b")
-    assert breaks_off(site.move, guest, after(step))
-    site.move(guest)
+    site.start(site.spec())
+    spec = site.moved(site.spec(), "b")
+    assert breaks_off(site.move, spec, after(step))
+    site.move(spec)
     lab.wait_for_counting(1)
     assert (lab.a.vm_files(), lab.b.vm_files()) == ([], ["lease1-vm1.iso", "lease1-vm1.qcow2"])
 
 
 def test_stop_clears_both_hosts_of_a_half_moved_vm_and_keeps_the_whole_disk(lab, site):
-    guest = site.guest(keep_disk=True)
+    spec = site.spec(keep_disk=True)
     site.transfer(COUNTER, 1, list(site.hosts.values()))
-    site.start(guest)
-    site.suspend(guest)
-    guest = site.moved(guest, "b")
-    assert breaks_off(site.migrate, guest, after("send"))
+    site.start(spec)
+    site.suspend(spec)
+    spec = site.moved(spec, "b")
+    assert breaks_off(site.migrate, spec, after("send"))
     assert site.vms("b") == {VM: Presence.REMAINS}
-    site.stop(guest._replace(keep_disk=True))
+    site.stop(spec._replace(keep_disk=True))
     assert (lab.a.vm_files(), lab.b.vm_files()) == (["lease1-vm1.kept", "lease1-vm1.qcow2"], [])
 
 
 def test_a_save_that_outlives_its_caller_is_waited_for(lab, site):
-    guest = site.guest()
-    site.start(guest)
+    spec = site.spec()
+    site.start(spec)
     lab.wait_for_counting(1)
     (domain,) = lab.a.domains()
     (disk,) = lab.a.pool.glob("*.qcow2")
@@ -146,25 +146,25 @@ def test_a_save_that_outlives_its_caller_is_waited_for(lab, site):
         wait_until(lambda: lab.a.is_busy_with(1, "async='save'"), "the save to begin")
         caller.kill()
         caller.wait()
-        suspension = site.begin("suspend", guest)
-        site.probe(guest.host)
+        suspension = site.begin("suspend", spec)
+        site.probe(spec.host)
     suspension.result(PATIENCE)
-    site.resume(guest)
+    site.resume(spec)
     lab.wait_for_counting(1)
     assert site.ended + site.interrupted == []
 
 
 def test_a_half_written_save_does_not_count(lab, site):
-    guest = site.guest()
-    site.start(guest)
-    site.suspend(guest)
+    spec = site.spec()
+    site.start(spec)
+    site.suspend(spec)
     (memory,) = lab.a.pool.glob("*.sav")
     whole = memory.read_bytes()
     for half in (b"", whole[:50], whole.replace(b"LibvirtQemudSave", b"LibvirtQemudPart", 1)):
         memory.write_bytes(half)
         assert site.vms("a") == {VM: Presence.REMAINS}
     with pytest.raises(DriverError, match="it is not saved on a"):
-        site.migrate(site.moved(guest, "b"))
+        site.migrate(site.moved(spec, "b"))
 
 
 @pytest.mark.parametrize(
@@ -177,14 +177,14 @@ def test_a_half_written_save_does_not_count(lab, site):
     ids=["start", "suspend", "move"],
 )
 def test_stop_cuts_a_call_short(lab, site, call, owner, method):
-    guest = site.guest()
+    spec = site.spec()
     if call != "start":
-        site.start(guest)
-    guest = site.moved(guest, "b") if call == "move" else guest
+        site.start(spec)
+    spec = site.moved(spec, "b") if call == "move" else spec
     with held(owner, method) as called:
-        overtaken = site.begin(call, guest)
+        overtaken = site.begin(call, spec)
         assert called.wait(PATIENCE)
-        stop = site.begin("stop", guest)
+        stop = site.begin("stop", spec)
         with pytest.raises(DriverError, match="stopped meanwhile"):
             overtaken.result(PATIENCE)
     stop.result(PATIENCE)
@@ -203,9 +203,9 @@ def test_an_urgent_start_passes_those_that_wait(lab, site):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(libvirt.virConnect, "createXML", slow_unless_urgent)
-        queued = [site.begin("start", site.guest(vm_id=vm_id)) for vm_id in range(1, 6)]
+        queued = [site.begin("start", site.spec(vm_id=vm_id)) for vm_id in range(1, 6)]
         wait_until(lambda: len(launched) == 2, "the first launches")
-        site.start(site.guest(lease_id=9)._replace(urgent=True))
+        site.start(site.spec(lease_id=9)._replace(urgent=True))
         assert (len(launched), len(lab.a.domains())) == (3, 1)
         released.set()
         assert [start.result(PATIENCE) for start in queued] == [None] * 5
@@ -213,14 +213,14 @@ def test_an_urgent_start_passes_those_that_wait(lab, site):
 
 def test_a_start_that_timed_out_cannot_outlive_a_stop(lab, open_site):
     site = open_site(lab.config(timeout=2))
-    guest = site.guest()
-    site.transfer(COUNTER, 1, [guest.host])
+    spec = site.spec()
+    site.transfer(COUNTER, 1, [spec.host])
     with held(libvirt.virConnect, "createXML"):
         with pytest.raises(DriverError, match="no answer from a within 2 s"):
-            site.start(guest)
+            site.start(spec)
         site.reconfigure(lab.config())
-        stop = site.begin("stop", guest)
-        site.probe(guest.host)
+        stop = site.begin("stop", spec)
+        site.probe(spec.host)
         assert not stop.done()
     stop.result(PATIENCE)
     assert (lab.a.domains(), lab.a.vm_files(), lab.console(1)) == ([], [], "")
@@ -228,12 +228,12 @@ def test_a_start_that_timed_out_cannot_outlive_a_stop(lab, open_site):
 
 def test_a_frozen_host_delays_no_other_and_is_found_again(lab, open_site):
     site = open_site(lab.config(timeout=4))
-    site.start(site.guest())
+    site.start(site.spec())
     with lab.a.frozen():
         hung = [site.begin("survey", site.hosts["a"], []) for _ in range(20)]
         site.probe(site.hosts["b"])
         assert not any(call.done() for call in hung)
-        site.start(site.guest("b", lease_id=2))
+        site.start(site.spec("b", lease_id=2))
         assert all(isinstance(call.exception(PATIENCE), DriverError) for call in hung)
         with pytest.raises(DriverError, match="no answer from a within 4 s"):
             site.probe(site.hosts["a"])
@@ -256,7 +256,7 @@ def test_a_frozen_host_does_not_keep_the_process_alive(lab, tmp_path):
 
 
 def test_after_libvirtd_restarts_vms_and_events_carry_on(lab, site):
-    site.start(site.guest())
+    site.start(site.spec())
     lab.a.restart()
     wait_until(lambda: site.reconnections, "the reconnection")
     assert site.vms("a") == {VM: Presence.RUNNING}
@@ -287,10 +287,10 @@ def test_a_reload_adds_mends_and_removes_hosts(lab, open_site):
         site.probe(site.hosts["a"])
     site.reconfigure(lab.config())
     site.probe(site.hosts["a"])
-    guest = site.guest("b")
-    site.start(guest)
+    spec = site.spec("b")
+    site.start(spec)
     site.reconfigure(config)
-    site.stop(guest)
+    site.stop(spec)
     assert lab.b.domains() == []
 
 
@@ -312,7 +312,7 @@ def test_an_error_text_that_is_not_utf8_still_tells_its_cause(lab, open_site):
     template.write_text(f"<domain><devices><emulator>{emulator}</emulator></devices></domain>")
     site = open_site(lab.config(template=str(template)))
     with fails("d\ufffdsol\ufffd, no luck"):
-        site.start(site.guest())
+        site.start(site.spec())
 
 
 def test_the_health_check_names_what_is_wrong(lab, open_site):

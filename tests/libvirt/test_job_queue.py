@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from haizea_rm.drivers.libvirt.connection.job_queue import Line
+from haizea_rm.drivers.libvirt.connection.job_queue import JobQueue
 from tests.support.daemon import PATIENCE
 
 
@@ -17,24 +17,24 @@ class Job:
         self.allowed.set()
 
 
-def take_turn(line, job, order):
-    with line.turn(job):
+def take_turn(queue, job, order):
+    with queue.turn(job):
         order.append(job)
 
 
 def test_urgent_jobs_go_first_and_the_others_in_order():
-    line, order, jobs = Line(), [], [Job(), Job(), Job(urgent=True), Job(), Job(urgent=True)]
-    with ThreadPoolExecutor(len(jobs)) as threads, line.turn(Job()):
+    queue, order, jobs = JobQueue(), [], [Job(), Job(), Job(urgent=True), Job(), Job(urgent=True)]
+    with ThreadPoolExecutor(len(jobs)) as threads, queue.turn(Job()):
         for job in jobs:
-            threads.submit(take_turn, line, job, order)
+            threads.submit(take_turn, queue, job, order)
             assert job.waits.wait(PATIENCE)
     assert [jobs.index(job) for job in order] == [2, 4, 0, 1, 3]
 
 
 def test_a_reserved_place_is_for_urgent_jobs_and_the_others_get_their_wait_back():
-    line, order, ordinary, urgent = Line(2, reserved=1), [], Job(), Job(urgent=True)
-    with ThreadPoolExecutor() as threads, line.turn(Job()):
-        threads.submit(take_turn, line, ordinary, order)
+    queue, order, ordinary, urgent = JobQueue(2, reserved=1), [], Job(), Job(urgent=True)
+    with ThreadPoolExecutor() as threads, queue.turn(Job()):
+        threads.submit(take_turn, queue, ordinary, order)
         assert ordinary.allowed.wait(PATIENCE)
-        take_turn(line, urgent, order)
+        take_turn(queue, urgent, order)
     assert order == [urgent, ordinary]

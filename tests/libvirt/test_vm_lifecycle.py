@@ -23,14 +23,14 @@ def twice(call, *arguments):
 
 
 def test_start_and_stop(lab, site):
-    guest = site.guest(cpu=1.5)
-    twice(site.start, guest)
+    spec = site.spec(cpu=1.5)
+    twice(site.start, spec)
     lab.wait_for_counting(1)
     (domain,) = lab.a.domains()
     assert re.search(r"CPU\(s\): +2\n.*Max memory: +16384 KiB", lab.a.virsh("dominfo", domain), re.DOTALL)
     assert site.site_id in lab.a.virsh("metadata", domain, "urn:haizea-rm:vm")
     assert (site.vms("a"), site.vms("b")) == ({VM: Presence.RUNNING}, {})
-    twice(site.stop, guest)
+    twice(site.stop, spec)
     assert lab.console(1).endswith("."), "it was not asked to shut down"
     assert (lab.a.domains(), lab.a.vm_files(), site.vms("a"), site.ended) == ([], [], {}, [])
 
@@ -38,7 +38,7 @@ def test_start_and_stop(lab, site):
 def test_the_default_template_boots(lab, open_site):
     site = open_site()
     site.driver.reconfigure(site.config.driver._replace(template=""))
-    site.start(site.guest(mem=32))
+    site.start(site.spec(mem=32))
     (domain,) = lab.a.domains()
 
     def powers_off():
@@ -49,59 +49,59 @@ def test_the_default_template_boots(lab, open_site):
 
 
 def test_it_counts_on_after_a_save_a_move_and_a_restore(lab, site):
-    guest = site.guest()
-    site.start(guest)
+    spec = site.spec()
+    site.start(spec)
     lab.wait_for_counting(1)
-    twice(site.suspend, guest)
+    twice(site.suspend, spec)
     assert (lab.a.domains(), site.vms("a")) == ([], {VM: Presence.SAVED})
-    guest = site.moved(guest, "b")
-    twice(site.migrate, guest)
+    spec = site.moved(spec, "b")
+    twice(site.migrate, spec)
     assert (site.vms("a"), site.vms("b")) == ({VM: Presence.SAVED}, {VM: Presence.SAVED})
-    site.discard(VM, guest.source)
+    site.discard(VM, spec.source)
     site.evict(COUNTER, site.hosts["a"])  # on one machine, a path into the old host would go unnoticed
-    twice(site.resume, guest)
+    twice(site.resume, spec)
     lab.wait_for_counting(1)
     assert lab.b.vm_files() == ["lease1-vm1.iso", "lease1-vm1.qcow2"]
     assert site.ended + site.interrupted == []
 
 
 def test_it_resumes_where_it_was_saved_if_the_target_cannot_restore_it(lab, site):
-    guest = site.guest()
-    site.start(guest)
+    spec = site.spec()
+    site.start(spec)
     lab.wait_for_counting(1)
     lab.b.virsh("create", lab.stranger(*lab.a.domains()))
-    site.suspend(guest)
-    site.migrate(site.moved(guest, "b"))
+    site.suspend(spec)
+    site.migrate(site.moved(spec, "b"))
     with pytest.raises(DriverError, match=r"^libvirt reported an error$"):
-        site.resume(site.guest("b"))
-    site.resume(guest)
+        site.resume(site.spec("b"))
+    site.resume(spec)
     lab.wait_for_counting(1)
 
 
 def test_it_counts_on_through_live_migrations(lab, site):
-    guest = site.guest()
-    site.start(guest)
+    spec = site.spec()
+    site.start(spec)
     lab.wait_for_counting(1)
     (domain,) = lab.a.domains()
     lab.a.write_to_disk(7)
     for source, target in (lab.hosts, reversed(lab.hosts)):
-        guest = site.moved(guest, target.name)
-        twice(site.move, guest)
+        spec = site.moved(spec, target.name)
+        twice(site.move, spec)
         lab.wait_for_counting(1)
         assert (source.domains(), source.vm_files(), target.domains()) == ([], [], [domain])
     assert site.ended == []
-    site.suspend(guest)
+    site.suspend(spec)
     (disk,) = lab.a.pool.glob("*.qcow2")
     subprocess.run(["qemu-io", "-r", "-c", "read -P 7 512k 4k", disk], check=True)
 
 
 def test_a_failed_live_migration_leaves_it_running(lab, site):
-    guest = site.guest()
-    site.start(guest)
+    spec = site.spec()
+    site.start(spec)
     (domain,) = lab.a.domains()
     lab.b.virsh("create", lab.stranger(domain))
     with pytest.raises(DriverError, match=r"^libvirt reported an error$") as error:
-        site.move(site.moved(guest, "b"))
+        site.move(site.moved(spec, "b"))
     assert "already" in error.value.detail
     lab.wait_for_counting(1)
     assert (lab.b.domains(), lab.b.vm_files(), site.vms("b"), site.ended) == ([domain], [], {}, [])
@@ -109,7 +109,7 @@ def test_a_failed_live_migration_leaves_it_running(lab, site):
 
 def test_a_power_off_is_told_from_a_crash_and_from_what_the_host_does(lab, site):
     for lease_id in range(1, 7):
-        site.start(site.guest(lease_id=lease_id))
+        site.start(site.spec(lease_id=lease_id))
     for lease_id in (1, 5):
         lab.wait_for_counting(lease_id)
     first, second, third, fourth, fifth, sixth = lab.a.domains()
@@ -130,61 +130,61 @@ def test_a_power_off_is_told_from_a_crash_and_from_what_the_host_does(lab, site)
     assert set(site.vms("a").values()) == {Presence.REMAINS}
     for call in (site.suspend, site.resume):
         with pytest.raises(DriverError, match="neither running nor saved on a"):
-            call(site.guest())
+            call(site.spec())
     for vm in site.vms("a"):
         site.discard(vm, site.hosts["a"])
     assert lab.a.vm_files() == []
 
 
 def test_a_restarted_driver_knows_how_long_a_guest_has_run_since_it_was_resumed(lab, site, open_site):
-    guest, restarted = site.guest(), open_site(site_id=site.site_id)
+    spec, restarted = site.spec(), open_site(site_id=site.site_id)
 
     def age():
-        return restarted.survey(guest.host, [guest]).ages.get(VM, 0)
+        return restarted.survey(spec.host, [spec]).ages.get(VM, 0)
 
     for call in (site.start, site.resume):
         began = time.time()
-        call(guest)
+        call(spec)
         assert wait_until(age) <= time.time() - began
-        site.suspend(guest)
+        site.suspend(spec)
 
 
 def test_a_guest_that_is_paused_by_hand_is_reported_and_left_so(lab, site):
-    guest = site.guest()
-    site.start(guest)
+    spec = site.spec()
+    site.start(spec)
     lab.a.virsh("suspend", *lab.a.domains())
     assert wait_until(lambda: site.changes) == ["a"]
-    assert site.survey(guest.host, []).paused == {VM: "it was paused on its host"}
+    assert site.survey(spec.host, []).paused == {VM: "it was paused on its host"}
     lab.a.virsh("resume", *lab.a.domains())
-    assert site.survey(guest.host, []).paused == {}
+    assert site.survey(spec.host, []).paused == {}
 
 
 def test_a_guest_that_ignores_the_power_button_is_destroyed(lab, site):
     (lab.repository / "blank.raw").write_bytes(bytes(4096))
-    guest = site.guest(vmimage="blank.raw")
-    site.start(guest)
-    site.stop(guest)
+    spec = site.spec(vmimage="blank.raw")
+    site.start(spec)
+    site.stop(spec)
     assert (lab.a.domains(), lab.a.vm_files(), site.ended) == ([], [], [])
 
 
 def test_a_stop_in_a_hurry_does_not_ask(lab, open_site):
     site = open_site(lab.config() | {"overheads": {"shutdown": 600}})
-    site.start(site.guest())
+    site.start(site.spec())
     lab.wait_for_counting(1)
-    site.stop(site.guest()._replace(hurry=True))
+    site.stop(site.spec()._replace(hurry=True))
     assert (lab.a.domains(), lab.a.vm_files(), lab.console(1).endswith(".")) == ([], [], False)
 
 
 def test_keep_disk(lab, site):
-    guest = site.guest(keep_disk=True)
-    site.start(guest)
-    site.suspend(guest)
-    site.stop(guest)
+    spec = site.spec(keep_disk=True)
+    site.start(spec)
+    site.suspend(spec)
+    site.stop(spec)
     assert lab.a.vm_files() == [], "it was to be tried again"
-    site.start(guest)
-    twice(site.stop, guest._replace(keep_disk=True))
-    site.discard(VM, guest.host)
-    site.evict(COUNTER, guest.host)
+    site.start(spec)
+    twice(site.stop, spec._replace(keep_disk=True))
+    site.discard(VM, spec.host)
+    site.evict(COUNTER, spec.host)
     assert (lab.a.vm_files(), site.vms("a")) == (["lease1-vm1.kept", "lease1-vm1.qcow2"], {})
     (disk,) = lab.a.pool.glob("*.qcow2")
     subprocess.run(["qemu-img", "compare", disk, lab.repository / COUNTER], check=True)
@@ -192,23 +192,23 @@ def test_keep_disk(lab, site):
 
 def test_a_uefi_vm_moves_with_its_nvram_and_leaves_nothing_and_strangers_alone(lab, open_site):
     site, neighbour = open_site(lab.config(uefi=True)), open_site()
-    neighbour.start(neighbour.guest("b", lease_id=2))
+    neighbour.start(neighbour.spec("b", lease_id=2))
     lab.b.virsh("define", lab.stranger("lease1-vm1"))
     (lab.b.pool / "lease1-vm1.qcow2").write_text("someone's")
     site.transfer(COUNTER, 1, [site.hosts["b"]])
     before = lab.b.domains(), lab.b.files()
 
-    guest = site.guest(mem=64)
-    site.start(guest)
-    site.suspend(guest)
-    guest = site.moved(guest, "b")
-    site.migrate(guest)
+    spec = site.spec(mem=64)
+    site.start(spec)
+    site.suspend(spec)
+    spec = site.moved(spec, "b")
+    site.migrate(spec)
     assert "lease1-vm1.nvram" in lab.b.vm_files()
-    site.resume(guest)
-    site.discard(VM, guest.source)
-    site.suspend(guest)
+    site.resume(spec)
+    site.discard(VM, spec.source)
+    site.suspend(spec)
     assert lab.a.vm_files() == []
-    site.stop(guest._replace(source=None))
+    site.stop(spec._replace(source=None))
     site.end()
 
     restarted = open_site(site_id=site.site_id)
@@ -224,7 +224,7 @@ def test_a_linux_guest_gets_its_key_user_data_and_disk_and_its_panic_is_reported
     site = open_site(lab.config(linux=True, host={"disk": "1G"}))
     user_data = "#cloud-config\nruncmd:\n  - echo 'ñ & <b>'\n"
     roles = [{"name": "head: no"}]
-    site.start(site.guest(lease_id=7, mem=256, disk=100, ssh_key=KEY, user_data=user_data, roles=roles))
+    site.start(site.spec(lease_id=7, mem=256, disk=100, ssh_key=KEY, user_data=user_data, roles=roles))
     seen = lab.seed(7)
     assert seen["user-data"] == user_data
     (domain,) = lab.a.domains()

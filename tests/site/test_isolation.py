@@ -111,7 +111,7 @@ def test_owners_are_kept_apart_wherever_their_vms_go(site):
     driver = site.open_driver()
 
     def vm(lease_id, owner, host):
-        guest = driver.guest(host, lease_id, **site.linux)
+        guest = driver.spec(host, lease_id, **site.linux)
         return guest._replace(request=guest.request._replace(owner=owner))
 
     def login(guest):

@@ -48,8 +48,8 @@ def test_a_fraction_of_a_core_is_enforced_on_each_host_that_has_cgroups(site):
             return sorted(quota / period for quota, period in limits if quota > 0)
 
         driver = site.open_driver()
-        guest = driver.guest(cpu=1.5)
-        for each in (guest, driver.guest(lease_id=2, cpu=0.01), driver.guest(lease_id=3, cpu=1)):
+        guest = driver.spec(cpu=1.5)
+        for each in (guest, driver.spec(lease_id=2, cpu=0.01), driver.spec(lease_id=3, cpu=1)):
             driver.start(each)
         assert shares() == [0.01, 0.75, 0.75]
         driver.move(guest := driver.moved(guest, "b"))
@@ -62,7 +62,7 @@ def test_a_fraction_of_a_core_is_enforced_on_each_host_that_has_cgroups(site):
             driver.resume(guest._replace(source=None))
             assert shares() == expected
         site.a.virsh("schedinfo", site.a.domain(2), "--live", "vcpu_quota=-1")  # as an older release left it
-        driver.survey(driver.hosts["a"], [driver.guest(lease_id=2, cpu=0.01)])
+        driver.survey(driver.hosts["a"], [driver.spec(lease_id=2, cpu=0.01)])
         assert shares() == [0.01, 0.75, 0.75]
 
 
@@ -87,7 +87,7 @@ def test_hosts_that_differ_say_so_and_a_move_between_them_loses_nothing(site):
     driver.reconfigure(site.config(driver={"template": str(template)}))
     assert len(platforms()) == 2
 
-    driver.start(guest := driver.guest())
+    driver.start(guest := driver.spec())
     moved = driver.moved(guest, "b")
     with pytest.raises(DriverError):
         driver.move(moved)

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from twisted.internet.defer import Deferred
 from twisted.internet.pollreactor import PollReactor
 
-from haizea_rm.drivers.interface import DriverError, Guest, Presence, Survey
+from haizea_rm.drivers.interface import DriverError, Presence, Survey, VmSpec
 from haizea_rm.drivers.registry import make_driver
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.formats.requests.request import parse_request
@@ -59,23 +59,23 @@ class ScriptedDriver:
     def address(self, vm):
         return ""
 
-    async def start(self, guest):
-        await self._on_vm("start", guest, Presence.RUNNING)
+    async def start(self, spec):
+        await self._on_vm("start", spec, Presence.RUNNING)
 
-    async def suspend(self, guest):
-        await self._on_vm("suspend", guest, Presence.SAVED)
+    async def suspend(self, spec):
+        await self._on_vm("suspend", spec, Presence.SAVED)
 
-    async def migrate(self, guest):
-        await self._on_vm("migrate", guest, Presence.SAVED)
+    async def migrate(self, spec):
+        await self._on_vm("migrate", spec, Presence.SAVED)
 
-    async def resume(self, guest):
-        await self._on_vm("resume", guest, Presence.RUNNING)
+    async def resume(self, spec):
+        await self._on_vm("resume", spec, Presence.RUNNING)
 
-    async def move(self, guest):
-        await self._on_vm("move", guest, Presence.RUNNING)
+    async def move(self, spec):
+        await self._on_vm("move", spec, Presence.RUNNING)
 
-    async def stop(self, guest):
-        await self._on_vm("stop", guest, None)
+    async def stop(self, spec):
+        await self._on_vm("stop", spec, None)
 
     async def transfer(self, image, size, hosts):
         for host in hosts:
@@ -94,7 +94,7 @@ class ScriptedDriver:
             return {(lease, vm): value for (name, lease, vm), value in values.items() if name == host.name}
 
         stamps = here(self.booked)
-        foreign = {guest[:2] for guest in expected if stamps.get(guest[:2], guest.booked) != guest.booked}
+        foreign = {spec[:2] for spec in expected if stamps.get(spec[:2], spec.booked) != spec.booked}
         kept, platform = here(dict.fromkeys(self.kept)).keys(), self.platforms.get(host.name, "")
         found = Survey(here(self.vms), self.images, kept, here(self.paused), {}, foreign, 0, platform)
         await self._on_host("survey", host)
@@ -107,21 +107,21 @@ class ScriptedDriver:
     async def close(self):
         pass
 
-    async def _on_vm(self, kind, guest, presence):
-        self.calls.append((self._clock.seconds(), kind, guest.lease_id, guest.vm_id))
-        self.urgent += [(kind, guest.lease_id)] * guest.urgent
-        await self._on_host(kind, guest.host, guest.vm_id)
+    async def _on_vm(self, kind, spec, presence):
+        self.calls.append((self._clock.seconds(), kind, spec.lease_id, spec.vm_id))
+        self.urgent += [(kind, spec.lease_id)] * spec.urgent
+        await self._on_host(kind, spec.host, spec.vm_id)
         if self.inner:
-            await getattr(self.inner, kind)(guest)
-        key = guest.host.name, *guest[:2]
-        if guest.keep_disk and key in self.vms:
+            await getattr(self.inner, kind)(spec)
+        key = spec.host.name, *spec[:2]
+        if spec.keep_disk and key in self.vms:
             self.kept.add(key)
-        source = None if kind == "migrate" and self.keeps_source else guest.source
-        for host in filter(None, (source, guest.host)):
+        source = None if kind == "migrate" and self.keeps_source else spec.source
+        for host in filter(None, (source, spec.host)):
             for values in (self.vms, self.booked, self.paused):
-                values.pop((host.name, *guest[:2]), None)
+                values.pop((host.name, *spec[:2]), None)
         if presence:
-            self.vms[key], self.booked[key] = presence, guest.booked
+            self.vms[key], self.booked[key] = presence, spec.booked
 
     async def _on_host(self, kind, host, vm_id=None):
         self.host_calls.append((self._clock.seconds(), kind, host.name))
@@ -133,7 +133,7 @@ class ScriptedDriver:
 
 
 class Bench:
-    """The configured driver on a reactor of its own. `bench.start(guest)` waits; `begin` gives a Future."""
+    """The configured driver on a reactor of its own. `bench.start(spec)` waits; `begin` gives a Future."""
 
     def __init__(self, config_path):
         config = load_config(config_path)
@@ -144,10 +144,10 @@ class Bench:
         self._thread = threading.Thread(target=self._reactor.run, args=[False], daemon=True)
         self._thread.start()
 
-    def guest(self, host="a", lease_id=1, vm_id=1, **fields):
+    def spec(self, host="a", lease_id=1, vm_id=1, **fields):
         fields = {"start": "best_effort", "duration": "1h", "mem": 16, **fields}
         request = self.driver.amend(parse_request(fields, 0, ZoneInfo("UTC")))
-        return Guest(lease_id, vm_id, request.roles[0], self.hosts[host], request)
+        return VmSpec(lease_id, vm_id, request.roles[0], self.hosts[host], request)
 
     def begin(self, call, *arguments):
         future = Future()

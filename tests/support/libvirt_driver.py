@@ -9,7 +9,7 @@ import yaml
 from twisted.internet.defer import Deferred
 from twisted.internet.pollreactor import PollReactor
 
-from haizea_rm.drivers.interface import Guest
+from haizea_rm.drivers.interface import VmSpec
 from haizea_rm.drivers.libvirt import LibvirtDriver
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.formats.requests.request import parse_request
@@ -18,7 +18,7 @@ from tests.support.libvirt_hosts import COUNTER
 
 
 class DrivenSite:
-    """`site.start(guest)` waits for the driver's call; `site.begin("start", guest)` gives a Future."""
+    """`site.start(spec)` waits for the driver's call; `site.begin("start", spec)` gives a Future."""
 
     def __init__(self, folder, config, site_id=None):
         self.site_id = site_id or uuid.uuid4().hex
@@ -33,13 +33,13 @@ class DrivenSite:
         self._thread = threading.Thread(target=self._reactor.run, args=[False], daemon=True)
         self._thread.start()
 
-    def guest(self, host="a", lease_id=1, vm_id=1, **fields):
+    def spec(self, host="a", lease_id=1, vm_id=1, **fields):
         fields = {"start": "best_effort", "duration": "1h", "mem": 16, "vmimage": COUNTER, **fields}
         request = self.driver.amend(parse_request(fields, 0, ZoneInfo("UTC")))
-        return Guest(lease_id, vm_id, request.roles[0], self.hosts[host], request)
+        return VmSpec(lease_id, vm_id, request.roles[0], self.hosts[host], request)
 
-    def moved(self, guest, host):
-        return guest._replace(host=self.hosts[host], source=guest.host)
+    def moved(self, spec, host):
+        return spec._replace(host=self.hosts[host], source=spec.host)
 
     def vms(self, host):
         return dict(self.survey(self.hosts[host], []).vms)

@@ -30,7 +30,7 @@ class _Stage(Enum):
     RELEASING = auto()
 
 
-class Job:
+class RunCommand:
     """A signal ends the wait, goes to the command while that runs, and never cuts the release short."""
 
     def __init__(self, client: Client, words: Sequence[str]) -> None:

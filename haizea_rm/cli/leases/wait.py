@@ -55,10 +55,10 @@ def run(
     role, HAIZEA_HOSTS_<ROLE> and HAIZEA_ADDRESSES_<ROLE>. It is terminated if the lease ends first.
     The exit status is the command's.
     """
-    from haizea_rm.cli.leases.run_command import Job
+    from haizea_rm.cli.leases.run_command import RunCommand
 
     with requested(file, flags, start="now") as fields:
-        status = Job(connect(), words).run(fields, timeout, addresses)
+        status = RunCommand(connect(), words).run(fields, timeout, addresses)
     click.get_current_context().exit(status)
 
 

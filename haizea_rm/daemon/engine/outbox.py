@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from twisted.internet.interfaces import IReactorTime
 
 from haizea_rm.drivers.calls import Calls
-from haizea_rm.drivers.executor import RETRIED, Enactor
-from haizea_rm.drivers.image_transfers import Courier
+from haizea_rm.drivers.executor import RETRIED, Executor
+from haizea_rm.drivers.image_transfers import ImageTransfers
 from haizea_rm.drivers.interface import Driver
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.messages.actions import Action, ActionKind, Eviction, Transfer
@@ -19,8 +19,8 @@ class Outbox:
         self, driver: Driver, clock: IReactorTime, hosts: Mapping[int, Host], report: Callable[[Report], None]
     ) -> None:
         self._calls = Calls(clock, hosts)
-        self.enactor = Enactor(driver, self._calls, report)
-        self.courier = Courier(driver, self._calls, report)
+        self.executor = Executor(driver, self._calls, report)
+        self.image_transfers = ImageTransfers(driver, self._calls, report)
         self.on_settled: Callable[[Report | VmEnded], None] = lambda _: None  # once for each answer
         self._unsent: deque[Action | Eviction | Transfer] = deque()
         self._unanswered: set[tuple[int, ActionKind, int]] = set()
@@ -47,11 +47,11 @@ class Outbox:
         while self._unsent:
             match order := self._unsent.popleft():
                 case Action():
-                    self.enactor.enact(order)
+                    self.executor.execute(order)
                 case Eviction():
-                    self.courier.evict(order)
+                    self.image_transfers.evict(order)
                 case Transfer():
-                    self.courier.transfer(order)
+                    self.image_transfers.transfer(order)
         if self._hosts_changed:
             self._hosts_changed = False
             self._calls.abandon_hopeless()

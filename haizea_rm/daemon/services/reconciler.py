@@ -20,7 +20,7 @@ from haizea_rm.daemon.services.host_space import room_found
 from haizea_rm.daemon.services.strays import Strays
 from haizea_rm.daemon.services.visibility import Visibility
 from haizea_rm.drivers.calls import Failure, failure_of, together
-from haizea_rm.drivers.interface import Driver, DriverError, Guest, Presence, Survey, VmKey
+from haizea_rm.drivers.interface import Driver, DriverError, Presence, Survey, VmKey, VmSpec
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.lease import Lease
@@ -40,7 +40,7 @@ _ARRIVING = (ActionKind.START, ActionKind.RESUME)
 _VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
 
 
-class _Tenant(NamedTuple):
+class _ExpectedVm(NamedTuple):
     """A VM that a lease has on a host."""
 
     lease: Lease
@@ -134,17 +134,17 @@ class Reconciler:
         self.strays.vms[host.id].pop(key, None)
         self._survey_soon(host.id)
 
-    # What the enactor asks.
+    # What the executor asks.
 
-    async def clear_for(self, kind: ActionKind, guest: Guest) -> None:
-        host, key = guest.host, (guest.lease_id, guest.vm_id)
+    async def clear_for(self, kind: ActionKind, spec: VmSpec) -> None:
+        host, key = spec.host, (spec.lease_id, spec.vm_id)
         account = self._account(host.id)
         # A VM that is to leave may have run on unseen, which only a survey before the call can tell.
         while self.visibility.has_lapsed(host.id) or not (account.clear or kind in _VACATING):
             failure = await self.next_survey(host.id)
             if failure and (self.visibility.has_lapsed(host.id) or kind not in _VACATING):
                 raise DriverError(failure.cause, failure.detail)
-        if (overrun := account.overruns.pop(guest.lease_id, None)) and kind in _VACATING:
+        if (overrun := account.overruns.pop(spec.lease_id, None)) and kind in _VACATING:
             self._engine.report(overrun)  # they have run on while the call waited to be tried again
         set_aside = self.strays.vms[host.id]
         if kind is ActionKind.START and set_aside.get(key) is Presence.RUNNING:
@@ -155,8 +155,8 @@ class Reconciler:
     async def answers(self, host: Host) -> bool:
         return await self._check(host.id, urgent=True)
 
-    def is_set_aside(self, guest: Guest) -> bool:
-        return (guest.lease_id, guest.vm_id) in self.strays.vms[guest.host.id]
+    def is_set_aside(self, spec: VmSpec) -> bool:
+        return (spec.lease_id, spec.vm_id) in self.strays.vms[spec.host.id]
 
     # What the engine tells.
 
@@ -176,7 +176,7 @@ class Reconciler:
                 if lease.id in self._account(host_id).lease_ids and not lease.action:
                     self._account(host_id).clear &= bool(in_use >> host_id & 1)
                     self._survey_soon(host_id)
-            self._engine.outbox.enactor.drop(lease.id, lease.leaving)
+            self._engine.outbox.executor.drop(lease.id, lease.leaving)
             if lease.action is ActionKind.STOP or not lease.vms:
                 self._rumours.pop(lease.id, None)
             elif not lease.action:
@@ -199,18 +199,18 @@ class Reconciler:
 
     def _heard(self, end: VmEnded, key: VmKey, host: Host) -> None:
         try:
-            tenant = self._tenants(host.id).get(key)
+            expected_vm = self._expected_vms(host.id).get(key)
         except UnavailableError:
             doubtful = True
         else:
-            if not tenant or tenant.lease.action is ActionKind.STOP:
+            if not expected_vm or expected_vm.lease.action is ActionKind.STOP:
                 return
-            moving = tenant.lease.action is ActionKind.MOVE and bool(tenant.vm.source)
-            if tenant.vm.host != host.id and not moving:
+            moving = expected_vm.lease.action is ActionKind.MOVE and bool(expected_vm.vm.source)
+            if expected_vm.vm.host != host.id and not moving:
                 return
             # It may be about the VM's earlier life, or about the half of a move that is given up.
-            arriving = tenant.lease.action is ActionKind.RESUME and bool(tenant.vm.source)
-            doubtful = moving or arriving or tenant.lease.state is State.READY
+            arriving = expected_vm.lease.action is ActionKind.RESUME and bool(expected_vm.vm.source)
+            doubtful = moving or arriving or expected_vm.lease.state is State.READY
         if doubtful:
             self._rumours[key[0]][key[1], host.id] = end
             self._survey_soon(host.id)
@@ -255,9 +255,9 @@ class Reconciler:
             waiter.callback(failure)
 
     async def _reconcile(self, host: Host, account: _Account) -> None:
-        before, returned, began = self._tenants(host.id), account.returned, self._engine.now()
-        courier, lapse_counts = self._engine.outbox.courier, self.visibility.lapse_counts
-        cache_changes, lapses = courier.changes[host.id], lapse_counts[host.id]
+        before, returned, began = self._expected_vms(host.id), account.returned, self._engine.now()
+        image_transfers, lapse_counts = self._engine.outbox.image_transfers, self.visibility.lapse_counts
+        cache_changes, lapses = image_transfers.changes[host.id], lapse_counts[host.id]
         lapsed = self.visibility.has_lapsed(host.id)
         expected = [
             each
@@ -265,25 +265,33 @@ class Reconciler:
             if each.settled_at is not None or (lapsed and self._may_run_unheard(each, host))
         ]
         try:
-            survey = await self._driver.survey(host, [_guest(tenant, host) for tenant in expected])
+            survey = await self._driver.survey(host, [_spec(expected_vm, host) for expected_vm in expected])
         except DriverError:
             self.visibility.lapse(host.id, began)
             raise
         if self._engine.hosts[host.id].lost or account.returned != returned:
             return
-        now = self._tenants(host.id)
+        now = self._expected_vms(host.id)
         if survey:
             account.paused = bool(survey.paused)
-            for key, tenant in now.items():
-                if tenant.settled_at is not None and key in before and before[key][1:] == tenant[1:]:
-                    self._judge(tenant, host, survey)
+            for key, expected_vm in now.items():
+                if (
+                    expected_vm.settled_at is not None
+                    and key in before
+                    and before[key][1:] == expected_vm[1:]
+                ):
+                    self._judge(expected_vm, host, survey)
             if lapsed:
                 self._report_overruns(account, now, survey)
-            if survey.images is not None and cache_changes == courier.changes[host.id]:
+            if survey.images is not None and cache_changes == image_transfers.changes[host.id]:
                 self._engine.report(ImagesFound(host.id, survey.images))
             self._note_platform(host.id, survey.platform)
-            tenants = (before | now).items()
-            ours = {key for key, tenant in tenants if not (returned and self._is_new_arrival(tenant, host))}
+            expected_vms = (before | now).items()
+            ours = {
+                key
+                for key, expected_vm in expected_vms
+                if not (returned and self._is_new_arrival(expected_vm, host))
+            }
             leftovers = await self._sort_strays(host, account, survey, ours)
             self._report_room(self._engine.hosts[host.id], survey, now)
         else:
@@ -293,14 +301,14 @@ class Reconciler:
             self.visibility.surveyed(host.id)
         if leftovers:
             account.clear = False
-            failures = await together(failure_of(partial(self._destroy, guest)) for guest in leftovers)
+            failures = await together(failure_of(partial(self._destroy, spec)) for spec in leftovers)
             if failure := next(filter(None, failures), None):
                 raise DriverError(f"a leftover VM could not be destroyed: {failure.cause}", failure.detail)
         if account.returned == returned:
             account.clear, account.returned = fresh, False
 
-    def _judge(self, tenant: _Tenant, host: Host, survey: Survey) -> None:
-        lease, vm, *_ = tenant
+    def _judge(self, expected_vm: _ExpectedVm, host: Host, survey: Survey) -> None:
+        lease, vm, *_ = expected_vm
         key = lease.id, vm.id
         presence = None if key in survey.foreign else survey.vms.get(key)
         rumours = self._rumours.get(lease.id, {})
@@ -319,19 +327,21 @@ class Reconciler:
             # After a lapse, the likeliest cause is that the host went down under it.
             self._engine.report(VmEnded(*key, f"{found} on {host.name}", self.visibility.has_lapsed(host.id)))
 
-    def _report_overruns(self, account: _Account, tenants: dict[VmKey, _Tenant], survey: Survey) -> None:
+    def _report_overruns(
+        self, account: _Account, expected_vms: dict[VmKey, _ExpectedVm], survey: Survey
+    ) -> None:
         running: dict[int, set[int]] = defaultdict(set)
-        for key, tenant in tenants.items():
-            if tenant.departing and survey.vms.get(key) is Presence.RUNNING and key not in survey.paused:
+        for key, expected_vm in expected_vms.items():
+            if expected_vm.departing and survey.vms.get(key) is Presence.RUNNING and key not in survey.paused:
                 running[key[0]].add(key[1])
-            if key in survey.ages and tenant.settled_at is None and key not in survey.paused:
+            if key in survey.ages and expected_vm.settled_at is None and key not in survey.paused:
                 self._engine.report(VmCameUp(*key, survey.ages[key]))
         account.overruns = {each: VmsRanOn(each, frozenset(vm_ids)) for each, vm_ids in running.items()}
         for overrun in account.overruns.values():
             self._engine.report(overrun)
 
-    def _report_room(self, host: Host, survey: Survey, tenants: dict[VmKey, _Tenant]) -> None:
-        memory = {key: each.lease.request.roles[each.vm.role].size.mem for key, each in tenants.items()}
+    def _report_room(self, host: Host, survey: Survey, expected_vms: dict[VmKey, _ExpectedVm]) -> None:
+        memory = {key: each.lease.request.roles[each.vm.role].size.mem for key, each in expected_vms.items()}
         leases = self._engine.scheduler.leases
         # In a restored state a promise may have yet to take over its own VM, which must not keep it out.
         set_aside = [
@@ -348,7 +358,7 @@ class Reconciler:
 
     async def _sort_strays(
         self, host: Host, account: _Account, survey: Survey, ours: set[VmKey]
-    ) -> list[Guest]:
+    ) -> list[VmSpec]:
         """Returns the leftovers, and sets the other strays aside."""
         ours = ours - account.doomed - self.strays.vms[host.id].keys() - set(survey.foreign)
         strays = survey.vms.keys() - ours
@@ -357,24 +367,22 @@ class Reconciler:
                 host, strays - self.strays.vms[host.id].keys() - set(survey.foreign)
             )
             if leftovers and (closer := await self._driver.survey(host, list(leftovers.values()))):
-                leftovers = {key: guest for key, guest in leftovers.items() if key not in closer.foreign}
+                leftovers = {key: spec for key, spec in leftovers.items() if key not in closer.foreign}
             self.strays.set_aside(host, {key: survey.vms[key] for key in strays - leftovers.keys()}, survey)
         except UnavailableError as error:
             raise DriverError(str(error)) from None
         account.doomed = set(leftovers)
-        return [guest for _, guest in sorted(leftovers.items())]
+        return [spec for _, spec in sorted(leftovers.items())]
 
-    async def _destroy(self, guest: Guest) -> None:
-        await self._driver.stop(guest)
-        self._account(guest.host.id).doomed.discard((guest.lease_id, guest.vm_id))
-        log.info(
-            "lease %d: removed what was left of VM %d on %s", guest.lease_id, guest.vm_id, guest.host.name
-        )
+    async def _destroy(self, spec: VmSpec) -> None:
+        await self._driver.stop(spec)
+        self._account(spec.host.id).doomed.discard((spec.lease_id, spec.vm_id))
+        log.info("lease %d: removed what was left of VM %d on %s", spec.lease_id, spec.vm_id, spec.host.name)
 
-    def _tenants(self, host_id: int) -> dict[VmKey, _Tenant]:
+    def _expected_vms(self, host_id: int) -> dict[VmKey, _ExpectedVm]:
         leases, account = self._engine.scheduler.leases, self._account(host_id)
-        tenants = {
-            (lease.id, vm.id): _Tenant(
+        expected_vms = {
+            (lease.id, vm.id): _ExpectedVm(
                 lease,
                 vm,
                 None if lease.action or vms is not lease.vms else lease.serial,
@@ -385,17 +393,17 @@ class Reconciler:
             for vm in vms
             if host_id in (vm.host, vm.source)
         }
-        account.lease_ids = {lease_id for lease_id, _ in tenants}
-        return tenants
+        account.lease_ids = {lease_id for lease_id, _ in expected_vms}
+        return expected_vms
 
-    def _may_run_unheard(self, tenant: _Tenant, host: Host) -> bool:
-        arriving = tenant.lease.action in _ARRIVING and tenant.vm.host == host.id
-        given_up = tenant.lease.action is ActionKind.STOP
-        return tenant.departing or given_up or (arriving and not self._is_new_arrival(tenant, host))
+    def _may_run_unheard(self, expected_vm: _ExpectedVm, host: Host) -> bool:
+        arriving = expected_vm.lease.action in _ARRIVING and expected_vm.vm.host == host.id
+        given_up = expected_vm.lease.action is ActionKind.STOP
+        return expected_vm.departing or given_up or (arriving and not self._is_new_arrival(expected_vm, host))
 
-    def _is_new_arrival(self, tenant: _Tenant, host: Host) -> bool:
+    def _is_new_arrival(self, expected_vm: _ExpectedVm, host: Host) -> bool:
         """No call can have put it on the host yet."""
-        lease, vm = tenant.lease, tenant.vm
+        lease, vm = expected_vm.lease, expected_vm.vm
         moving = lease.action in (ActionKind.MIGRATE, ActionKind.MOVE) and vm.source not in (0, host.id)
         return (moving or lease.action is ActionKind.START) and (
             lease.id,
@@ -407,6 +415,6 @@ def _holds_host(lease: Lease | None, host: Host) -> bool:
     return bool(lease and lease.slot and hosts_of(lease.slot.placement) >> host.id & 1)
 
 
-def _guest(tenant: _Tenant, host: Host) -> Guest:
-    lease, vm = tenant.lease, tenant.vm
-    return Guest(lease.id, vm.id, lease.request.roles[vm.role], host, lease.request, booked=lease.booked)
+def _spec(expected_vm: _ExpectedVm, host: Host) -> VmSpec:
+    lease, vm = expected_vm.lease, expected_vm.vm
+    return VmSpec(lease.id, vm.id, lease.request.roles[vm.role], host, lease.request, booked=lease.booked)

@@ -68,7 +68,7 @@ class Services:
         if not isinstance(config.driver, SimulatedSettings):  # its hosts never fail, and may be thousands
             self._reconciler = Reconciler(self.engine, fenced, reactor, self._health.passes)
             self.engine.observers += self._health, self._reconciler, self._reconciler.visibility
-            self.engine.outbox.enactor.watch = self._reconciler
+            self.engine.outbox.executor.watch = self._reconciler
             self.engine.may_go = self._reconciler.may_go
             self.engine.on_built = self._reconciler.survey_all  # image caches are not in the store
             self.driver.watch(self._reconciler)

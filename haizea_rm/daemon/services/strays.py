@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from haizea_rm.daemon.engine.engine import Engine
-from haizea_rm.drivers.interface import Guest, Presence, Survey, VmKey
+from haizea_rm.drivers.interface import Presence, Survey, VmKey, VmSpec
 from haizea_rm.model.hosts import Host, host_set
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.resources import MAX_AMOUNT
@@ -46,7 +46,7 @@ class Strays:
             found += [SetAside(host, *key, "a kept disk", False) for key in self._disks.get(host.id, ())]
         return found
 
-    def leftovers(self, host: Host, keys: Iterable[VmKey]) -> dict[VmKey, Guest]:
+    def leftovers(self, host: Host, keys: Iterable[VmKey]) -> dict[VmKey, VmSpec]:
         """Those that their leases are known to have left behind there, as they should be stopped."""
         found = {}
         for lease_id, vm_id in keys:
@@ -55,8 +55,8 @@ class Strays:
                 request = lease.request
                 role = [role for role in request.roles for _ in range(role.count)][vm_id - 1]
                 keep_disk = request.keep_disk and not (lease.copies & ~lease.written_off) >> host.id & 1
-                guest = Guest(lease_id, vm_id, role, host, request, keep_disk=keep_disk, hurry=True)
-                found[lease_id, vm_id] = guest._replace(booked=lease.booked)
+                spec = VmSpec(lease_id, vm_id, role, host, request, keep_disk=keep_disk, hurry=True)
+                found[lease_id, vm_id] = spec._replace(booked=lease.booked)
         return found
 
     def set_aside(self, host: Host, vms: Mapping[VmKey, Presence], survey: Survey) -> None:

@@ -11,15 +11,15 @@ from weakref import WeakValueDictionary
 from twisted.internet.defer import CancelledError, Deferred, DeferredLock
 
 from haizea_rm.drivers.calls import together
-from haizea_rm.drivers.command.environment import about_guest, about_host
+from haizea_rm.drivers.command.environment import about_host, about_vm
 from haizea_rm.drivers.command.files import Files, erase_user_data
 from haizea_rm.drivers.command.notes import Notes, using_notes
 from haizea_rm.drivers.command.presence import AFTER, age, may_run, presence, presence_when_idle
 from haizea_rm.drivers.command.programs import Programs
-from haizea_rm.drivers.command.queues import Lines
+from haizea_rm.drivers.command.queues import CommandQueues
 from haizea_rm.drivers.command.supervisor import UNREACHABLE, Result, read_record
 from haizea_rm.drivers.command.time_limits import time_limit
-from haizea_rm.drivers.interface import DriverError, Guest, Listener, Presence, Survey, VmKey
+from haizea_rm.drivers.interface import DriverError, Listener, Presence, Survey, VmKey, VmSpec
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import OnPreempt, Request
 from haizea_rm.model.settings.drivers import CommandSettings
@@ -49,11 +49,11 @@ class CommandDriver:
         self.reconfigure(settings, overheads)
         self._notes = Notes(notes)
         self._files = Files()
-        self._lines = Lines()
+        self._queues = CommandQueues()
         self._programs = Programs(reactor)
         self._listener: Listener | None = None
         self._turns: WeakValueDictionary[Path, DeferredLock] = WeakValueDictionary()  # by a VM's folder
-        self._in_line: dict[Path, Deferred[None]] = {}  # likewise; a stop calls these commands off
+        self._in_queue: dict[Path, Deferred[None]] = {}  # likewise; a stop calls these commands off
         self._addresses: dict[VmKey, tuple[str, str]] = {}  # with the name of its host
 
     def reconfigure(self, settings: CommandSettings, overheads: Overheads) -> None:
@@ -72,32 +72,32 @@ class CommandDriver:
     def address(self, vm: VmKey) -> str:
         return self._addresses.get(vm, ("", ""))[0]
 
-    async def start(self, guest: Guest) -> None:
-        await self._on_guest("start", guest)
+    async def start(self, spec: VmSpec) -> None:
+        await self._on_spec("start", spec)
 
-    async def suspend(self, guest: Guest) -> None:
-        await self._on_guest("suspend", guest)
+    async def suspend(self, spec: VmSpec) -> None:
+        await self._on_spec("suspend", spec)
 
-    async def migrate(self, guest: Guest) -> None:
-        if guest.source:
-            await self._on_guest("migrate", guest)
-            shutil.rmtree(self._notes.folder(guest.source, _key(guest)), ignore_errors=True)
+    async def migrate(self, spec: VmSpec) -> None:
+        if spec.source:
+            await self._on_spec("migrate", spec)
+            shutil.rmtree(self._notes.folder(spec.source, _key(spec)), ignore_errors=True)
 
-    async def resume(self, guest: Guest) -> None:
-        await self._on_guest("resume", guest)
+    async def resume(self, spec: VmSpec) -> None:
+        await self._on_spec("resume", spec)
 
-    async def move(self, guest: Guest) -> None:
+    async def move(self, spec: VmSpec) -> None:
         raise DriverError("the command driver cannot move a running VM")
 
-    async def stop(self, guest: Guest) -> None:
+    async def stop(self, spec: VmSpec) -> None:
         """A command in flight ends first: killed, it might leave work going on at the host."""
-        hosts = [host for host in (guest.host, guest.source) if host and not self._is_foreign(guest, host)]
+        hosts = [host for host in (spec.host, spec.source) if host and not self._is_foreign(spec, host)]
         try:
             for host in hosts:
-                await self._on_guest("stop", guest._replace(host=host, source=None))
+                await self._on_spec("stop", spec._replace(host=host, source=None))
         finally:
             for host in hosts:
-                erase_user_data(self._notes.folder(host, _key(guest)))
+                erase_user_data(self._notes.folder(host, _key(spec)))
 
     async def transfer(self, image: str, size: int, hosts: Sequence[Host]) -> None:
         """Side by side, since a multicast is planned to take the time of one copy."""
@@ -122,17 +122,17 @@ class CommandDriver:
         if self._settings.health:
             _require_success(await self._run("health", about_host(host)))
 
-    async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey:
+    async def survey(self, host: Host, expected: Sequence[VmSpec]) -> Survey:
         with using_notes():
             records = {key: read_record(self._notes.folder(host, key)) for key in self._notes.vms(host)}
             highest_id = max([self._notes.highest_id(), *(lease_id for lease_id, _ in records)])
-        foreign = {_key(guest) for guest in expected if self._is_foreign(guest, host)}
-        ours = [guest for guest in expected if _key(guest) not in foreign]
+        foreign = {_key(spec) for spec in expected if self._is_foreign(spec, host)}
+        ours = [spec for spec in expected if _key(spec) not in foreign]
         vms = {key: presence(record) for key, record in records.items()}
         for key in map(_key, ours):
             if key not in self._addresses and (record := records.get(key)) and record["result"]:
                 self._note_address(key, host, record["result"], record["environment"]["HAIZEA_ADDRESS"])
-        asked = [guest for guest in ours if may_run(records.get(_key(guest)))]
+        asked = [spec for spec in ours if may_run(records.get(_key(spec)))]
         ended = await self._not_running(host, asked)
         for key in map(_key, asked):
             vms[key] = presence_when_idle(records.get(key)) if key in ended else Presence.RUNNING
@@ -156,25 +156,25 @@ class CommandDriver:
         """Commands in flight go on, and their results wait for the next run."""
         self._programs.close()
 
-    async def _on_guest(self, action: str, guest: Guest) -> None:
-        if any(self._is_foreign(guest, host) for host in (guest.host, guest.source) if host):
+    async def _on_spec(self, action: str, spec: VmSpec) -> None:
+        if any(self._is_foreign(spec, host) for host in (spec.host, spec.source) if host):
             raise DriverError("the host has a VM of another lease with this id")
-        await self._on_vm(action, _key(guest), guest.host, about_guest(guest), guest)
+        await self._on_vm(action, _key(spec), spec.host, about_vm(spec), spec)
 
     async def _on_vm(
-        self, action: str, vm: VmKey, host: Host, environment: dict[str, str], guest: Guest | None = None
+        self, action: str, vm: VmKey, host: Host, environment: dict[str, str], spec: VmSpec | None = None
     ) -> None:
         folder = self._notes.folder(host, vm)
         turn = self._turns.setdefault(folder, DeferredLock())
-        if action == "stop" and folder in self._in_line:
-            self._in_line[folder].cancel()
+        if action == "stop" and folder in self._in_queue:
+            self._in_queue[folder].cancel()
         async with turn:
             address = "" if action == "start" else self.address(vm)
             with using_notes():
-                self._notes.open(host, vm, guest.booked if guest else 0)
-                files = self._files.prepare(folder, None if action == "stop" else guest)
+                self._notes.open(host, vm, spec.booked if spec else 0)
+                files = self._files.prepare(folder, None if action == "stop" else spec)
             environment = environment | {"HAIZEA_ADDRESS": address} | files
-            megabytes, urgent = (guest.role.size.mem, guest.urgent) if guest else (0, False)
+            megabytes, urgent = (spec.role.size.mem, spec.urgent) if spec else (0, False)
             result = await self._run(action, environment, folder, megabytes, urgent=urgent)
             _require_success(result)
             if action == "stop":
@@ -198,8 +198,8 @@ class CommandDriver:
         settings, host = self._settings, environment["HAIZEA_HOST"]
         if not getattr(settings, action):
             raise DriverError(f"the configuration has no {action} command")
-        line = self._lines.of(action, urgent=urgent)
-        await self._wait_in_line(line.enter(host), None if action == "stop" else vm_folder)
+        queue = self._queues.of(action, urgent=urgent)
+        await self._wait_in_queue(queue.enter(host), None if action == "stop" else vm_folder)
         try:
             return await self._programs.run(
                 {
@@ -212,60 +212,60 @@ class CommandDriver:
                 }
             )
         finally:
-            line.leave(host)
+            queue.leave(host)
 
-    async def _wait_in_line(self, entering: Coroutine[Any, Any, None], vm_folder: Path | None) -> None:
-        """A stop for that VM ends the wait, or else it would wait in this line too."""
+    async def _wait_in_queue(self, entering: Coroutine[Any, Any, None], vm_folder: Path | None) -> None:
+        """A stop for that VM ends the wait, or else it would wait in this queue too."""
         if vm_folder is None:
             await entering
             return
-        self._in_line[vm_folder] = Deferred.fromCoroutine(entering)
+        self._in_queue[vm_folder] = Deferred.fromCoroutine(entering)
         try:
-            await self._in_line[vm_folder]
+            await self._in_queue[vm_folder]
         except CancelledError:
             raise DriverError(_STOPPED) from None
         finally:
-            del self._in_line[vm_folder]
+            del self._in_queue[vm_folder]
 
-    async def _not_running(self, host: Host, guests: list[Guest]) -> dict[VmKey, _Status]:
+    async def _not_running(self, host: Host, specs: list[VmSpec]) -> dict[VmKey, _Status]:
         """Raises if the host cannot be seen. A no counts only between two checks that the host passes."""
         await self.probe(host)
-        if not (guests and self._settings.status):
+        if not (specs and self._settings.status):
             return {}
-        answers = await together(map(self._status, guests))
+        answers = await together(map(self._status, specs))
         if set(answers) == {_Status.NO_ANSWER} and not self._settings.health:
             raise DriverError("the status command gets no answer from the host")
-        ended = [guest for guest, said in zip(guests, answers, strict=True) if said in _ENDED]
+        ended = [spec for spec, said in zip(specs, answers, strict=True) if said in _ENDED]
         if ended or _Status.NO_ANSWER in answers:
             await self.probe(host)
         # The host may have been silent for just a moment.
         again = await together(map(self._status, ended))
-        return {_key(guest): said for guest, said in zip(ended, again, strict=True) if said in _ENDED}
+        return {_key(spec): said for spec, said in zip(ended, again, strict=True) if said in _ENDED}
 
-    async def _status(self, guest: Guest) -> _Status:
-        vm = _key(guest)
+    async def _status(self, spec: VmSpec) -> _Status:
+        vm = _key(spec)
         try:
-            result = await self._run("status", about_guest(guest) | {"HAIZEA_ADDRESS": self.address(vm)})
+            result = await self._run("status", about_vm(spec) | {"HAIZEA_ADDRESS": self.address(vm)})
         except DriverError:
             return _Status.NO_ANSWER
-        if self._addresses.get(vm, ("", ""))[1] == guest.host.name:
-            self._note_address(vm, guest.host, result, self.address(vm))
+        if self._addresses.get(vm, ("", ""))[1] == spec.host.name:
+            self._note_address(vm, spec.host, result, self.address(vm))
         if result["code"] in (None, UNREACHABLE):
             return _Status.NO_ANSWER
         if result["code"] not in NOT_RUNNING or result["errors"]:
             return _Status.MAY_RUN
         return _Status.INTERRUPTED if _INTERRUPTED.search(result["output"]) else _Status.NOT_RUNNING
 
-    def _is_foreign(self, guest: Guest, host: Host) -> bool:
+    def _is_foreign(self, spec: VmSpec, host: Host) -> bool:
         with using_notes():
-            return self._notes.is_foreign(host, _key(guest), guest.booked)
+            return self._notes.is_foreign(host, _key(spec), spec.booked)
 
     def _note_address(self, vm: VmKey, host: Host, result: Result, default: str) -> None:
         self._addresses[vm] = [default, *_ADDRESS.findall(result["output"])][-1], host.name
 
 
-def _key(guest: Guest) -> VmKey:
-    return guest.lease_id, guest.vm_id
+def _key(spec: VmSpec) -> VmKey:
+    return spec.lease_id, spec.vm_id
 
 
 def _require_success(result: Result) -> None:

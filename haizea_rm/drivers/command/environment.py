@@ -3,7 +3,7 @@
 from secrets import token_hex
 
 from haizea_rm.drivers.group import vm_name
-from haizea_rm.drivers.interface import Guest
+from haizea_rm.drivers.interface import VmSpec
 from haizea_rm.model.hosts import Host
 
 
@@ -12,14 +12,14 @@ def about_host(host: Host, **more: object) -> dict[str, str]:
     return {f"HAIZEA_{name.upper()}": str(value) for name, value in fields.items()}
 
 
-def about_guest(guest: Guest) -> dict[str, str]:
-    request, role, name = guest.request, guest.role, vm_name(guest.lease_id, guest.vm_id)
+def about_vm(spec: VmSpec) -> dict[str, str]:
+    request, role, name = spec.request, spec.role, vm_name(spec.lease_id, spec.vm_id)
     return about_host(
-        guest.host,
-        lease=guest.lease_id,
-        vm=guest.vm_id,
+        spec.host,
+        lease=spec.lease_id,
+        vm=spec.vm_id,
         vm_name=name,
-        source=guest.source.name if guest.source else "",
+        source=spec.source.name if spec.source else "",
         type=request.type,
         name=request.name,
         owner=request.owner,
@@ -36,9 +36,9 @@ def about_guest(guest: Guest) -> dict[str, str]:
         ssh_key=request.ssh_key,
         user_data_file="",
         members_file="",
-        keep_disk=_flag(guest.keep_disk),
+        keep_disk=_flag(spec.keep_disk),
         # A requeue, or a restored state, starts a VM of the same name again.
-        keep_as=f"{name}-kept-{token_hex(4)}" if guest.keep_disk else "",
+        keep_as=f"{name}-kept-{token_hex(4)}" if spec.keep_disk else "",
     )
 
 

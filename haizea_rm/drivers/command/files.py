@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from haizea_rm.drivers.command.notes import using_notes
 from haizea_rm.drivers.command.supervisor import read_record
 from haizea_rm.drivers.group import Group
-from haizea_rm.drivers.interface import Guest
+from haizea_rm.drivers.interface import VmSpec
 
 _USER_DATA = "user-data"
 
@@ -16,13 +16,13 @@ class Files:
     def __init__(self) -> None:
         self._lists: WeakKeyDictionary[Group, Path] = WeakKeyDictionary()  # where each was last written
 
-    def prepare(self, folder: Path, guest: Guest | None) -> dict[str, str]:
+    def prepare(self, folder: Path, spec: VmSpec | None) -> dict[str, str]:
         """Writes those of the guest, and returns the variables that name the folder's files."""
         user_data, members = folder / _USER_DATA, folder / "members"
-        if guest and guest.request.user_data and not (read_record(folder) and user_data.exists()):
-            user_data.write_text(guest.request.user_data, "utf-8")
-        if guest and guest.group:
-            self._list_members(guest.group, members)
+        if spec and spec.request.user_data and not (read_record(folder) and user_data.exists()):
+            user_data.write_text(spec.request.user_data, "utf-8")
+        if spec and spec.group:
+            self._list_members(spec.group, members)
         files = {"HAIZEA_USER_DATA_FILE": user_data, "HAIZEA_MEMBERS_FILE": members}
         return {name: str(file) if file.exists() else "" for name, file in files.items()}
 

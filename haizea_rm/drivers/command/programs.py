@@ -12,7 +12,7 @@ from twisted.internet.defer import Deferred
 from twisted.internet.protocol import ProcessProtocol
 
 from haizea_rm.drivers.command import supervisor
-from haizea_rm.drivers.command.supervisor import Job, Result
+from haizea_rm.drivers.command.supervisor import CommandJob, Result
 from haizea_rm.drivers.interface import DriverError
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.settings.drivers import CommandSettings
@@ -42,7 +42,7 @@ class Programs:
         self._supervisor: _Supervisor | None = None
         self._closed = False
 
-    async def run(self, job: Job) -> Result:
+    async def run(self, job: CommandJob) -> Result:
         return await self._living_supervisor().ask(job)
 
     def close(self) -> None:
@@ -73,7 +73,7 @@ class _Supervisor(ProcessProtocol):
         self._awaited: dict[int, Deferred[Result]] = {}
         self._unfinished_line = b""
 
-    def ask(self, job: Job) -> Deferred[Result]:
+    def ask(self, job: CommandJob) -> Deferred[Result]:
         number = next(self._numbers)
         self._awaited[number] = Deferred()
         self.transport.write(f"{json.dumps([number, job])}\n".encode())

@@ -1,4 +1,4 @@
-"""How many commands run at once. Each kind has a line of its own, so no kind waits for another."""
+"""How many commands run at once. Each kind has a queue of its own, so no kind waits for another."""
 
 from collections import defaultdict
 
@@ -10,7 +10,7 @@ MOST_URGENT_AT_ONCE = 1024
 MOST_URGENT_PER_HOST = 256  # the plan has a promise's VMs boot side by side
 
 
-class Line:
+class CommandQueue:
     def __init__(self, per_host: int = MOST_PER_HOST, at_once: int = MOST_AT_ONCE) -> None:
         self._all = DeferredSemaphore(at_once)
         self._by_host: dict[str, DeferredSemaphore] = defaultdict(lambda: DeferredSemaphore(per_host))
@@ -29,16 +29,16 @@ class Line:
         self._by_host[host].release()
 
 
-class Lines:
+class CommandQueues:
     def __init__(self) -> None:
-        self._urgent = Line(MOST_URGENT_PER_HOST, MOST_URGENT_AT_ONCE)
+        self._urgent = CommandQueue(MOST_URGENT_PER_HOST, MOST_URGENT_AT_ONCE)
         # What frees a host has its own: a promise that is booked later may come to wait for it.
-        filling, freeing = Line(), Line()
+        filling, freeing = CommandQueue(), CommandQueue()
         self._by_action = {
             **dict.fromkeys(("start", "resume", "migrate"), filling),
             **dict.fromkeys(("stop", "suspend"), freeing),
-            **{action: Line() for action in ("transfer", "evict", "health", "status")},
+            **{action: CommandQueue() for action in ("transfer", "evict", "health", "status")},
         }
 
-    def of(self, action: str, *, urgent: bool) -> Line:
+    def of(self, action: str, *, urgent: bool) -> CommandQueue:
         return self._urgent if urgent else self._by_action[action]

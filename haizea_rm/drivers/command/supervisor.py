@@ -25,7 +25,7 @@ UNREACHABLE = 255  # ssh's exit
 OPEN_FILES = 16384  # each program takes a few
 
 
-class Job(TypedDict):
+class CommandJob(TypedDict):
     command: list[str]
     environment: dict[str, str]  # on top of this process's
     directory: str
@@ -95,7 +95,7 @@ class _Outputs:
             self.read(60)
 
 
-def _run(job: Job) -> Result:
+def _run(job: CommandJob) -> Result:
     outputs = _Outputs()
     try:
         return _watch(_launch(job, outputs), outputs, job["timeout"])
@@ -108,7 +108,7 @@ def _run(job: Job) -> Result:
         threading.Thread(target=outputs.drain).start()
 
 
-def _launch(job: Job, outputs: _Outputs) -> subprocess.Popen[bytes]:
+def _launch(job: CommandJob, outputs: _Outputs) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
             job["command"],
@@ -139,7 +139,7 @@ def _watch(process: subprocess.Popen[bytes], outputs: _Outputs, timeout: float) 
         return _failure(f"timed out after {timeout:.0f} s", errors)
 
 
-def _run_once(job: Job, vm_folder: Path) -> Result:
+def _run_once(job: CommandJob, vm_folder: Path) -> Result:
     """Unless it is the VM's last job over again, and that did its work."""
     record, environment = read_record(vm_folder), job["environment"]
     if record and record["environment"]["HAIZEA_ACTION"] == environment["HAIZEA_ACTION"]:
@@ -155,7 +155,7 @@ def _run_once(job: Job, vm_folder: Path) -> Result:
     return result
 
 
-def _ask_status(job: Job, record: Record) -> Result | None:
+def _ask_status(job: CommandJob, record: Record) -> Result | None:
     """How a start or resumption that did not report success has turned out; None if it may be repeated."""
     environment = job["environment"] | {"HAIZEA_ACTION": "status"}
     status, earlier = _run(job | {"command": job["status"], "environment": environment}), record["result"]
@@ -170,7 +170,7 @@ def _daemon_has_gone() -> bool:
     return bool(poll.poll(0))
 
 
-def _supervise(job: Job) -> Result:
+def _supervise(job: CommandJob) -> Result:
     if not job["vm_folder"]:
         return _run(job)
     lock = os.open(job["vm_folder"], os.O_RDONLY)
@@ -183,7 +183,7 @@ def _supervise(job: Job) -> Result:
         os.close(lock)
 
 
-def _answer(number: int, job: Job, turn: threading.Lock) -> None:
+def _answer(number: int, job: CommandJob, turn: threading.Lock) -> None:
     try:
         result = _supervise(job)
     except Exception as error:  # the daemon must get an answer

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, register_namespace, tostr
 
 from defusedxml.ElementTree import fromstring
 
-from haizea_rm.drivers.interface import Guest
+from haizea_rm.drivers.interface import VmSpec
 from haizea_rm.drivers.libvirt.names import Names, Part
 from haizea_rm.model.settings.drivers import LibvirtSettings
 
@@ -35,12 +35,12 @@ register_namespace("haizea", NAMESPACE)
 
 
 def domain_xml(
-    guest: Guest, settings: LibvirtSettings, names: Names, folder: str, kvm: bool, pci: Iterable[str]
+    spec: VmSpec, settings: LibvirtSettings, names: Names, folder: str, kvm: bool, pci: Iterable[str]
 ) -> str:
-    vm = guest.lease_id, guest.vm_id
+    vm = spec.lease_id, spec.vm_id
     path = {part: posixpath.join(folder, names.file(vm, part)) for part in Part}
     template = settings.template or DEFAULT_TEMPLATE
-    domain = fromstring(template.replace("{lease}", str(guest.lease_id)).replace("{vm}", str(guest.vm_id)))
+    domain = fromstring(template.replace("{lease}", str(spec.lease_id)).replace("{vm}", str(spec.vm_id)))
     if domain.attrib.setdefault("type", "kvm" if kvm else "qemu") == "kvm" and domain.find("cpu") is None:
         _add(domain, "cpu", mode="host-model")
     for tag in ("name", "uuid", "memory", "currentMemory", "vcpu"):
@@ -48,11 +48,11 @@ def domain_xml(
             domain.remove(element)
     _add(domain, "name", names.domain(vm))
     _add(domain, "uuid", names.domain_uuid(vm))
-    _add(domain, "memory", guest.role.size.mem, unit="MiB")
-    _add(domain, "vcpu", math.ceil(guest.role.size.cores))
+    _add(domain, "memory", spec.role.size.mem, unit="MiB")
+    _add(domain, "vcpu", math.ceil(spec.role.size.cores))
     mark = _add(_child(domain, "metadata"), f"{{{NAMESPACE}}}vm", site=names.site.hex, lease=vm[0], id=vm[1])
-    mark.attrib.update(role=guest.role.name, name=guest.request.name, owner=guest.request.owner)
-    mark.set("group", guest.request.owner)  # VMs reach each other if this is the same
+    mark.attrib.update(role=spec.role.name, name=spec.request.name, owner=spec.request.owner)
+    mark.set("group", spec.request.owner)  # VMs reach each other if this is the same
     _set_firmware(_child(domain, "os"), settings.uefi, path[Part.NVRAM])
     devices = _child(domain, "devices")
     _add_disk(devices, path[Part.DISK], "qcow2", DISK_TARGET)

@@ -7,11 +7,11 @@ from typing import Any, TypeVar, cast
 
 from twisted.internet.defer import Deferred, DeferredList
 
-from haizea_rm.drivers.interface import DriverError, Guest, Listener, Survey, VmKey
+from haizea_rm.drivers.interface import DriverError, Listener, Survey, VmKey, VmSpec
 from haizea_rm.drivers.libvirt import booking
 from haizea_rm.drivers.libvirt.card_groups import Census
 from haizea_rm.drivers.libvirt.connection import end_reasons
-from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.job import HostJob
 from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.hosts import host as on_host
 from haizea_rm.drivers.libvirt.hosts import inspection
@@ -74,38 +74,38 @@ class LibvirtDriver:
     def address(self, vm: VmKey) -> str:
         return next((found for link in self._links.values() if (found := link.addresses.get(vm))), "")
 
-    async def start(self, guest: Guest) -> None:
-        await self._on_vm(guest, [guest.host], lambda vm: vm.start(guest))
-        self._seek_addresses(self._link(guest.host))
+    async def start(self, spec: VmSpec) -> None:
+        await self._on_vm(spec, [spec.host], lambda vm: vm.start(spec))
+        self._seek_addresses(self._link(spec.host))
 
-    async def suspend(self, guest: Guest) -> None:
-        await self._on_vm(guest, [guest.host], lambda vm: vm.save(guest))
+    async def suspend(self, spec: VmSpec) -> None:
+        await self._on_vm(spec, [spec.host], lambda vm: vm.save(spec))
 
-    async def migrate(self, guest: Guest) -> None:
-        await self._between_hosts(guest, migration.copy_saved)
+    async def migrate(self, spec: VmSpec) -> None:
+        await self._between_hosts(spec, migration.copy_saved)
 
-    async def resume(self, guest: Guest) -> None:
-        await self._on_vm(guest, [guest.host], lambda vm: vm.restore(guest))
-        link = self._link(guest.host)
+    async def resume(self, spec: VmSpec) -> None:
+        await self._on_vm(spec, [spec.host], lambda vm: vm.restore(spec))
+        link = self._link(spec.host)
         link.renewing_until = self._reactor.seconds() + RENEWAL
         self._seek_addresses(link)
 
-    async def move(self, guest: Guest) -> None:
-        await self._between_hosts(guest, partial(migration.move_running, guest=guest))
-        self._seek_addresses(self._link(guest.host))
+    async def move(self, spec: VmSpec) -> None:
+        await self._between_hosts(spec, partial(migration.move_running, spec=spec))
+        self._seek_addresses(self._link(spec.host))
 
-    async def stop(self, guest: Guest) -> None:
-        key, hosts = _key(guest), _hosts(guest)
+    async def stop(self, spec: VmSpec) -> None:
+        key, hosts = _key(spec), _hosts(spec)
         for link in filter(None, (self._links.get(host.name) for host in hosts)):
             for job in list(link.jobs):
                 if job.vm == key and not job.removes:
                     job.cut_short("it was stopped meanwhile")
-        grace = 0 if guest.hurry else GRACE * self._settings.shutdown
-        keep_disk = guest.keep_disk
+        grace = 0 if spec.hurry else GRACE * self._settings.shutdown
+        keep_disk = spec.keep_disk
         failure = None
         for host in reversed(hosts):  # if both have a whole disk, the target's is the newer
             try:
-                kept = await self._remove(key, host, grace, keep_disk, guest.booked, guest.urgent)
+                kept = await self._remove(key, host, grace, keep_disk, spec.booked, spec.urgent)
                 keep_disk = keep_disk and not kept
             except DriverError as error:
                 failure = error
@@ -133,7 +133,7 @@ class LibvirtDriver:
     async def inspect(self, host: Host) -> str:
         return await self._on_host(host, inspection.inspect, min(self._settings.timeout, LONGEST_PROBE))
 
-    async def survey(self, host: Host, expected: Sequence[Guest]) -> Survey:
+    async def survey(self, host: Host, expected: Sequence[VmSpec]) -> Survey:
         # A promise may be waiting for it.
         found = await self._on_host(host, partial(survey, expected=expected), urgent=True)
         link = self._link(host)
@@ -183,7 +183,7 @@ class LibvirtDriver:
         self._unreported[Deferred.fromCoroutine(self._report_end(link, key, end))] = link
 
     async def _report_end(self, link: Link, key: VmKey, heard: end_reasons.End) -> None:
-        def explain(job: Job) -> end_reasons.End | None:
+        def explain(job: HostJob) -> end_reasons.End | None:
             return end_check.explain(Vm(link, job, key), heard)
 
         end: end_reasons.End | None = heard
@@ -199,30 +199,30 @@ class LibvirtDriver:
             tell(key, link.host, end.cause)
 
     def _on_host(
-        self, host: Host, work: Callable[[Link, Job], T], limit: float = 0, urgent: bool = False
+        self, host: Host, work: Callable[[Link, HostJob], T], limit: float = 0, urgent: bool = False
     ) -> Deferred[T]:
         link = self._link(host)
         return self._run([link], lambda job: work(link, job), limit or self._settings.timeout, urgent=urgent)
 
-    def _on_vm(self, guest: Guest, hosts: list[Host], work: Callable[..., None]) -> Deferred[None]:
-        key, links = _key(guest), [self._link(host) for host in hosts]
+    def _on_vm(self, spec: VmSpec, hosts: list[Host], work: Callable[..., None]) -> Deferred[None]:
+        key, links = _key(spec), [self._link(host) for host in hosts]
 
-        def checked(job: Job) -> None:
+        def checked(job: HostJob) -> None:
             vms = [Vm(link, job, key) for link in links]
             for vm in vms:
-                if vm.is_foreign(guest.booked):
+                if vm.is_foreign(spec.booked):
                     raise DriverError(f"{vm.link.host.name} has a VM of that name which is another lease's")
             work(*vms)
 
-        return self._run(links, checked, self._settings.timeout, key, urgent=guest.urgent)
+        return self._run(links, checked, self._settings.timeout, key, urgent=spec.urgent)
 
-    async def _between_hosts(self, guest: Guest, move: Callable[[Vm, Vm], None]) -> None:
+    async def _between_hosts(self, spec: VmSpec, move: Callable[[Vm, Vm], None]) -> None:
         def work(source: Vm, target: Vm) -> None:
             move(source, target)
-            target.stamp(guest.booked)
+            target.stamp(spec.booked)
 
-        if len(hosts := _hosts(guest)) == 2:
-            await self._on_vm(guest, hosts, work)
+        if len(hosts := _hosts(spec)) == 2:
+            await self._on_vm(spec, hosts, work)
 
     def _remove(
         self,
@@ -233,7 +233,7 @@ class LibvirtDriver:
         booked: int = 0,
         urgent: bool = False,
     ) -> Deferred[bool]:
-        def work(job: Job) -> bool:
+        def work(job: HostJob) -> bool:
             vm = Vm(link, job, key)
             return not vm.is_foreign(booked) and vm.remove(grace, keep_disk)
 
@@ -243,7 +243,7 @@ class LibvirtDriver:
     def _run(
         self,
         links: list[Link],
-        work: Callable[[Job], T],
+        work: Callable[[HostJob], T],
         limit: float,
         vm: VmKey | None = None,
         removes: bool = False,
@@ -256,7 +256,7 @@ class LibvirtDriver:
                 raise DriverError(f"{link.host.name} has left {MOST_STUCK} calls unanswered")
         earlier = [job for link in links for job in link.jobs if vm and job.vm == vm]
         where = " or ".join(link.host.name for link in links)
-        job = Job(self._reactor, where, limit, self._settings.slowest_rate, vm, removes, urgent)
+        job = HostJob(self._reactor, where, limit, self._settings.slowest_rate, vm, removes, urgent)
         for link in links:
             link.jobs.append(job)
 
@@ -288,11 +288,11 @@ class LibvirtDriver:
             timer.cancel()
 
 
-def _key(guest: Guest) -> VmKey:
-    return guest.lease_id, guest.vm_id
+def _key(spec: VmSpec) -> VmKey:
+    return spec.lease_id, spec.vm_id
 
 
-def _hosts(guest: Guest) -> list[Host]:
+def _hosts(spec: VmSpec) -> list[Host]:
     """The source, if it is on its way from one, and then its host."""
-    source = guest.source
-    return [source, guest.host] if source and source.name != guest.host.name else [guest.host]
+    source = spec.source
+    return [source, spec.host] if source and source.name != spec.host.name else [spec.host]

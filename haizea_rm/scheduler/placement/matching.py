@@ -23,7 +23,7 @@ class _Kind(NamedTuple):
 
     free: Amounts
     suits: frozenset[int]
-    guests: tuple[int, ...]  # VMs placed so far, by role
+    vms: tuple[int, ...]  # VMs placed so far, by role
 
 
 class _Step(NamedTuple):
@@ -45,7 +45,7 @@ def match_roles(room: FreeCapacity, need: Need) -> Placement | None:
         return None
     shares: dict[tuple[int, int], HostSet] = defaultdict(int)
     for kind, members in placed.items():
-        for role, per_host in enumerate(kind.guests):
+        for role, per_host in enumerate(kind.vms):
             if per_host:
                 shares[role, per_host] |= members
     return tuple([Share(role, per_host, members) for (role, per_host), members in shares.items()])
@@ -123,8 +123,8 @@ class _Matcher:
                     continue
                 if how_many(kind.free, size):
                     return [*path, _Step(kind, role, None)]
-                for other, guests in enumerate(kind.guests):
-                    if guests and other not in reached and how_many(self._without(kind, other), size):
+                for other, vms in enumerate(kind.vms):
+                    if vms and other not in reached and how_many(self._without(kind, other), size):
                         reached[other] = [*path, _Step(kind, role, other)]
                         roles.append(other)
         return None
@@ -135,12 +135,12 @@ class _Matcher:
     def _taking(self, hosts: _Hosts, step: _Step, times: int) -> _Hosts:
         """A copy in which so many hosts have taken the step."""
         kind, enters, leaves = step
-        free, guests = kind.free, list(kind.guests)
+        free, vms = kind.free, list(kind.vms)
         if leaves is not None:
             free = self._without(kind, leaves)
-            guests[leaves] -= 1
-        guests[enters] += 1
-        after = _Kind(tuple(map(sub, free, self._sizes[enters])), kind.suits, tuple(guests))
+            vms[leaves] -= 1
+        vms[enters] += 1
+        after = _Kind(tuple(map(sub, free, self._sizes[enters])), kind.suits, tuple(vms))
         taken = first_hosts(hosts[kind], times)
         changed = hosts | {kind: hosts[kind] ^ taken, after: hosts.get(after, 0) | taken}
         if not changed[kind]:

@@ -35,7 +35,7 @@ def balanced(examples, monkeypatch):
     monkeypatch.setattr(
         ScriptedDriver,
         "move",
-        lambda self, guest: self._on_vm("move", guest, Presence.RUNNING),
+        lambda self, spec: self._on_vm("move", spec, Presence.RUNNING),
         raising=False,
     )
     site = examples(balance="vm_balance")

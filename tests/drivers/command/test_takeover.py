@@ -18,10 +18,10 @@ def test_a_command_that_still_waits_when_its_daemon_ends_is_dropped(open_bench, 
     earlier_command = os.open(vm_folder, os.O_RDONLY)
     fcntl.flock(earlier_command, fcntl.LOCK_EX)
     bench = open_bench(config)
-    waiting = bench.begin("start", bench.guest())
+    waiting = bench.begin("start", bench.spec())
     bench.close()
     successor = open_bench(config)
-    successor.stop(successor.guest(lease_id=2))
+    successor.stop(successor.spec(lease_id=2))
     os.close(earlier_command)
     with pytest.raises(DriverError, match="the daemon is stopping"):
         waiting.result(PATIENCE)

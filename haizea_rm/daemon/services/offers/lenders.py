@@ -40,8 +40,8 @@ class Lenders:
         self._settings = Offers.model_construct()
         self._configured: dict[int, Resources] = {}
         self._totals: dict[int, dict[str, int]] = {}  # as far as they have been reported
-        self._tenants: dict[int, dict[int, Lease]] = defaultdict(dict)
-        self._homes: dict[int, set[int]] = {}  # by lease id: the hosts whose tenant it is
+        self._leases_by_host: dict[int, dict[int, Lease]] = defaultdict(dict)
+        self._homes: dict[int, set[int]] = {}  # by lease id: the hosts that it is on
         self._claims: dict[int, Claim] = {}
         self._unsettled: set[int] = set()
         self._told: Scheduler | None = None
@@ -105,11 +105,11 @@ class Lenders:
     def leases_changed(self, leases: Collection[Lease]) -> None:
         for lease in leases if self._configured or self._homes else ():
             for host_id in self._homes.pop(lease.id, ()):
-                del self._tenants[host_id][lease.id]
+                del self._leases_by_host[host_id][lease.id]
                 self._unsettled.add(host_id)
             for host_id in self._configured.keys() & in_use([lease]).keys():
                 self._homes.setdefault(lease.id, set()).add(host_id)
-                self._tenants[host_id][lease.id] = lease
+                self._leases_by_host[host_id][lease.id] = lease
                 self._unsettled.add(host_id)
 
     def settled(self) -> dict[int, Lender]:
@@ -119,7 +119,7 @@ class Lenders:
         return self.by_host
 
     def _running(self, host_id: int) -> Amounts:
-        used = in_use(self._tenants[host_id].values()).get(host_id)
+        used = in_use(self._leases_by_host[host_id].values()).get(host_id)
         return amounts_of(used) if used else NOTHING
 
     def _total(self, host_id: int) -> Amounts | None:

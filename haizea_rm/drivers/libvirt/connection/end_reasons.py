@@ -56,7 +56,7 @@ class Signs:
         return SHUT_DOWN if asked and end == POWERED_OFF else end
 
 
-def is_shutting_down(last_stop: float | None, guests: Iterable[Signs]) -> bool:
+def is_shutting_down(last_stop: float | None, specs: Iterable[Signs]) -> bool:
     """Of a host where libvirt-guests last stopped a guest then. That may have been by hand: it ends."""
-    patience = LONGEST_SHUTDOWN if any(signs.listed for signs in guests) else LAST_STEPS
+    patience = LONGEST_SHUTDOWN if any(signs.listed for signs in specs) else LAST_STEPS
     return last_stop is not None and time.monotonic() < last_stop + patience

@@ -10,7 +10,7 @@ import libvirt
 from twisted.internet.defer import Deferred
 
 from haizea_rm.drivers.interface import DriverError, VmKey
-from haizea_rm.drivers.libvirt.connection.job_queue import POLL, Line
+from haizea_rm.drivers.libvirt.connection.job_queue import POLL, JobQueue
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def failure_of(error: Exception) -> DriverError:
     return DriverError("libvirt reported an error", detail)
 
 
-class Job:
+class HostJob:
     """A thread cannot be killed: once its job is over, it gives up at its next check."""
 
     def __init__(
@@ -70,7 +70,7 @@ class Job:
         self._limit = limit
         self._timer = reactor.callLater(limit, self._expire, where)
 
-    def start(self, work: Callable[["Job"], Any], after: Iterable["Job"]) -> Deferred[Any]:
+    def start(self, work: Callable[["HostJob"], Any], after: Iterable["HostJob"]) -> Deferred[Any]:
         """The work begins when the threads of the jobs in `after` have ended."""
         in_background(self._run, work, [job.finished for job in after])
         return self._answer
@@ -91,8 +91,8 @@ class Job:
         while not event.wait(POLL):
             self.check()
 
-    def holding(self, line: Line) -> AbstractContextManager[None]:
-        return line.turn(self)
+    def holding(self, queue: JobQueue) -> AbstractContextManager[None]:
+        return queue.turn(self)
 
     def allow(self, seconds: float) -> None:
         self._reactor.callFromThread(self._extend, seconds)
@@ -100,7 +100,7 @@ class Job:
     def allow_for(self, megabytes: float) -> None:
         self.allow(PATIENCE * megabytes / self._rate)
 
-    def _run(self, work: Callable[["Job"], Any], earlier: list[threading.Event]) -> None:
+    def _run(self, work: Callable[["HostJob"], Any], earlier: list[threading.Event]) -> None:
         try:
             for finished in earlier:
                 self.wait_for(finished)

@@ -19,7 +19,7 @@ class Waiter(Protocol):
     def allow(self, seconds: float) -> None: ...
 
 
-class Line:
+class JobQueue:
     """Urgent jobs go first, and the others in their order of arrival."""
 
     def __init__(self, places: int = 1, reserved: int = 0) -> None:

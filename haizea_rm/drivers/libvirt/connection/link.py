@@ -20,8 +20,8 @@ import libvirt_qemu
 from haizea_rm.drivers.interface import DriverError, Listener, VmKey
 from haizea_rm.drivers.libvirt.card_groups import Census
 from haizea_rm.drivers.libvirt.connection.end_reasons import SAVED, End, Signs, is_shutting_down
-from haizea_rm.drivers.libvirt.connection.job import Job, in_background, words_of
-from haizea_rm.drivers.libvirt.connection.job_queue import Line
+from haizea_rm.drivers.libvirt.connection.job import HostJob, in_background, words_of
+from haizea_rm.drivers.libvirt.connection.job_queue import JobQueue
 from haizea_rm.drivers.libvirt.names import Names
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.settings.drivers import LibvirtHost, LibvirtSettings
@@ -32,7 +32,7 @@ LONGEST_ATTEMPT = 300  # seconds before another try to connect joins one that ha
 FIRST_RETRY = 0.5  # seconds before connecting again; the wait doubles after each failure
 LONGEST_RETRY = 15
 # At five calls in progress libvirtd stops reading from a client (max_client_requests).
-# Each of these lines reserves a place for urgent jobs, so the others never take all five.
+# Each of these queues reserves a place for urgent jobs, so the others never take all five.
 LONG_CALLS = 3
 LAUNCHES = 3
 
@@ -96,20 +96,20 @@ class Link:
         self.place: LibvirtHost = settings.hosts[host.name]
         self.names = names
         self.census = census
-        self.jobs: list[Job] = []
+        self.jobs: list[HostJob] = []
         self.watched: dict[VmKey, Signs] = {}  # VMs whose end would be news
         self.addresses: dict[VmKey, str] = {}
         self.renewing_until = 0.0  # by the reactor's clock: a resumed guest may change its address
         self.last_stop: float | None = None  # when libvirt-guests last stopped one of its VMs
         self.folders: set[str] | None = None  # that are or were its pool; None until the host is asked
-        self.long_calls = Line(LONG_CALLS, reserved=1)
-        self.launches = Line(LAUNCHES, reserved=1)
-        self.end_checks = Line()
+        self.long_calls = JobQueue(LONG_CALLS, reserved=1)
+        self.launches = JobQueue(LAUNCHES, reserved=1)
+        self.end_checks = JobQueue()
         self.filtering: WeakSet[libvirt.virConnect] = WeakSet()  # connections over which a filter has worked
-        self.filter_lock = Line()
-        self.pci_lock = Line()
-        self.pool_lock = Line()  # libvirt refuses to refresh a pool while it creates a volume
-        self.base_locks: defaultdict[str, Line] = defaultdict(Line)
+        self.filter_lock = JobQueue()
+        self.pci_lock = JobQueue()
+        self.pool_lock = JobQueue()  # libvirt refuses to refresh a pool while it creates a volume
+        self.base_locks: defaultdict[str, JobQueue] = defaultdict(JobQueue)
         self.bases_in_use: list[str] = []  # once for each job; added to under `pool_lock`
         self._on_end = on_end
         self._reactor = reactor
@@ -120,7 +120,7 @@ class Link:
         self._delay = FIRST_RETRY
         self._closed = False
 
-    def connection(self, job: Job) -> libvirt.virConnect:
+    def connection(self, job: HostJob) -> libvirt.virConnect:
         attempt = self._connect()
         job.wait_for(attempt.done)
         connection = attempt.connection

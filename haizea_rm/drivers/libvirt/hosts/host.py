@@ -1,18 +1,18 @@
 """Work on a host as a whole."""
 
 from haizea_rm.drivers.interface import DriverError, VmKey
-from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.job import HostJob
 from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.isolation.host_support import require_ability
 from haizea_rm.drivers.libvirt.storage.repository import find_image
-from haizea_rm.drivers.libvirt.storage.storage_pool import Pool, ignoring
+from haizea_rm.drivers.libvirt.storage.storage_pool import StoragePool, ignoring
 from haizea_rm.drivers.libvirt.vms.addresses import address_of
 from haizea_rm.drivers.libvirt.vms.isolation_upkeep import follow_addresses
 from haizea_rm.drivers.libvirt.vms.vm import GONE
 
 
-def probe(link: Link, job: Job) -> None:
-    connection = Pool(link, job).connection
+def probe(link: Link, job: HostJob) -> None:
+    connection = StoragePool(link, job).connection
     connection.numOfDomains()
     link.require_staying_up()
     network = link.settings.network
@@ -21,20 +21,20 @@ def probe(link: Link, job: Job) -> None:
     require_ability(link, job)
 
 
-def transfer(link: Link, job: Job, name: str) -> None:
+def transfer(link: Link, job: HostJob, name: str) -> None:
     image = find_image(link.settings.repository, name)
     base = link.names.base(name, image.version, image.disk_format)
-    pool = Pool(link, job)
+    pool = StoragePool(link, job)
     pool.evict(lambda other: other != base and link.names.image_of_base(other) == name)
     with pool.base(base, image.size, image.chunks()):
         pass
 
 
-def evict(link: Link, job: Job, name: str) -> None:
-    Pool(link, job).evict(lambda base: link.names.image_of_base(base) == name)
+def evict(link: Link, job: HostJob, name: str) -> None:
+    StoragePool(link, job).evict(lambda base: link.names.image_of_base(base) == name)
 
 
-def look_up_addresses(link: Link, job: Job, vms: list[VmKey]) -> None:
+def look_up_addresses(link: Link, job: HostJob, vms: list[VmKey]) -> None:
     connection = link.connection(job)
     for vm in vms:
         job.check()

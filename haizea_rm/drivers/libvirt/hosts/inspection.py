@@ -8,13 +8,13 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import DriverError
-from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.job import HostJob
 from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.documents import has_kvm
 from haizea_rm.drivers.libvirt.hosts.host import probe
 
 
-def inspect(link: Link, job: Job) -> str:
+def inspect(link: Link, job: HostJob) -> str:
     """What the host has. Raises a DriverError that says what to fix if VMs would not start there."""
     try:
         connection = link.connection(job)

@@ -7,13 +7,13 @@ from contextlib import suppress
 
 import libvirt
 
-from haizea_rm.drivers.interface import DriverError, Guest, Presence, Space, Survey, VmKey
-from haizea_rm.drivers.libvirt.connection.job import DISK_FULL, Job
+from haizea_rm.drivers.interface import DriverError, Presence, Space, Survey, VmKey, VmSpec
+from haizea_rm.drivers.libvirt.connection.job import DISK_FULL, HostJob
 from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.names import Part
 from haizea_rm.drivers.libvirt.platforms import platform_of
 from haizea_rm.drivers.libvirt.storage.repository import MB, find_image, image_names
-from haizea_rm.drivers.libvirt.storage.storage_pool import Pool, ignoring, open_pools
+from haizea_rm.drivers.libvirt.storage.storage_pool import StoragePool, ignoring, open_pools
 from haizea_rm.drivers.libvirt.vms.cpu_shares import cap
 from haizea_rm.drivers.libvirt.vms.isolation_upkeep import keep_apart
 from haizea_rm.drivers.libvirt.vms.uptime import age_of
@@ -30,16 +30,16 @@ _NO_SPACE = [libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_IOERROR]
 _BY_HAND = [libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_USER]
 
 
-def survey(link: Link, job: Job, expected: Sequence[Guest]) -> Survey:
+def survey(link: Link, job: HostJob, expected: Sequence[VmSpec]) -> Survey:
     # Domains are listed before and after the files, so that one being saved or restored is not missed.
     running = link.domains(link.connection(job))
     pool, *former = pools = open_pools(link, job)
     images = _cached_images(link, pool)
     for each in former:
         each.evict(lambda _: True)
-    booked = {(guest.lease_id, guest.vm_id): guest.booked for guest in expected}
+    booked = {(spec.lease_id, spec.vm_id): spec.booked for spec in expected}
     found: dict[VmKey, Presence] = {}
-    homes: dict[VmKey, Pool] = {}
+    homes: dict[VmKey, StoragePool] = {}
     kept, foreign = set(), set()
     for each in pools:
         for key, files in _by_vm(link, each.files()).items():
@@ -55,10 +55,10 @@ def survey(link: Link, job: Job, expected: Sequence[Guest]) -> Survey:
     running |= link.domains(pool.connection)
     resting = [key for key, presence in found.items() if presence is Presence.SAVED]
     keep_apart(link, job, resting, lambda key: Vm(link, job, key).saved_xml())
-    for guest in expected:  # it may have been started without a cap
-        key = guest.lease_id, guest.vm_id
+    for spec in expected:  # it may have been started without a cap
+        key = spec.lease_id, spec.vm_id
         if key in running and key not in foreign and not link.is_busy_with(key):
-            cap(running[key], guest.role.size)
+            cap(running[key], spec.role.size)
     paused, sizes, ages = {}, {}, {}
     for key, domain in running.items():
         with ignoring(*GONE):
@@ -92,7 +92,7 @@ def _by_vm(link: Link, files: set[str]) -> dict[VmKey, set[str]]:
     return found
 
 
-def _try_to_resume(link: Link, job: Job, key: VmKey, domain: libvirt.virDomain, pool: Pool) -> str:
+def _try_to_resume(link: Link, job: HostJob, key: VmKey, domain: libvirt.virDomain, pool: StoragePool) -> str:
     """Why it stays paused, if it does."""
     signs = link.watched.get(key)
     due = signs and (signs.resumed is None or time.monotonic() > signs.resumed + TRY_EVERY)
@@ -105,7 +105,7 @@ def _try_to_resume(link: Link, job: Job, key: VmKey, domain: libvirt.virDomain, 
     return DISK_FULL if state == _NO_SPACE else "it was paused on its host" if state == _BY_HAND else ""
 
 
-def _space(link: Link, pool: Pool) -> Space:
+def _space(link: Link, pool: StoragePool) -> Space:
     files = pool.files()
     kept = link.names.kept(files)
     taken = {file: pool.allocation(file) for file in files if not link.names.is_mark(file)}
@@ -126,7 +126,7 @@ def _megabytes(size: int) -> int:
     return -(-size // MB)
 
 
-def _cached_images(link: Link, pool: Pool) -> dict[str, int]:
+def _cached_images(link: Link, pool: StoragePool) -> dict[str, int]:
     """Copies of replaced or removed images do not count, and are deleted if nothing rests on them."""
     repository, names = link.settings.repository, link.names
     try:

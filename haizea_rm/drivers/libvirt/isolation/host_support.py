@@ -7,7 +7,7 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import DriverError
-from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.job import HostJob
 from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.isolation.cards import cards_of
 from haizea_rm.drivers.libvirt.isolation.dhcp_addresses import Grants
@@ -25,12 +25,12 @@ _BINDING = f"""
 _ADVICE = "use qemu:///system with ebtables and a Linux bridge there, or choose driver.isolation: none"
 
 
-def require_ability(link: Link, job: Job) -> None:
+def require_ability(link: Link, job: HostJob) -> None:
     if link.settings.isolates and _has_cards(link.settings) and (flaw := _flaw(link, job)):
         raise DriverError("it cannot keep owners' VMs apart", f"{flaw}: {_ADVICE}")
 
 
-def can_filter(link: Link, job: Job) -> bool:
+def can_filter(link: Link, job: HostJob) -> bool:
     return not _flaw(link, job)
 
 
@@ -38,7 +38,7 @@ def _has_cards(settings: LibvirtSettings) -> bool:
     return bool(settings.network or settings.bridge or cards_of(fromstring(settings.template or "<domain/>")))
 
 
-def _flaw(link: Link, job: Job) -> str:
+def _flaw(link: Link, job: HostJob) -> str:
     connection = link.connection(job)
     if name := link.settings.network:
         with suppress(libvirt.libvirtError):  # a missing network is reported as that

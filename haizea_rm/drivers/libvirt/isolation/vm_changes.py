@@ -6,7 +6,7 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import VmKey
-from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.job import HostJob
 from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.isolation.cards import ANY, LEARNED, Card, cards_of, member_of
 from haizea_rm.drivers.libvirt.isolation.dhcp_addresses import Grants
@@ -15,7 +15,7 @@ from haizea_rm.drivers.libvirt.isolation.host_support import require_ability
 from haizea_rm.drivers.libvirt.isolation.metadata import Note, notes_of, take_notes
 
 
-def isolated(link: Link, job: Job, vm: VmKey, xml: str, *, boots: bool = False) -> str:
+def isolated(link: Link, job: HostJob, vm: VmKey, xml: str, *, boots: bool = False) -> str:
     """The XML with which the domain may come onto this host, which is made ready for it."""
     domain = fromstring(xml)
     cards, member, notes = cards_of(domain), member_of(domain), notes_of(domain)
@@ -38,7 +38,7 @@ def isolated(link: Link, job: Job, vm: VmKey, xml: str, *, boots: bool = False) 
     return tostring(domain, "unicode")
 
 
-def note_addresses(link: Link, job: Job, domain: libvirt.virDomain) -> None:
+def note_addresses(link: Link, job: HostJob, domain: libvirt.virDomain) -> None:
     """Before it is saved or moved."""
     with job.holding(link.filter_lock):
         take_notes(domain, Grants(link.connection(job)))

@@ -8,21 +8,21 @@ import yaml
 from pycdlib.pycdlib import PyCdlib
 
 from haizea_rm.drivers.group import Group, vm_name
-from haizea_rm.drivers.interface import Guest
+from haizea_rm.drivers.interface import VmSpec
 
 
-def seed_disk(guest: Guest, instance_id: str) -> bytes:
+def seed_disk(spec: VmSpec, instance_id: str) -> bytes:
     meta_data = {
         "instance-id": instance_id,
-        "local-hostname": vm_name(guest.lease_id, guest.vm_id),
-        "public-keys": guest.request.ssh_key.splitlines(),
-        "lease": guest.lease_id,
-        "vm": guest.vm_id,
-        "role": guest.role.name,
+        "local-hostname": vm_name(spec.lease_id, spec.vm_id),
+        "public-keys": spec.request.ssh_key.splitlines(),
+        "lease": spec.lease_id,
+        "vm": spec.vm_id,
+        "role": spec.role.name,
     }
     files = {
-        "meta-data": f"{yaml.safe_dump(meta_data, width=2**31)}members: {_members(guest.group)}\n",
-        "user-data": guest.request.user_data,
+        "meta-data": f"{yaml.safe_dump(meta_data, width=2**31)}members: {_members(spec.group)}\n",
+        "user-data": spec.request.user_data,
     }
     iso = PyCdlib()
     iso.new(vol_ident="CIDATA", joliet=3, rock_ridge="1.09")

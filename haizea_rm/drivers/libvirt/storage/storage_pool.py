@@ -9,7 +9,7 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import DriverError
-from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.job import HostJob
 from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.documents import pool_xml, volume_xml
 from haizea_rm.drivers.libvirt.names import PARTIAL, claim, claimant
@@ -40,9 +40,9 @@ def written_at(volume: libvirt.virStorageVol) -> float:
     return float(fromstring(volume.XMLDesc()).findtext("target/timestamps/mtime", "0"))
 
 
-def open_pools(link: Link, job: Job) -> list["Pool"]:
+def open_pools(link: Link, job: HostJob) -> list["StoragePool"]:
     """The configured one, and then any that the host had before, where its VMs stay until they end."""
-    pool = Pool(link, job)
+    pool = StoragePool(link, job)
     if link.folders is None:
         folders = set()
         flags = libvirt.VIR_CONNECT_LIST_STORAGE_POOLS_ACTIVE | libvirt.VIR_CONNECT_LIST_STORAGE_POOLS_DIR
@@ -53,7 +53,7 @@ def open_pools(link: Link, job: Job) -> list["Pool"]:
         link.folders = folders
     link.folders = link.folders | {pool.folder}
     others = sorted(folder for folder in link.folders if not _same(folder, pool.folder))
-    return [pool, *filter(Pool.is_claimed, (Pool(link, job, folder) for folder in others))]
+    return [pool, *filter(StoragePool.is_claimed, (StoragePool(link, job, folder) for folder in others))]
 
 
 def _same(folder: str, other: str) -> bool:
@@ -72,8 +72,8 @@ def _stream(connection: libvirt.virConnect) -> Iterator[libvirt.virStream]:
     stream.finish()
 
 
-class Pool:
-    def __init__(self, link: Link, job: Job, former_folder: str = "") -> None:
+class StoragePool:
+    def __init__(self, link: Link, job: HostJob, former_folder: str = "") -> None:
         self.connection = link.connection(job)
         self.folder = former_folder or link.place.pool
         self._link = link

@@ -10,7 +10,7 @@ import libvirt
 import libvirt_qemu
 from defusedxml.ElementTree import fromstring
 
-from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.job import HostJob
 
 UNPLUGGED = 1.2  # seconds; Linux reports changes of a link at most once a second
 AGENT_PATIENCE = 3  # seconds
@@ -21,7 +21,7 @@ _RENEW = {"execute": "guest-exec", "arguments": {"path": "killall", "arg": ["-US
 
 
 @contextmanager
-def waking(domain: libvirt.virDomain, job: Job) -> Iterator[None]:
+def waking(domain: libvirt.virDomain, job: HostJob) -> Iterator[None]:
     """For the block that lets it run. If this breaks off, doing it again brings the link back."""
     has_link = _set_link(domain, "down")
     try:
@@ -59,7 +59,7 @@ def _set_link(domain: libvirt.virDomain, state: str) -> bool:
     return worked
 
 
-def _set_clock(domain: libvirt.virDomain, job: Job) -> bool:
+def _set_clock(domain: libvirt.virDomain, job: HostJob) -> bool:
     """Says whether the guest has an agent."""
     agent = "devices/channel/target[@name='org.qemu.guest_agent.0'][@state='connected']"
     if fromstring(domain.XMLDesc()).find(agent) is None:

@@ -8,7 +8,7 @@ from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import VmKey
 from haizea_rm.drivers.libvirt.card_groups import Member
-from haizea_rm.drivers.libvirt.connection.job import Job
+from haizea_rm.drivers.libvirt.connection.job import HostJob
 from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.isolation.cards import ANY, LEARNED, Card, cards_of, member_of
 from haizea_rm.drivers.libvirt.isolation.dhcp_addresses import Grants
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def keep_apart(
-    link: Link, job: Job, saved: Collection[VmKey], saved_xml: Callable[[VmKey], str | None]
+    link: Link, job: HostJob, saved: Collection[VmKey], saved_xml: Callable[[VmKey], str | None]
 ) -> None:
     """Part of each survey."""
     connection, host = link.connection(job), link.host.name
@@ -55,7 +55,7 @@ def keep_apart(
             filters.remove_all_but(groups if link.settings.isolates else ())
 
 
-def follow_addresses(link: Link, job: Job, vms: Iterable[VmKey]) -> None:
+def follow_addresses(link: Link, job: HostJob, vms: Iterable[VmKey]) -> None:
     """For VMs whose addresses may be new. Unlike a survey, it may wait for their agents."""
     present = link.domains(link.connection(job))
     domains = [(vm, present[vm]) for vm in vms if vm in present and link.settings.isolates]
@@ -73,7 +73,7 @@ def follow_addresses(link: Link, job: Job, vms: Iterable[VmKey]) -> None:
                         ask_to_renew(domain)
 
 
-def catch_up(source: Link, target: Link, job: Job, domain: libvirt.virDomain) -> None:
+def catch_up(source: Link, target: Link, job: HostJob, domain: libvirt.virDomain) -> None:
     """After a live move, during which a booting guest may have got its address through the source."""
     grants = Grants(source.connection(job))
     for card in _cards(domain):
@@ -85,7 +85,7 @@ def catch_up(source: Link, target: Link, job: Job, domain: libvirt.virDomain) ->
                 _readdress(job, domain, card, grant[0])
 
 
-def _set_filters(link: Link, job: Job, vm: VmKey, domain: libvirt.virDomain) -> None:
+def _set_filters(link: Link, job: HostJob, vm: VmKey, domain: libvirt.virDomain) -> None:
     described = fromstring(domain.XMLDesc())
     for card in cards_of(described):
         if link.settings.isolates and not card.filter:
@@ -97,7 +97,7 @@ def _set_filters(link: Link, job: Job, vm: VmKey, domain: libvirt.virDomain) -> 
             _update(domain, card)
 
 
-def _pin_renumbered(link: Link, job: Job, domains: Iterable[tuple[VmKey, libvirt.virDomain]]) -> None:
+def _pin_renumbered(link: Link, job: HostJob, domains: Iterable[tuple[VmKey, libvirt.virDomain]]) -> None:
     """A card that DHCP has given a second address gets that one."""
     grants = Grants(link.connection(job))
     for vm, domain in domains:
@@ -113,7 +113,7 @@ def _pin_renumbered(link: Link, job: Job, domains: Iterable[tuple[VmKey, libvirt
 
 
 def _heed_claims(
-    link: Link, job: Job, vm: VmKey, domain: libvirt.virDomain, card: Card, claims: list[str]
+    link: Link, job: HostJob, vm: VmKey, domain: libvirt.virDomain, card: Card, claims: list[str]
 ) -> None:
     """Only a guest that ran unfiltered is taken at its word. Any other has to show a DHCP exchange."""
     if link.is_busy_with(vm) or card.xml() not in map(Card.xml, _cards(domain)):
@@ -125,7 +125,7 @@ def _heed_claims(
         _readdress(job, domain, card, LEARNED)
 
 
-def _readdress(job: Job, domain: libvirt.virDomain, card: Card, address: str) -> None:
+def _readdress(job: HostJob, domain: libvirt.virDomain, card: Card, address: str) -> None:
     """With its link down, as libvirt drops the old rules first. Most guests then ask DHCP again."""
     card.set_link("down")
     _update(domain, card)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import libvirt
 
-from haizea_rm.drivers.interface import DriverError, Guest
+from haizea_rm.drivers.interface import DriverError, VmSpec
 from haizea_rm.drivers.libvirt.documents import DISK_TARGET, rehomed
 from haizea_rm.drivers.libvirt.isolation.vm_changes import isolated, note_addresses
 from haizea_rm.drivers.libvirt.names import PARTIAL, Part
@@ -33,24 +33,24 @@ def copy_saved(source: Vm, target: Vm) -> None:
         raise DriverError(f"it is not saved on {source.link.host.name}")
 
 
-def move_running(source: Vm, target: Vm, guest: Guest) -> None:
-    source.job.allow_for(guest.role.size.mem)
+def move_running(source: Vm, target: Vm, spec: VmSpec) -> None:
+    source.job.allow_for(spec.role.size.mem)
     if source.settled() and not (target.settled() and target.is_running()):
         try:
             target.remove()
             source.let_run()  # a migration that broke off can leave it paused
-            _migrate(source, target, guest)
+            _migrate(source, target, spec)
         except (libvirt.libvirtError, DriverError):
             if not target.is_running():
                 _tidy(target)
                 raise
     target.let_run()
     target.pool.mark_whole(target.file(Part.DISK))
-    _settle_in(source, target, guest)
+    _settle_in(source, target, spec)
     _tidy(source)
 
 
-def _migrate(source: Vm, target: Vm, guest: Guest) -> None:
+def _migrate(source: Vm, target: Vm, spec: VmSpec) -> None:
     disk = source.file(Part.DISK)
     source.job.allow_for(source.pool.size(disk))
     with _base(source, target):
@@ -62,7 +62,7 @@ def _migrate(source: Vm, target: Vm, guest: Guest) -> None:
         raise DriverError(f"it is no longer on {source.link.host.name}")
     note_addresses(source.link, source.job, domain)
     xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_MIGRATABLE | libvirt.VIR_DOMAIN_XML_SECURE)
-    xml = isolated(target.link, target.job, target.key, uncapped(xml, guest.role.size))
+    xml = isolated(target.link, target.job, target.key, uncapped(xml, spec.role.size))
     parameters = {
         "destination_xml": rehomed(xml, target.names, target.pool.folder),
         "migrate_disks": [DISK_TARGET],
@@ -81,14 +81,14 @@ def _migrate(source: Vm, target: Vm, guest: Guest) -> None:
         raise
 
 
-def _settle_in(source: Vm, target: Vm, guest: Guest) -> None:
+def _settle_in(source: Vm, target: Vm, spec: VmSpec) -> None:
     """It has moved, whatever goes wrong here."""
     try:
         if domain := target.domain():
-            cap(domain, guest.role.size)
+            cap(domain, spec.role.size)
             catch_up(source.link, target.link, target.job, domain)
     except (libvirt.libvirtError, DriverError) as error:
-        log.warning("%s has moved, but its CPU share or address may not have: %s", guest, error)
+        log.warning("%s has moved, but its CPU share or address may not have: %s", spec, error)
 
 
 def _tidy(vm: Vm) -> None:

@@ -11,9 +11,9 @@ from contextlib import contextmanager, nullcontext, suppress
 
 import libvirt
 
-from haizea_rm.drivers.interface import DriverError, Guest, VmKey
+from haizea_rm.drivers.interface import DriverError, VmKey, VmSpec
 from haizea_rm.drivers.libvirt.connection.end_reasons import Signs
-from haizea_rm.drivers.libvirt.connection.job import Job, in_background
+from haizea_rm.drivers.libvirt.connection.job import HostJob, in_background
 from haizea_rm.drivers.libvirt.connection.job_queue import POLL
 from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.documents import domain_xml, has_kvm, pci_devices, rehomed
@@ -21,7 +21,7 @@ from haizea_rm.drivers.libvirt.isolation.vm_changes import isolated, note_addres
 from haizea_rm.drivers.libvirt.names import PARTIAL, Part
 from haizea_rm.drivers.libvirt.storage.cloud_init import seed_disk
 from haizea_rm.drivers.libvirt.storage.repository import MB, find_image
-from haizea_rm.drivers.libvirt.storage.storage_pool import Pool, ignoring, open_pools
+from haizea_rm.drivers.libvirt.storage.storage_pool import StoragePool, ignoring, open_pools
 from haizea_rm.drivers.libvirt.vms.after_resume import waking
 from haizea_rm.drivers.libvirt.vms.cpu_shares import cap, uncapped
 from haizea_rm.drivers.libvirt.vms.uptime import note_run
@@ -34,7 +34,12 @@ GONE = (libvirt.VIR_ERR_NO_DOMAIN, libvirt.VIR_ERR_OPERATION_INVALID)  # the sec
 
 class Vm:
     def __init__(
-        self, link: Link, job: Job, key: VmKey, pool: Pool | None = None, files: Collection[str] = ()
+        self,
+        link: Link,
+        job: HostJob,
+        key: VmKey,
+        pool: StoragePool | None = None,
+        files: Collection[str] = (),
     ) -> None:
         """With `pool` go the VM's `files` there."""
         self.link = link
@@ -43,7 +48,7 @@ class Vm:
         if pool is None:
             homes = [(each, self._files_in(each)) for each in open_pools(link, job)]
             pool, files = next((home for home in homes if home[1] - link.names.kept(home[1])), homes[0])
-        self.pool: Pool = pool
+        self.pool: StoragePool = pool
         self.connection = pool.connection
         self.names = link.names.beside(files)
         self._stamps = link.names.stamps(files)
@@ -60,21 +65,21 @@ class Vm:
         if booked:
             self.pool.create(self.names.stamp(self.key, booked))
 
-    def start(self, guest: Guest) -> None:
+    def start(self, spec: VmSpec) -> None:
         if not self.settled():
             disk = self.file(Part.DISK)
             # The guest may have run, and ended, since a start of which the daemon never heard the result.
-            if guest.request.keep_disk and self.pool.has_whole(disk) and self.pool.length(disk) > UNUSED_DISK:
+            if spec.request.keep_disk and self.pool.has_whole(disk) and self.pool.length(disk) > UNUSED_DISK:
                 self.pool.create(self.file(Part.KEPT))
             self.delete_files()
-            self.stamp(guest.booked)
-            self._make_disks(guest)
-            self._create(guest)
-        cap(self._existing(), guest.role.size)
+            self.stamp(spec.booked)
+            self._make_disks(spec)
+            self._create(spec)
+        cap(self._existing(), spec.role.size)
         self.let_run()
 
-    def save(self, guest: Guest) -> None:
-        self.job.allow_for(guest.role.size.mem)
+    def save(self, spec: VmSpec) -> None:
+        self.job.allow_for(spec.role.size.mem)
         if domain := self.settled():
             note_addresses(self.link, self.job, domain)
             with self.long_call(domain):
@@ -83,17 +88,17 @@ class Vm:
         self.require_saved()
         self.link.forget(self.key)
 
-    def restore(self, guest: Guest) -> None:
-        self.job.allow_for(guest.role.size.mem)
+    def restore(self, spec: VmSpec) -> None:
+        self.job.allow_for(spec.role.size.mem)
         if not self.settled():
             xml = rehomed(self.require_saved(), self.names, self.pool.folder)
-            xml = isolated(self.link, self.job, self.key, uncapped(xml, guest.role.size))
+            xml = isolated(self.link, self.job, self.key, uncapped(xml, spec.role.size))
             with self.job.holding(self.link.long_calls):
                 self.job.check()
                 self.link.require_staying_up()
                 path = self.pool.path(self.file(Part.MEMORY))
                 self.connection.restoreFlags(path, xml, libvirt.VIR_DOMAIN_SAVE_PAUSED)
-        cap(self._existing(), guest.role.size)
+        cap(self._existing(), spec.role.size)
         self.pool.delete(self.file(Part.MEMORY))
         with ignoring(*GONE), waking(self._existing(), self.job):  # it may power off at once
             self.let_run()
@@ -189,7 +194,7 @@ class Vm:
             finally:
                 returned.set()
 
-    def _files_in(self, pool: Pool) -> set[str]:
+    def _files_in(self, pool: StoragePool) -> set[str]:
         return {file for file in pool.files() if self.link.names.vm_of_file(file) == self.key}
 
     def _existing(self) -> libvirt.virDomain:
@@ -198,22 +203,22 @@ class Vm:
             raise DriverError(f"it is no longer on {self.link.host.name}")
         return domain
 
-    def _make_disks(self, guest: Guest) -> None:
+    def _make_disks(self, spec: VmSpec) -> None:
         names = self.link.names
-        image = find_image(self.link.settings.repository, guest.role.image)
-        base = names.base(guest.role.image, image.version, image.disk_format)
-        size = max(image.virtual_size, dict(guest.role.size.extra).get(DISK, 0))
+        image = find_image(self.link.settings.repository, spec.role.image)
+        base = names.base(spec.role.image, image.version, image.disk_format)
+        size = max(image.virtual_size, dict(spec.role.size.extra).get(DISK, 0))
         with self.pool.base(base, image.size, image.chunks()):
             self.pool.create(self.file(Part.DISK), size * MB, base)
-        self.pool.write(self.file(Part.SEED), [seed_disk(guest, names.domain(self.key))])
+        self.pool.write(self.file(Part.SEED), [seed_disk(spec, names.domain(self.key))])
 
-    def _create(self, guest: Guest) -> None:
+    def _create(self, spec: VmSpec) -> None:
         link = self.link
         kvm = has_kvm(self.connection.getCapabilities())
-        wanted = {name: count for name, count in guest.role.size.extra if name in link.place.pci}
+        wanted = {name: count for name, count in spec.role.size.extra if name in link.place.pci}
         with self.job.holding(link.pci_lock) if wanted else nullcontext():
             pci = free_devices(self.connection, link.place.pci, wanted) if wanted else []
-            xml = domain_xml(guest, link.settings, self.names, self.pool.folder, kvm, pci)
+            xml = domain_xml(spec, link.settings, self.names, self.pool.folder, kvm, pci)
             xml = isolated(link, self.job, self.key, xml, boots=True)
             with self.job.holding(link.launches):
                 self.job.check()

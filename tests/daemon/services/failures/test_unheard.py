@@ -41,7 +41,7 @@ def test_a_lease_whose_vms_were_up_in_time_began_on_time_without_the_daemon(lab)
 def test_a_vm_that_came_up_unheard_is_billed_once_from_then(lab, monkeypatch, restarts, cancelled):
     async def survey(driver, host, expected, plain=ScriptedDriver.survey):
         found = await plain(driver, host, expected)
-        return found._replace(ages={guest[:2]: site.engine.now() - came_up for guest in expected})
+        return found._replace(ages={spec[:2]: site.engine.now() - came_up for spec in expected})
 
     site = lab()
     site.driver.hanging = {"start", "stop"}
