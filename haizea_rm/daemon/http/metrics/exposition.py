@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import accumulate
 
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from haizea_rm import __version__
 from haizea_rm.daemon.engine.engine import Engine
-from haizea_rm.daemon.http.metrics.meters import Meters, Tally
+from haizea_rm.daemon.http.metrics.meters import Meters
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.hosts import HostState
 from haizea_rm.model.resources import CORE, Resources
@@ -33,7 +31,7 @@ class Exposition(Collector):
         yield _gauges("build_info", "The daemon's version.", "version", {__version__: 1})
         yield from self._leases()
         yield from self._capacity()
-        yield from self._events()
+        yield from self._meters.registry.collect()
         yield from PROCESS_COLLECTOR.collect()
 
     def _leases(self) -> Iterator[Metric]:
@@ -71,20 +69,6 @@ class Exposition(Collector):
         yield from _amounts("capacity", "of the hosts that are up and take promises", sizes, names)
         yield from _amounts("used", "held by VMs", vms, names)
 
-    def _events(self) -> Iterator[Metric]:
-        meters = self._meters
-        yield _histogram("start_lateness_seconds", "How late promises started.", {(): meters.lateness})
-        yield _histogram(
-            "queue_wait_seconds", "From booking to first start, best effort.", {(): meters.waits}
-        )
-        calls: dict[tuple[str, ...], Tally] = {(name,): tally for name, tally in sorted(meters.calls.items())}
-        yield _histogram("call_duration_seconds", "Time to answer an XML-RPC call.", calls, "method")
-        failures = CounterMetricFamily("haizea_driver_failures", "Actions that failed.", labels=["action"])
-        for action, count in meters.failures.items():
-            failures.add_metric([action], count)
-        yield failures
-        yield CounterMetricFamily("haizea_vm_crashes", "VMs that crashed or vanished.", meters.crashes)
-
 
 def _amounts(prefix: str, whose: str, sizes: Counter[Resources], names: Iterable[str]) -> Iterator[Metric]:
     extra = dict.fromkeys(sorted(names), 0)
@@ -106,12 +90,4 @@ def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) ->
     family = GaugeMetricFamily(f"haizea_{name}", meaning, labels=[label])
     for key, value in values.items():
         family.add_metric([key], value)
-    return family
-
-
-def _histogram(name: str, meaning: str, tallies: Mapping[tuple[str, ...], Tally], *labels: str) -> Metric:
-    family = HistogramMetricFamily(f"haizea_{name}", meaning, labels=labels)
-    for values, tally in tallies.items():
-        buckets = zip(map(floatToGoString, tally.bounds), accumulate(tally.counts), strict=True)
-        family.add_metric(values, list(buckets), tally.total)
     return family

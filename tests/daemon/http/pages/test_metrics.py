@@ -70,7 +70,9 @@ def test_a_failed_action_is_counted(site, anyone):
     site.driver.failing = {("start", "h1")}
     site.book("now")
     site.wait(5)
-    assert scrape(anyone)["driver_failures_total start"] == 1
+    figures = scrape(anyone)
+    assert (figures["driver_failures_total start"], figures["driver_failures_total transfer"]) == (1, 0)
+    assert not [name for name in figures if "_created" in name]
 
 
 def test_calls_are_timed_by_known_methods_only(anyone):
@@ -87,4 +89,4 @@ def test_the_status_is_what_the_call_gives(site, anyone):
 def test_the_daemon_starts_without_these_libraries():
     code = "import sys, haizea_rm.daemon.app.serve; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"jinja2", "icalendar", "prometheus_client"} & set(loaded.split())
+    assert not {"jinja2", "icalendar"} & set(loaded.split())
