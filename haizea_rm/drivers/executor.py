@@ -87,9 +87,11 @@ class _Departure:
 
 
 class Executor:
-    def __init__(self, driver: Driver, calls: Calls, report: Callable[[Answer], None]) -> None:
-        """`report` may be called before `execute` returns."""
-        self.watch: HostWatch | None = None  # simulated hosts need none
+    def __init__(
+        self, driver: Driver, calls: Calls, report: Callable[[Answer], None], watch: HostWatch | None = None
+    ) -> None:
+        """`report` may be called before `execute` returns. Simulated hosts need no `watch`."""
+        self.watch = watch
         self._driver = driver
         self._calls = calls
         self._report = report
