@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 from haizea_rm.drivers.command.driver import CommandDriver
 from haizea_rm.drivers.command.programs import require_programs
 from haizea_rm.drivers.interface import Driver
-from haizea_rm.drivers.simulated import SimulatedDriver
+from haizea_rm.drivers.simulated.driver import SimulatedDriver
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.settings.drivers import CommandSettings, DriverSettings, LibvirtSettings
 from haizea_rm.model.settings.scheduling import Overheads

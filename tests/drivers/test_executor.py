@@ -7,7 +7,7 @@ from haizea_rm.drivers.calls import RETRY_WINDOW, Calls
 from haizea_rm.drivers.executor import Executor
 from haizea_rm.drivers.image_transfers import ImageTransfers
 from haizea_rm.drivers.interface import DriverError
-from haizea_rm.drivers.simulated import SimulatedDriver
+from haizea_rm.drivers.simulated.driver import SimulatedDriver
 from haizea_rm.model.hosts import Host, HostState, host_set
 from haizea_rm.model.messages.actions import Action, ActionKind, Eviction, Transfer
 from haizea_rm.model.messages.events import ActionDone, ActionFailed, TransferEnded

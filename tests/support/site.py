@@ -16,7 +16,7 @@ from haizea_rm.daemon.operations.access import ANYONE
 from haizea_rm.daemon.operations.api import Operations
 from haizea_rm.daemon.runtime.clock import Clock as DaemonClock
 from haizea_rm.daemon.services.services import Services
-from haizea_rm.drivers.simulated import SimulatedDriver
+from haizea_rm.drivers.simulated.driver import SimulatedDriver
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.store import Store

@@ -1,0 +1,1 @@
+"""The simulated driver: hosts that do nothing but take their time."""
