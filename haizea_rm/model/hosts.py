@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias
 
 from haizea_rm.model.resources import Resources
 
-HostSet: TypeAlias = int
+HostSet: TypeAlias = Annotated[int, "hosts"]  # the store writes an integer with this mark as ranges
 """A set of hosts as a bitmask: bit n stands for the host whose id is n."""
 
 

@@ -42,7 +42,7 @@ def all_filled(value):
 
 
 def test_every_field_survives(state):
-    assert all_filled(FULL), "a new field needs a value here, and a key in the codec"
+    assert all_filled(FULL), "a new field needs a value in FULL"
     leases = [FULL, Lease(2, PLAIN._replace(start=0, max_nodes=0), 0, started=0)]
     with open_state(state) as connection:
         Store(connection).save(leases)
@@ -53,7 +53,7 @@ def test_every_field_survives(state):
 def test_a_set_of_hosts_is_stored_as_ranges():
     slot = Slot(0, 0, 1, 1, (Share(0, 1, host_set(range(1, 10_001))),))
     stored = json.loads(codec.encode_lease(Lease(1, PLAIN, 0, slot=slot)))
-    assert stored["slot"]["placement"] == [[0, 1, [[1, 10_001]]]]
+    assert stored["slot"]["placement"] == [{"role": 0, "per_host": 1, "hosts": [[1, 10_001]]}]
 
 
 def test_history_is_kept_but_not_loaded_and_its_ids_stay_used(store):
@@ -94,7 +94,7 @@ def test_hosts_that_leave_keep_their_ids(store):
         Host(1, "a", SIZE, frozenset({"x"}), HostState.DOWN, "fans", SILENCE, True, True, "kvm64"),
         Host(2, "b", SIZE),
     )
-    assert all_filled(first), "a new field needs a value here, and a key in the codec"
+    assert all_filled(first), "a new field needs a value here"
     store.save([], [first, second])
     store.save([], [second])
     assert (store.hosts(present=True), store.hosts(present=False)) == ([second], [first])

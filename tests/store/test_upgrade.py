@@ -15,7 +15,10 @@ import pytest
 from alembic import command
 from sqlalchemy import MetaData, create_engine, select
 
-from haizea_rm.store import codec, damage
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.request import Request
+from haizea_rm.store import damage
 from haizea_rm.store.backups import back_up
 from haizea_rm.store.database import schema, versions
 from haizea_rm.store.database.opening import open_state
@@ -24,9 +27,11 @@ from haizea_rm.store.store import Search, Store
 from haizea_rm.store.tables.rows import DAMAGED
 from haizea_rm.store.tables.users import Users
 from tests.store.test_backups import written
+from tests.support.leases import FULL, SIZE
 
 PLAIN = Path(__file__).parent / "formats" / "1.db"
 SECRETS = Path(__file__).with_name("format_1_secrets.db")
+RECORDS = Path(__file__).with_name("format_1_records.txt")  # FULL and a host, as that format had them
 
 
 def install(file, state):
@@ -50,9 +55,9 @@ def install(file, state):
         source.engine.dispose()
 
 
-def stored(file, query):
+def stored(file, query, *values):
     with closing(sqlite3.connect(file)) as connection, connection:
-        return connection.execute(query).fetchall()
+        return connection.execute(query, values).fetchall()
 
 
 def all_leases(store):
@@ -63,13 +68,29 @@ def test_it_opens_whole(state):
     install(PLAIN, state)
     with open_state(state) as connection:
         store = Store(connection)
-        leases = [json.loads(codec.encode_lease(lease)) for lease in all_leases(store)]
-        assert leases == [json.loads(text) for (text,) in stored(PLAIN, "SELECT data FROM leases")]
+        leases = [(lease.id, lease.state, lease.started, lease.ended) for lease in all_leases(store)]
+        assert leases == stored(PLAIN, "SELECT id, state, started, ended FROM leases")
+        hosts = [(host.id, host.name) for host in store.hosts(present=True)]
+        assert hosts == stored(PLAIN, "SELECT id, name FROM hosts ORDER BY id")
         assert [(store.site_id,)] == stored(PLAIN, "SELECT id FROM site")
         assert (len(Users(connection).all()), damage.damaged(connection)) == (3, [])
-        for table in schema.hosts, schema.users, schema.changes:
+        for table in schema.users, schema.changes:
             rows = {row[:-1] for row in connection.execute(select(table))}
             assert rows == set(stored(PLAIN, f"SELECT * FROM {table.name}"))
+
+
+def test_every_field_of_a_lease_and_a_host_is_kept(state, tmp_path):
+    lease, host = RECORDS.read_text().splitlines()
+    shutil.copy(PLAIN, file := tmp_path / "old.db")
+    stored(file, "UPDATE leases SET data = ?, live = 1, state = ? WHERE id = 1", lease, FULL.state.value)
+    stored(file, "UPDATE hosts SET data = ? WHERE id = 1", host)
+    install(file, state)
+    old = json.loads(lease)
+    request = Request(**{name: getattr(FULL.request, name) for name in old["request"]})
+    with open_state(state) as connection:
+        store = Store(connection)
+        assert store.load()[0] == Lease(**{name: getattr(FULL, name) for name in old} | {"request": request})
+        assert store.hosts(present=True)[0] == Host(1, "h1", SIZE, {"ssd"}, "down", "fans", lends=True)
 
 
 def test_secrets_are_erased_or_left_to_operators(state, tmp_path):

@@ -1,4 +1,7 @@
-"""Checksums and named values. `user_data` gets a table, and commands' standard error leaves the reasons."""
+"""Adds checksums and named values, and gives records the model's field names.
+
+`user_data` gets a table, and commands' standard error leaves the reasons.
+"""
 
 import json
 import re
@@ -29,6 +32,8 @@ _EXITED = re.compile(rf"{_LEAD_IN}(.*) \((exit status \d+|killed by signal \d+)\
 
 Values = dict[str, Any]
 
+_dumps = json.JSONEncoder(separators=(",", ":")).encode
+
 
 def upgrade() -> None:
     values = op.create_table(
@@ -55,8 +60,10 @@ def upgrade() -> None:
             if text and data["state"] not in _FINISHED:
                 kept = {"lease": row["id"], "data": _PADDING + text}
                 connection.execute(user_data.insert().values(**kept, checksum=checksum(*kept.values())))
-            if _move_errors(data) or text:
-                row["data"] = json.dumps(data, separators=(",", ":"))
+            if text:  # even if the rest proves to be damaged
+                row["data"] = _dumps(data)
+            _move_errors(data)
+            row["data"] = _dumps(_lease(data))
         return {"data": row["data"], "first_checksum": checksum(row["first_change"])}
 
     _rewrite("leases", "id", ["id", "data"], lease, ["first_change", "first_checksum"])
@@ -95,11 +102,40 @@ def _rewrite(
         query = first.where(column > rows[-1][key])
 
 
+def _lease(data: Values) -> Values:
+    request = data["request"]
+    request["roles"] = [{"name": "", "size": _take_resources(role), **role} for role in request["roles"]]
+    if advice := request.get("advice"):
+        advice["filters"] = [_named(row, "by", "hosts", "most_per_host") for row in advice.get("filters", ())]
+    if slot := data.get("slot"):
+        slot |= _named(slot.pop("times"), "begin", "start", "stop", "end")
+        slot["placement"] = [_named(row, "role", "per_host", "hosts") for row in slot["placement"]]
+    return _without_nulls(data | {"request": _without_nulls(request)})
+
+
 def _host(row: Values) -> Values:
     with suppress(*_DAMAGE):
-        if _move_errors(data := json.loads(row["data"])):
-            return {"data": json.dumps(data, separators=(",", ":"))}
+        data = json.loads(row["data"])
+        if data.pop("unhealthy", False):  # format 1 wrote such a host's VMs off at once, and noted no time
+            _move_errors(data)
+            cause, detail = data.pop("reason", ""), data.pop("detail", "")
+            data["state"] = "up"
+            data["silence"] = {"since": 0, "cause": cause, "detail": detail, "given_up": True}
+        return {"data": _dumps({"capacity": _take_resources(data), **data})}
     return {"data": row["data"]}
+
+
+def _take_resources(data: Values) -> Values:
+    amounts = {"cpu": data.pop("cpu", 0), "mem": data.pop("mem", 0)}
+    return amounts | {"extra": list(data.pop("resources").items())} if "resources" in data else amounts
+
+
+def _named(values: list[Any], *names: str) -> Values:
+    return dict(zip(names, values, strict=True))
+
+
+def _without_nulls(data: Values) -> Values:
+    return {key: value for key, value in data.items() if value is not None}
 
 
 def _pending_notice(row: Values) -> Values:
