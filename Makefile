@@ -5,7 +5,7 @@ OLDEST := build/minimums
 SUITES := libvirt browser postgresql
 PACKAGING := setup.cfg pyproject.toml $(wildcard bin/*)
 
-.PHONY: run test test-libvirt test-browser test-postgresql test-site test-minimums crash-test lint bench paper responsive
+.PHONY: run test test-libvirt test-browser test-postgresql test-site test-minimums crash-test lint docs bench paper responsive
 
 run: .venv/installed
 	@echo "Starting the daemon; Ctrl-C stops it. In another terminal, try:"
@@ -44,11 +44,15 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Builds the manual into build/manual, and fails on a broken link or anchor.
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build
+
 # DATA and YARDSTICK, if given, add the simulator's rows: see tests/bench/simulator.py.
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.bench $(ONLY)
 
-# DATA has 30days.swf and reservations-{10,20,30}.lwf, itself or in blue-horizon/: see docs/paper.md.
+# DATA has 30days.swf and reservations-{10,20,30}.lwf, itself or in blue-horizon/: see docs/explanation/paper.md.
 paper responsive: .venv/installed
 	@data="$(DATA)"; test -f "$$data/30days.swf" || data="$$data/blue-horizon"; \
 	test -f "$$data/30days.swf" || { echo "Usage: make $@ DATA=folder, which has 30days.swf" >&2; exit 2; }; \

@@ -1,5 +1,5 @@
 # A site of four simulated hosts: haizea serve --config etc/haizea.yaml
-# Every key is optional, and these values are the defaults. See docs/configuration.md.
+# Every key is optional, and these values are the defaults. See docs/reference/configuration.md.
 
 listen: 127.0.0.1:42493
 state: haizea.db              # a SQLite file, beside this one

@@ -1,5 +1,5 @@
-# A site of real hosts, as docs/operating.md sets it up: copy it to /etc/haizea/haizea.yaml.
-# docs/configuration.md has every key.
+# A site of real hosts, as docs/how-to/install.md sets it up: copy it to /etc/haizea/haizea.yaml.
+# docs/reference/configuration.md has every key.
 
 listen: 0.0.0.0:42493
 state: /var/lib/haizea/haizea.db    # the service can write nowhere else

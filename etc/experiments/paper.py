@@ -43,7 +43,7 @@ def main(table: Path) -> None:
     runs = csv.DictReader(table.read_text(encoding="utf-8").splitlines())
     rows = sorted(map(compared, runs), key=lambda row: list(PUBLISHED).index(row["Configuration"]))
     print_table({title: lambda row, title=title: row[title] for title in rows[0]}, rows)
-    print("\nOurs (published). * is more than a quarter worse: see docs/paper.md.")
+    print("\nOurs (published). * is more than a quarter worse: see docs/explanation/paper.md.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# The study of Sotomayor, Keahey and Foster (HPDC 2008): make paper DATA=folder. See docs/paper.md.
+# The study of Sotomayor, Keahey and Foster (HPDC 2008): make paper DATA=folder. See docs/explanation/paper.md.
 
 workloads:
   10%: [30days.swf, reservations-10.lwf]

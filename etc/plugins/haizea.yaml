@@ -1,4 +1,4 @@
-# A site that uses the plugins in this folder. See docs/plugins.md.
+# A site that uses the plugins in this folder. See docs/reference/plugins.md.
 hosts:
   - {name: "node[1-4]", cpu: 4, memory: 8G}
 plugins:

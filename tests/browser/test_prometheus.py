@@ -27,7 +27,7 @@ def test_promtool_passes_the_metrics_and_the_rules_and_manual_name_them(start_da
     assert 'haizea_used_resources{resource="gpu"} 1.0' in text
     assert 'haizea_start_lateness_seconds_bucket{le="60.0"}' in text
     assert set(re.findall(r"haizea_\w+", RULES.read_text())) <= set(re.findall(r"haizea_\w+", text))
-    documented = re.findall(r"`(haizea_\w+)", (ROOT / "docs/metrics.md").read_text())
+    documented = re.findall(r"`(haizea_\w+)", (ROOT / "docs/reference/metrics.md").read_text())
     assert set(re.findall(r"# TYPE (haizea_\w+)", text)) == set(documented)
 
 

@@ -7,7 +7,7 @@ import sys
 import haizea_rm
 from tests.support.commands import ROOT, environment
 
-PAGE = (ROOT / "docs/python.md").read_text()
+PAGE = (ROOT / "docs/reference/python.md").read_text()
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
 
 

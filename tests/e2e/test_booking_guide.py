@@ -1,4 +1,4 @@
-"""Follows docs/booking.md against a daemon whose clock the test sets, so that the term really passes."""
+"""Follows the booking tutorial against a daemon whose clock the test sets, so the term really passes."""
 
 import re
 import subprocess
@@ -60,7 +60,7 @@ class Site:
 
 
 def test_a_weekly_class_and_a_ci_job_go_as_the_page_says(start_daemon, tmp_path):
-    page = (ROOT / "docs/booking.md").read_text()
+    page = (ROOT / "docs/tutorial/booking.md").read_text()
     before_term, first_week, after_term = re.split("^## (?:Run a CI job|After the term)", page, flags=re.M)
     site = Site(start_daemon, tmp_path)
     site.follow(before_term)

@@ -17,7 +17,7 @@ def words(text):
     return TIME.sub("TIME", text).split()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/commands.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/commands.md"])
 def test_the_examples_print_what_the_page_shows(start_daemon, tmp_path, page):
     sample = yaml.safe_load((ROOT / "etc/haizea.yaml").read_text())
     daemon = start_daemon(sample | {"listen": "127.0.0.1:0"})
@@ -31,5 +31,5 @@ def test_the_examples_print_what_the_page_shows(start_daemon, tmp_path, page):
 
 
 def test_the_readme_links_every_page_of_the_manual():
-    linked = set(re.findall(r"\]\((docs/[\w-]+\.md)\)", (ROOT / "README.md").read_text()))
-    assert linked == {f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")}
+    linked = set(re.findall(r"\]\((docs/[\w-]+/[\w-]+\.md)\)", (ROOT / "README.md").read_text()))
+    assert linked == {str(page.relative_to(ROOT)) for page in (ROOT / "docs").glob("*/*.md")}

@@ -30,4 +30,4 @@ def test_a_lease_changes_state_only_by_the_table():
 
 
 def test_the_manual_shows_the_diagram_of_this_table():
-    assert diagram() in (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
+    assert diagram() in (Path(__file__).parents[2] / "docs/explanation/architecture.md").read_text()

@@ -1,4 +1,4 @@
-"""A host of the site: sshd and a system libvirtd behind the bridge br0, set up as docs/operating.md says."""
+"""A host: sshd and a system libvirtd behind the bridge br0, set up as docs/how-to/install.md says."""
 
 import shlex
 import subprocess

@@ -1,4 +1,4 @@
-"""docs/operating.md, from `haizea check` to a login."""
+"""docs/how-to/install.md, from `haizea check` to a login."""
 
 from tests.site.waiting import wait_until
 

@@ -1,4 +1,4 @@
-"""docs/network.md. Guests boot slowly, so each test follows a few of them through many steps."""
+"""docs/explanation/network.md. Guests boot slowly, so each test follows a few of them through many steps."""
 
 import socket
 import time

@@ -24,7 +24,7 @@ def load(tmp_path):
 
 
 def test_the_manuals_example(load):
-    manual = (Path(__file__).parents[3] / "docs" / "notices.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/notices.md").read_text()
     example = re.search(r"```yaml\nnotices:\n  (.*?)```", manual, re.DOTALL)[1]
     config = load(re.sub(r"_file: .*", "_file: secret", example))
     hook, email = config.notices.destinations

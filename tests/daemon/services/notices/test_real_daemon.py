@@ -8,7 +8,7 @@ from standardwebhooks import Webhook
 from tests.support.daemon import wait_until
 from tests.support.receivers import SECRET, WebServer
 
-MANUAL = Path(__file__).parents[4] / "docs" / "notices.md"
+MANUAL = Path(__file__).parents[4] / "docs/reference/notices.md"
 
 
 def test_notices_pass_a_hanging_destination_and_survive_a_kill(start_daemon, web, smtp, serve):
