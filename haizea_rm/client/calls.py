@@ -32,13 +32,12 @@ from haizea_rm.model.errors import (
     NotFoundError,
     UnavailableError,
 )
+from haizea_rm.model.operations import OPERATIONS
 
 Struct = TypeVar("Struct", bound=Mapping[str, object])
 Result = TypeVar("Result")
 
 PAGE_SIZE = 1000
-# Sent again after a takeover, since a second one changes nothing and is answered as the first was.
-_REPEATABLE = ("get_", "check_", "test_func", "whoami", "create_lease", "cancel_lease", "confirm_", "notify_")
 _ERRORS = {
     error.code: error
     for error in (InputError, ForbiddenError, NotFoundError, ConflictError, UnavailableError)
@@ -187,7 +186,7 @@ class Calls:
     def _call(self, kind: type[Result], method: str, *params: object) -> Result:
         body = encode_call(method, params)
         if self._failover:
-            answer = self._failover.post(body, self._timeout, repeatable=method.startswith(_REPEATABLE))
+            answer = self._failover.post(body, self._timeout, repeatable=OPERATIONS[method].repeatable)
         else:
             answer = self._transport.post(body, self._timeout)
         try:

@@ -78,7 +78,8 @@ class Site:
         self.engine = self.services.engine
         self._stack.callback(self._close_plugin_pool)
         self.services.start()
-        self.dispatcher = Dispatcher(Operations(self.services, config.timezone), self.clock)
+        self.operations = Operations(self.services, config.timezone)
+        self.dispatcher = Dispatcher(self.operations, self.clock)
         self.clock.advance(0)
 
     def close(self):

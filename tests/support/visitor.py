@@ -11,7 +11,8 @@ from twisted.internet.testing import StringTransport
 
 from haizea_rm.daemon.http.routes import Routes
 from haizea_rm.daemon.http.server import FORM
-from haizea_rm.daemon.operations.access import ANYONE, Authenticator
+from haizea_rm.daemon.operations.access import ANYONE
+from haizea_rm.daemon.operations.authentication import Authenticator
 from haizea_rm.store.tables.users import Users
 
 

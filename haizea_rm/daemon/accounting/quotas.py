@@ -1,7 +1,7 @@
 """Refuses what would take a user past a quota. The scheduler keeps `max_nodes`, and judges its own moves."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import tzinfo
 from typing import TypeAlias
 
@@ -22,13 +22,27 @@ _UNPLANNED = Period(0, 0, "")  # stands for the present week, for work that has 
 Charge: TypeAlias = Counter[Period]  # node-seconds by week
 
 
-def with_limits(request: Request, quota: Quota) -> Request:
-    """With those that the scheduler keeps to."""
-    if request.type is LeaseType.BEST_EFFORT:
-        return request._replace(max_nodes=quota.max_nodes)
-    hours = quota.node_hours_per_week
-    weekly = None if hours is None else round(hours * HOUR)
-    return request._replace(max_nodes=quota.max_nodes, max_ahead=quota.max_ahead, max_weekly=weekly)
+class UserQuota:
+    """One user's. `limits` is asked each time, as a reload may come in the middle of a call."""
+
+    def __init__(self, checker: "QuotaChecker", limits: Callable[[], Quota]) -> None:
+        self._checker = checker
+        self._limits = limits
+
+    def check_booking(self, requests: Sequence[Request], now: int) -> None:
+        self._checker.check_booking(self._limits(), requests, now)
+
+    def check_update(self, lease: Lease, new: Request, now: int) -> None:
+        self._checker.check_update(self._limits(), lease, new, now)
+
+    def with_limits(self, request: Request) -> Request:
+        """With those that the scheduler keeps to."""
+        quota = self._limits()
+        if request.type is LeaseType.BEST_EFFORT:
+            return request._replace(max_nodes=quota.max_nodes)
+        hours = quota.node_hours_per_week
+        weekly = None if hours is None else round(hours * HOUR)
+        return request._replace(max_nodes=quota.max_nodes, max_ahead=quota.max_ahead, max_weekly=weekly)
 
 
 class QuotaChecker:

@@ -7,7 +7,8 @@ from sqlalchemy import Connection
 
 from haizea_rm.daemon.app.incomplete_config import remember_driver, require_complete_for
 from haizea_rm.daemon.http.routes import Routes
-from haizea_rm.daemon.operations.access import ANYONE, Authenticator
+from haizea_rm.daemon.operations.access import ANYONE
+from haizea_rm.daemon.operations.authentication import Authenticator
 from haizea_rm.daemon.runtime.clock import Clock
 from haizea_rm.daemon.services.services import Services
 from haizea_rm.daemon.services.store_upkeep import Upkeep

@@ -1,27 +1,38 @@
-"""Who is calling, and what they may do. Any user but an agent may book, and see every lease and host."""
+"""Where access is decided: holds each call to the rule that `model/operations.py` declares for it."""
 
-import base64
-import logging
-from collections import OrderedDict
-from math import ceil
+import inspect
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import Generic, TypeVar
 
-from twisted.internet.interfaces import IReactorTime
-
-from haizea_rm.model.errors import ForbiddenError, HaizeaError
+from haizea_rm.daemon.accounting.quotas import QuotaChecker, UserQuota
+from haizea_rm.daemon.operations.arguments import parse_name
+from haizea_rm.daemon.operations.lookup import Lookup
+from haizea_rm.formats.config.quotas import Quota
+from haizea_rm.model.errors import ForbiddenError
 from haizea_rm.model.lease import Lease
-from haizea_rm.store.tables.users import User, Users, fold_name
-
-log = logging.getLogger(__name__)
+from haizea_rm.model.operations import OPERATIONS, Access
+from haizea_rm.store.tables.users import User
 
 ANYONE = User("", admin=True)  # the caller where nobody signs in
-QUIET_PERIOD = 60  # seconds after a line about failed sign-ins, in which more are only counted
-MAX_FAILURES = 120  # failed sign-ins from one address in a FAILURE_PERIOD
-FAILURE_PERIOD = 60  # seconds
-MAX_ADDRESSES = 10_000  # whose failures are counted; one more displaces the earliest
+
+_NO_QUOTA = Quota.model_construct()
+
+Result = TypeVar("Result")
 
 
-class TooManyFailuresError(HaizeaError):
-    code = 429
+def authorize(caller: User, name: str) -> None:
+    """The part of an operation's rule that does not depend on its arguments. `Guard` checks the rest."""
+    operation = OPERATIONS[name]
+    if caller.host:
+        if operation.access not in (Access.ANY_TOKEN, Access.HOST_AGENT):
+            raise _only_reports(caller)
+    elif operation.access in (Access.OPERATOR, Access.HOST_AGENT):
+        _require_operator(caller, operation.deed)
+
+
+def require_method(caller: User, method: str) -> None:
+    authorize(caller, "view_pages" if method == "GET" else method)
 
 
 def controls(caller: User, lease: Lease) -> bool:
@@ -29,93 +40,68 @@ def controls(caller: User, lease: Lease) -> bool:
     return caller.admin or caller.name == lease.request.owner
 
 
-def require_control(caller: User, lease: Lease) -> None:
+def whose_usage(caller: User, asked_for: str | None) -> str | None:
+    """None is everyone's, which only operators see."""
+    if asked_for not in (None, caller.name):
+        _require_operator(caller, "see someone else's usage")
+    return asked_for if caller.admin else caller.name
+
+
+class Guard:
+    def __init__(self, lookup: Lookup, quota_checker: QuotaChecker, quota_of: Callable[[str], Quota]) -> None:
+        """`quota_of` gives the limits that are configured for a user's name."""
+        self._lookup = lookup
+        self._quota_checker = quota_checker
+        self._quota_of = quota_of
+
+    def check(self, caller: User, name: str, arguments: tuple[object, ...]) -> None:
+        authorize(caller, name)
+        match OPERATIONS[name].access:
+            case Access.LEASE_OWNER:
+                _require_control(caller, self._lookup.lease(arguments[0]))
+            case Access.SERIES_OWNER:
+                _require_control(caller, self._lookup.first_of_series(arguments[0]))
+            case Access.HOST_AGENT if caller.host and caller.host.lower() != parse_name(arguments[0]).lower():
+                raise _only_reports(caller)
+
+    def quota(self, caller: User) -> UserQuota:
+        return UserQuota(self._quota_checker, partial(self._limits, caller))
+
+    def _limits(self, caller: User) -> Quota:
+        """Where nobody signs in, anyone may do an operator's work, but quotas hold for all."""
+        return _NO_QUOTA if caller.admin and caller != ANYONE else self._quota_of(caller.name)
+
+
+class Guarded(Generic[Result]):
+    """A method behind the rule that is declared for its name. It keeps the method's docstring."""
+
+    def __init__(self, guard: Guard, method: Callable[..., Result]) -> None:
+        self._guard, self._method, self._name = guard, method, method.__name__
+        if self._name not in OPERATIONS:
+            raise TypeError(f"{self._name} is not declared in model/operations.py")
+        self._has_quota = OPERATIONS[self._name].quota
+        if self._has_quota != ("quota" in inspect.signature(method).parameters):
+            raise TypeError(f"{self._name} must take `quota` if it is declared with one, and only then")
+        update_wrapper(self, method)
+
+    def __call__(self, caller: User, *arguments: object) -> Result:
+        self._guard.check(caller, self._name, arguments)
+        if self._has_quota:
+            return self._method(caller, *arguments, quota=self._guard.quota(caller))
+        return self._method(caller, *arguments)
+
+
+def _require_control(caller: User, lease: Lease) -> None:
     if not controls(caller, lease):
         owner = lease.request.owner
         who = f"its owner, {owner}, or an operator" if owner else "an operator"
         raise ForbiddenError(f"lease {lease.id} is not {caller.name}'s: only {who} may change it")
 
 
-def require_operator(caller: User, deed: str) -> None:
+def _require_operator(caller: User, deed: str) -> None:
     if not caller.admin:
         raise ForbiddenError(f"only an operator may {deed}, and {caller.name} is not one")
 
 
-def require_reporter(caller: User, host: str) -> None:
-    if not caller.host:
-        require_operator(caller, "report for a host without that host's token")
-    elif caller.host.lower() != host.lower():
-        raise _only_reports(caller)
-
-
-def require_method(caller: User, method: str) -> None:
-    """Each call inside a multicall is checked in its turn."""
-    if caller.host and method not in ("report_host", "system.multicall"):
-        raise _only_reports(caller)
-
-
 def _only_reports(agent: User) -> ForbiddenError:
     return ForbiddenError(f"{agent.name}'s token may only report for host {agent.host}")
-
-
-def exempt_from_quotas(caller: User) -> bool:
-    """Where nobody signs in, anyone may do an operator's work, but quotas hold for all."""
-    return caller.admin and caller != ANYONE
-
-
-class Authenticator:
-    def __init__(self, users: Users, clock: IReactorTime) -> None:
-        self._users = users
-        self._clock = clock
-        self._quiet = False
-        self._unreported = 0
-        self._last_failure = ""
-        self._failures: OrderedDict[str, tuple[float, int]] = OrderedDict()  # by address: (until, count)
-
-    def sign_in(self, authorization: bytes | None, peer: str) -> User | None:
-        """The user that an HTTP Basic header proves. A right token passes whatever others have tried."""
-        if authorization is None:  # many clients send one only when asked
-            return None
-        name, token = _credentials(authorization)
-        user = self._users.authenticate(name, token)
-        if user is None:
-            self._note_failure(fold_name(name), peer)
-            self._limit_failures(peer)
-        return user
-
-    def _limit_failures(self, peer: str) -> None:
-        now = self._clock.seconds()  # type: ignore[misc]
-        until, count = self._failures.get(peer, (now, 0))
-        if until <= now:
-            until, count = now + FAILURE_PERIOD, 0
-        self._failures[peer] = until, count + 1
-        if len(self._failures) > MAX_ADDRESSES:
-            self._failures.popitem(last=False)
-        if count >= MAX_FAILURES:
-            raise TooManyFailuresError(
-                f"too many failed sign-ins from your address: the limit is {MAX_FAILURES} in "
-                f"{FAILURE_PERIOD} s, and is lifted in {ceil(until - now)} s. This name and token are wrong"
-            )
-
-    def _note_failure(self, name: str, peer: str) -> None:
-        # An unknown name is never logged: it may be a token in the wrong place.
-        self._last_failure = f"from {peer} as {name if name in self._users else 'an unknown user'}"
-        self._unreported += 1
-        if not self._quiet:
-            self._report()
-
-    def _report(self) -> None:
-        self._quiet = bool(self._unreported)
-        if self._unreported:
-            log.warning("%d failed sign-in(s), the last %s", self._unreported, self._last_failure)
-            self._unreported = 0
-            self._clock.callLater(QUIET_PERIOD, self._report)  # type: ignore[arg-type]
-
-
-def _credentials(authorization: bytes) -> tuple[str, str]:
-    scheme, _, encoded = authorization.partition(b" ")
-    try:
-        name, _, token = base64.b64decode(encoded).decode().partition(":")
-    except ValueError:
-        return "", ""
-    return (name, token.strip()) if scheme.lower() == b"basic" else ("", "")

@@ -1,18 +1,75 @@
-"""Everything that a client can ask of the daemon, once. Each method's docstring is its help text."""
+"""Everything that a client can ask of the daemon, once. Each operation's docstring is its help text."""
 
+from datetime import tzinfo
+
+from haizea_rm.daemon.operations.access import Guard, Guarded
 from haizea_rm.daemon.operations.booking import BookingOperations
 from haizea_rm.daemon.operations.changing import ChangeOperations
 from haizea_rm.daemon.operations.hosts import HostOperations
+from haizea_rm.daemon.operations.lease_structs import LeaseStructs
+from haizea_rm.daemon.operations.lookup import Lookup
 from haizea_rm.daemon.operations.offers import OfferOperations
 from haizea_rm.daemon.operations.reading import ReadOperations
+from haizea_rm.daemon.operations.recorder import Recorder
 from haizea_rm.daemon.operations.reports import ReportOperations
+from haizea_rm.daemon.operations.views.structs import Views
+from haizea_rm.daemon.services.plugin_calls import PluginCalls
+from haizea_rm.daemon.services.services import Services
 
 
-class Operations(
-    BookingOperations, ChangeOperations, ReadOperations, HostOperations, OfferOperations, ReportOperations
-):
-    """Arguments come unchecked from the client. A method that raises a HaizeaError has changed nothing.
+class Operations:
+    """Each is called with a user who has signed in, and then the client's arguments, unchecked.
 
-    `caller` has signed in. Each method checks its own access rule, whichever way the call came.
-    A listing is an iterator, so that a long one can be turned into an answer between other work.
+    It checks its declared rule, whichever way the call came. If it raises a HaizeaError, it has changed
+    nothing. A listing is an iterator, so that a long one can be turned into an answer between other work.
     """
+
+    def __init__(self, services: Services, zone: tzinfo) -> None:
+        engine, driver = services.engine, services.driver
+        lookup, recorder = Lookup(engine), Recorder(engine)
+        views = Views(zone, engine.hosts, driver.address)
+        leases, plugins = LeaseStructs(engine, views), PluginCalls(engine, services.plugin_pool, zone)
+        guard = Guard(lookup, services.quota_checker, lambda name: services.config.quotas.of(name))
+
+        booking = BookingOperations(
+            engine, lookup, recorder, views, plugins, zone, driver.amend, services.ids_checked
+        )
+        self.create_lease = Guarded(guard, booking.create_lease)
+        self.check_lease = Guarded(guard, booking.check_lease)
+        self.create_maintenance = Guarded(guard, booking.create_maintenance)
+        self.check_maintenance = Guarded(guard, booking.check_maintenance)
+        self.get_plugins = Guarded(guard, booking.get_plugins)
+
+        changing = ChangeOperations(engine, lookup, recorder, leases, plugins, zone)
+        self.update_lease = Guarded(guard, changing.update_lease)
+        self.confirm_lease = Guarded(guard, changing.confirm_lease)
+        self.cancel_lease = Guarded(guard, changing.cancel_lease)
+        self.cancel_series = Guarded(guard, changing.cancel_series)
+        self.notify_event = Guarded(guard, changing.notify_event)
+
+        reading = ReadOperations(engine, lookup, leases)
+        self.test_func = Guarded(guard, reading.test_func)
+        self.whoami = Guarded(guard, reading.whoami)
+        self.get_lease = Guarded(guard, reading.get_lease)
+        self.get_leases = Guarded(guard, reading.get_leases)
+        self.get_queue = Guarded(guard, reading.get_queue)
+
+        hosts = HostOperations(engine, lookup, views, services.set_aside, services.discard)
+        self.get_hosts = Guarded(guard, hosts.get_hosts)
+        self.get_host = Guarded(guard, hosts.get_host)
+        self.set_host_state = Guarded(guard, hosts.set_host_state)
+        self.discard_vm = Guarded(guard, hosts.discard_vm)
+
+        offers = OfferOperations(engine, lookup, views, services.lenders, services.set_aside)
+        self.report_host = Guarded(guard, offers.report_host)
+        self.get_status = Guarded(guard, offers.get_status)
+
+        reports = ReportOperations(engine, views, plugins, zone)
+        self.get_availability = Guarded(guard, reports.get_availability)
+        self.get_usage = Guarded(guard, reports.get_usage)
+
+    def __setattr__(self, name: str, operation: object) -> None:
+        """So that no transport can be handed an operation without its rule."""
+        if not isinstance(operation, Guarded):
+            raise TypeError(f"{name} is not Guarded")
+        super().__setattr__(name, operation)

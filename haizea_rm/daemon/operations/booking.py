@@ -1,14 +1,17 @@
 """Booking leases and maintenance, and asking first."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import tzinfo
 
-from haizea_rm.daemon.accounting.quotas import with_limits
-from haizea_rm.daemon.operations.access import require_operator
+from haizea_rm.daemon.accounting.quotas import UserQuota
+from haizea_rm.daemon.engine.engine import Engine
 from haizea_rm.daemon.operations.arguments import parse_struct
-from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
-from haizea_rm.daemon.operations.plugin_calls import advised, followed_up
-from haizea_rm.daemon.operations.views.structs import Struct
+from haizea_rm.daemon.operations.lookup import Lookup
+from haizea_rm.daemon.operations.recorder import Recorder, SeriesChange
+from haizea_rm.daemon.operations.views.structs import Struct, Views
+from haizea_rm.daemon.services.plugin_calls import PluginCalls
 from haizea_rm.formats.requests.booking import Booking, only, parse_booking, parse_maintenance
 from haizea_rm.formats.values.basic import parse_text
 from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError
@@ -22,8 +25,29 @@ log = logging.getLogger(__name__)
 _POSITIONAL = ("start", "duration", "preemptible", "numnodes", "cpu", "mem", "vmimage", "vmimagesize")
 
 
-class BookingOperations(BaseOperations):
-    async def create_lease(self, caller: User, *arguments: object) -> int:
+class BookingOperations:
+    def __init__(
+        self,
+        engine: Engine,
+        lookup: Lookup,
+        recorder: Recorder,
+        views: Views,
+        plugins: PluginCalls,
+        zone: tzinfo,
+        amend: Callable[[Request], Request],
+        ids_checked: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`amend` is the driver's. `ids_checked` returns once no new id can be one that a host has seen."""
+        self._engine = engine
+        self._lookup = lookup
+        self._recorder = recorder
+        self._views = views
+        self._plugins = plugins
+        self._zone = zone
+        self._amend = amend
+        self._ids_checked = ids_checked
+
+    async def create_lease(self, caller: User, *arguments: object, quota: UserQuota) -> int:
         """create_lease(request), or (start, duration, preemptible, numnodes, cpu, mem, vmimage, vmimagesize)
 
         Books a lease, and returns its id once it is on disk; of a series, the first id. A request needs
@@ -38,39 +62,39 @@ class BookingOperations(BaseOperations):
             fields = parse_struct("request", arguments[0])
         else:
             fields = dict(zip(_POSITIONAL, arguments, strict=True))
-        await self._services.ids_checked()
+        await self._ids_checked()
         # Before the request is checked: by the time of a retry, its start may have passed.
         if first_id := self._earlier_try(caller, fields):
             return first_id
         now, refusal = self._engine.now(), ""
-        booking = self._booking(caller, fields, now)
-        if self._services.plugin_pool.judge_requests:
-            with followed_up(self._services):
-                booking, refusal = await self._advised(caller, fields, booking)
+        booking = self._booking(caller, fields, now, quota)
+        if self._plugins.judge_requests:
+            with self._plugins.followed_up():
+                booking, refusal = await self._advised(caller, fields, booking, quota)
             if first_id := self._earlier_try(caller, fields):
                 return first_id
             now = self._engine.now()
         if refusal:
             log.info("refused a request (%s): %s", booking.requests[0].type, refusal)
             raise ForbiddenError(refusal)
-        self._quota_checker.check_booking(self._quota(caller), booking.requests, now)
+        quota.check_booking(booking.requests, now)
         return self._book(caller, booking, now)
 
-    async def check_lease(self, caller: User, request: object) -> Struct:
+    async def check_lease(self, caller: User, request: object, *, quota: UserQuota) -> Struct:
         """check_lease(request)
 
         Whether create_lease would accept the request, quotas and plugins included, as {fits, reason,
         blockers, alternatives, note, starts_at, occurrences}. Books nothing.
         """
         now, fields = self._engine.now(), parse_struct("request", request)
-        booking = self._booking(caller, fields, now)
-        if self._services.plugin_pool.judge_requests:
-            booking, objection = await self._advised(caller, fields, booking)
+        booking = self._booking(caller, fields, now, quota)
+        if self._plugins.judge_requests:
+            booking, objection = await self._advised(caller, fields, booking, quota)
             now = self._engine.now()
             if objection:
                 return self._answer(booking, Verdict(False, objection), now)
         try:
-            self._quota_checker.check_booking(self._quota(caller), booking.requests, now)
+            quota.check_booking(booking.requests, now)
         except ForbiddenError as refusal:
             return self._answer(booking, Verdict(False, str(refusal)), now)
         scheduler, requests = self._engine.scheduler, booking.requests
@@ -103,28 +127,25 @@ class BookingOperations(BaseOperations):
         The site's plugins, as {folder, plugins: [{name, kind, file, description, arguments, uses}], failures:
         [{file, error}]}. Each of `uses` is {args, weight}; only operators see the args.
         """
-        return self._services.plugin_pool.catalogue.listing(with_args=caller.admin)
+        return self._plugins.catalogue.listing(with_args=caller.admin)
 
     async def _advised(
-        self, caller: User, fields: dict[str, object], booking: Booking
+        self, caller: User, fields: dict[str, object], booking: Booking, quota: UserQuota
     ) -> tuple[Booking, str]:
         def parse_again() -> Booking:
-            return self._booking(caller, fields, self._engine.now())
+            return self._booking(caller, fields, self._engine.now(), quota)
 
-        booking, refusal = await advised(self._services, booking, parse_again)
-        quota = self._quota(caller)  # a reload may have changed it
-        requests = tuple([with_limits(request, quota) for request in booking.requests])
+        booking, refusal = await self._plugins.advised(booking, parse_again)
+        requests = tuple(map(quota.with_limits, booking.requests))  # a reload may have changed them
         return booking._replace(requests=requests), refusal
 
-    def _booking(self, caller: User, fields: dict[str, object], now: int) -> Booking:
-        quota = self._quota(caller)
-
+    def _booking(self, caller: User, fields: dict[str, object], now: int, quota: UserQuota) -> Booking:
         def amend(request: Request) -> Request:
-            return self._services.driver.amend(with_limits(request._replace(owner=caller.name), quota))
+            return self._amend(quota.with_limits(request._replace(owner=caller.name)))
 
         booking = parse_booking(fields, now, self._zone, amend)
         request = booking.requests[0]
-        if self._services.plugin_pool.judge_requests:  # they have a say in the earliest start
+        if self._plugins.judge_requests:  # they have a say in the earliest start
             return booking
         # Found here, since quotas depend on when it is.
         if booking.earliest and (start := self._engine.scheduler.earliest_start(request, now)) is not None:
@@ -132,9 +153,8 @@ class BookingOperations(BaseOperations):
         return booking
 
     def _maintenance(self, caller: User, window: object, now: int) -> Booking:
-        require_operator(caller, "book maintenance")
         fields = parse_struct("maintenance", window)
-        request = parse_maintenance(fields, now, self._zone, self._hosts)
+        request = parse_maintenance(fields, now, self._zone, self._lookup.hosts)
         return Booking((request._replace(owner=caller.name),))
 
     def _book(self, caller: User, booking: Booking, now: int) -> int:
@@ -143,11 +163,13 @@ class BookingOperations(BaseOperations):
         lease_id, first = self._engine.next_id(), booking.requests[0]
         try:
             if booking.repeats:
-                self._apply(
+                self._recorder.apply(
                     caller, lease_id, SeriesChange.BOOKED, now, SubmitSeries(lease_id, booking.requests)
                 )
             else:
-                self._apply(caller, lease_id, "booked", now, Submit(lease_id, first, booking.earliest))
+                self._recorder.apply(
+                    caller, lease_id, "booked", now, Submit(lease_id, first, booking.earliest)
+                )
         except ConflictError as refusal:
             log.info("refused a request (%s): %s", first.type, refusal)
             raise
@@ -164,5 +186,5 @@ class BookingOperations(BaseOperations):
     def _earlier_try(self, caller: User, fields: dict[str, object]) -> int | None:
         for request_id in only(fields, "request_id").values():
             with suppress(InputError):  # parse_booking reports it, with the field's name
-                return self._store.find_request(caller.name, parse_text(request_id))
+                return self._engine.store.find_request(caller.name, parse_text(request_id))
         return None

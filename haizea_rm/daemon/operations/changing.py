@@ -1,11 +1,15 @@
 """Changing, confirming and ending leases."""
 
-from haizea_rm.daemon.accounting.quotas import with_limits
-from haizea_rm.daemon.operations.access import require_control
+from datetime import tzinfo
+
+from haizea_rm.daemon.accounting.quotas import UserQuota
+from haizea_rm.daemon.engine.engine import Engine
 from haizea_rm.daemon.operations.arguments import parse_id, parse_struct
-from haizea_rm.daemon.operations.base import BaseOperations, SeriesChange
-from haizea_rm.daemon.operations.plugin_calls import MAX_ROUNDS, advised_change, followed_up
+from haizea_rm.daemon.operations.lease_structs import LeaseStructs
+from haizea_rm.daemon.operations.lookup import Lookup
+from haizea_rm.daemon.operations.recorder import Recorder, SeriesChange
 from haizea_rm.daemon.operations.views.structs import Struct
+from haizea_rm.daemon.services.plugin_calls import MAX_ROUNDS, PluginCalls
 from haizea_rm.formats.requests.update import parse_update
 from haizea_rm.formats.values.times import format_time
 from haizea_rm.model.durations import format_duration
@@ -18,28 +22,45 @@ from haizea_rm.store.store import Search
 from haizea_rm.store.tables.users import User
 
 
-class ChangeOperations(BaseOperations):
-    async def update_lease(self, caller: User, lease_id: object, changes: object) -> Struct:
+class ChangeOperations:
+    def __init__(
+        self,
+        engine: Engine,
+        lookup: Lookup,
+        recorder: Recorder,
+        leases: LeaseStructs,
+        plugins: PluginCalls,
+        zone: tzinfo,
+    ) -> None:
+        self._engine = engine
+        self._lookup = lookup
+        self._recorder = recorder
+        self._leases = leases
+        self._plugins = plugins
+        self._zone = zone
+
+    async def update_lease(
+        self, caller: User, lease_id: object, changes: object, *, quota: UserQuota
+    ) -> Struct:
         """update_lease(lease_id, {start, duration, end, extend, deadline, numnodes, name})
 
         Changes a lease, whole or not at all, and returns it. A new start keeps the duration. The length is
         set by one of duration, end (a time) and extend (a duration to add). Fault 409 names the leases in
         the way, and the most that would fit. For its owner and operators.
         """
-        with followed_up(self._services):
-            lease, new, now = await self._admitted_change(caller, lease_id, changes)
+        with self._plugins.followed_up():
+            lease, new, now = await self._admitted_change(lease_id, changes)
         old = lease.request
         if new != old:
             if old.type is not LeaseType.MAINTENANCE and _may_use_more(old, new):
-                quota = self._quota(caller)
-                self._quota_checker.check_update(quota, lease, new, now)
-                new = with_limits(new, quota)
+                quota.check_update(lease, new, now)
+                new = quota.with_limits(new)
             elif old.type is LeaseType.RESERVATION:  # it stays within its time, so no limit is in question
                 new = new._replace(max_nodes=None)
             if self._engine.scheduler.wants_healing:
                 self._engine.apply(Heal(), now=now)
-            self._apply(caller, lease.id, self._difference(old, new), now, Update(lease.id, new))
-        return self._in_full(caller, self._lease(lease.id))
+            self._recorder.apply(caller, lease.id, self._difference(old, new), now, Update(lease.id, new))
+        return self._leases.in_full(caller, self._lookup.lease(lease.id))
 
     def confirm_lease(self, caller: User, lease_id: object) -> int:
         """confirm_lease(lease_id)
@@ -47,12 +68,12 @@ class ChangeOperations(BaseOperations):
         Makes a held lease firm, with the rest of its series, and returns 0; also for one that is firm
         already. Fault 409 once it has lapsed. For its owner and operators.
         """
-        now, lease = self._engine.now(), self._own_lease(caller, lease_id)
+        now, lease = self._engine.now(), self._lookup.lease(lease_id)
         series = lease.request.series
-        leases = (series and self._series(series, Search())) or [lease]
+        leases = (series and self._lookup.leases_of(series, Search())) or [lease]
         _require_unfinished(leases[0])
         if orders := [Confirm(held.id) for held in leases if held.lapses is not None]:
-            self._apply(
+            self._recorder.apply(
                 caller, series or lease.id, SeriesChange.CONFIRMED if series else "confirmed", now, *orders
             )
         return 0
@@ -63,10 +84,10 @@ class ChangeOperations(BaseOperations):
         Ends a lease in any unfinished state, and returns 0; also for one that is cancelled already.
         For its owner and operators.
         """
-        lease = self._own_lease(caller, lease_id)
+        lease = self._lookup.lease(lease_id)
         if lease.state is not State.CANCELLED:
             _require_unfinished(lease)
-            self._apply(caller, lease.id, "cancelled", self._engine.now(), Cancel(lease.id))
+            self._recorder.apply(caller, lease.id, "cancelled", self._engine.now(), Cancel(lease.id))
         return 0
 
     def cancel_series(self, caller: User, series: object) -> list[int]:
@@ -74,14 +95,11 @@ class ChangeOperations(BaseOperations):
 
         Cancels its unfinished leases, a running one too, and returns their ids. For its owner and operators.
         """
-        series = parse_id("series", series)
-        first = self._find(series)
-        if first is None or first.request.series != series:
-            hint = first and first.request.series and f": lease {series} is of series {first.request.series}"
-            raise NotFoundError(f"there is no series {series}{hint or ''}")
-        require_control(caller, first)
-        if ids := [lease.id for lease in self._series(series, Search())]:
-            self._apply(caller, series, SeriesChange.CANCELLED, self._engine.now(), *map(Cancel, ids))
+        series = self._lookup.first_of_series(series).id
+        if ids := [lease.id for lease in self._lookup.leases_of(series, Search())]:
+            self._recorder.apply(
+                caller, series, SeriesChange.CANCELLED, self._engine.now(), *map(Cancel, ids)
+            )
         return ids
 
     def notify_event(self, caller: User, lease_id: object, enactment_id: object, event: object) -> int:
@@ -93,7 +111,7 @@ class ChangeOperations(BaseOperations):
         vm_id = 0 if enactment_id in (None, "") else parse_id("enactment_id", enactment_id)
         if parse_id("event", event) != 0:
             raise InputError("event: the only one is 0, which says that VMs have ended")
-        lease = self._own_lease(caller, lease_id)
+        lease = self._lookup.lease(lease_id)
         if lease.request.type is LeaseType.MAINTENANCE:
             raise ConflictError(f"lease {lease.id} is maintenance, which has no VMs: to end it, cancel it")
         if not 0 <= vm_id <= lease.request.numnodes:
@@ -101,39 +119,28 @@ class ChangeOperations(BaseOperations):
         if lease.state is not State.DONE:
             _require_unfinished(lease)
             what = f"ended VM {vm_id}" if vm_id else "ended"
-            self._apply(caller, lease.id, what, self._engine.now(), VmEnded(lease.id, vm_id or None))
+            self._recorder.apply(caller, lease.id, what, self._engine.now(), VmEnded(lease.id, vm_id or None))
         return 0
 
-    async def _admitted_change(
-        self, caller: User, lease_id: object, changes: object
-    ) -> tuple[Lease, Request, int]:
+    async def _admitted_change(self, lease_id: object, changes: object) -> tuple[Lease, Request, int]:
         """The lease, its request as it is to be, and the time: all as they are once the plugins agree."""
 
         def read() -> tuple[Lease, Request, int]:
-            now, lease = self._engine.now(), self._own_lease(caller, lease_id)
+            now, lease = self._engine.now(), self._lookup.lease(lease_id)
             _require_unfinished(lease)
             return lease, parse_update(parse_struct("changes", changes), lease, now, self._zone), now
 
         for _ in range(MAX_ROUNDS):
             lease, new, now = read()
             old, state = lease.request, lease.state
-            if (
-                new == old
-                or old.type is LeaseType.MAINTENANCE
-                or not self._services.plugin_pool.judge_requests
-            ):
+            if new == old or old.type is LeaseType.MAINTENANCE or not self._plugins.judge_requests:
                 return lease, new, now
-            new = await advised_change(self._services, lease, new)
+            new = await self._plugins.advised_change(lease, new)
             lease, later, now = read()
             if (lease.request, lease.state) == (old, state):
                 passed = new.start is not None and new.start < now
                 return lease, later._replace(advice=new.advice) if passed else new, now
         raise ConflictError(f"lease {lease.id} kept changing while the plugins were asked: try again")
-
-    def _own_lease(self, caller: User, lease_id: object) -> Lease:
-        lease = self._lease(lease_id)
-        require_control(caller, lease)
-        return lease
 
     def _difference(self, old: Request, new: Request) -> str:
         before, after = self._changeable(old), self._changeable(new)

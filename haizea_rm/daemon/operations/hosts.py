@@ -1,16 +1,36 @@
 """Looking at hosts, setting their state, and discarding what is set aside on them."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from copy import copy
 
-from haizea_rm.daemon.operations.access import require_operator
+from haizea_rm.daemon.engine.engine import Engine
 from haizea_rm.daemon.operations.arguments import parse_host_change, parse_id, parse_name
-from haizea_rm.daemon.operations.base import BaseOperations
-from haizea_rm.daemon.operations.views.structs import Struct
+from haizea_rm.daemon.operations.lookup import Lookup
+from haizea_rm.daemon.operations.views.structs import Struct, Views
+from haizea_rm.daemon.services.strays import SetAside
+from haizea_rm.model.hosts import Host, HostState
+from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.request import LeaseType
 from haizea_rm.store.store import Change
 from haizea_rm.store.tables.users import User
 
 
-class HostOperations(BaseOperations):
+class HostOperations:
+    def __init__(
+        self,
+        engine: Engine,
+        lookup: Lookup,
+        views: Views,
+        set_aside: Callable[[], list[SetAside]],
+        discard: Callable[[str, int, int], Awaitable[None]],
+    ) -> None:
+        self._engine = engine
+        self._lookup = lookup
+        self._views = views
+        self._set_aside = set_aside
+        self._discard = discard
+
     def get_hosts(self, caller: User) -> Iterator[Struct]:
         """get_hosts()
 
@@ -25,9 +45,10 @@ class HostOperations(BaseOperations):
 
         The host as in get_hosts, with its history and, for operators, what is set aside on it.
         """
-        [host] = self._hosts([parse_name(name)])
-        history = self._views.history(self._store.history("host", host.id))
-        set_aside = [each for each in self._set_aside(caller) if each["host"] == host.name]
+        [host] = self._lookup.hosts([parse_name(name)])
+        history = self._views.history(self._engine.store.history("host", host.id))
+        found = self._set_aside() if caller.admin else []
+        set_aside = [self._views.set_aside(each) for each in found if each.host.id == host.id]
         return self._views.host(host, caller.admin) | {"history": history, "set_aside": set_aside}
 
     def set_host_state(self, caller: User, name: object, state: object, reason: object = None) -> Struct:
@@ -37,24 +58,47 @@ class HostOperations(BaseOperations):
         that went to other hosts, of those for which there are none, and of the leases that lose VMs.
         For operators.
         """
-        require_operator(caller, "set a host's state")
         new_state, why = parse_host_change(state, reason)
-        [host] = self._hosts([parse_name(name)])
+        [host] = self._lookup.hosts([parse_name(name)])
         what = f"set {new_state}: {why}" if why else f"set {new_state}"
-        with self._store.recording(Change("host", host.id, self._engine.now(), caller.name, what)):
-            change = self._services.set_host_state(host.name, new_state, why, caller.name)
-        return change._asdict()
+        with self._engine.store.recording(Change("host", host.id, self._engine.now(), caller.name, what)):
+            return self._set_state(host, new_state, why, caller.name)
 
     async def discard_vm(self, caller: User, name: object, lease_id: object, vm_id: object) -> int:
         """discard_vm(host, lease_id, vm_id)
 
         Destroys a VM that is set aside on a host, with its disk. For operators. Returns 0.
         """
-        require_operator(caller, "discard a VM")
-        [host] = self._hosts([parse_name(name)])
+        [host] = self._lookup.hosts([parse_name(name)])
         lease, vm = parse_id("lease_id", lease_id), parse_id("vm_id", vm_id)
-        await self._services.discard(host.name, lease, vm)
+        await self._discard(host.name, lease, vm)
         what = f"discarded VM {vm} of lease {lease}, which was set aside"
-        with self._store.recording(Change("host", host.id, self._engine.now(), caller.name, what)):
-            self._store.save([])
+        with self._engine.store.recording(Change("host", host.id, self._engine.now(), caller.name, what)):
+            self._engine.store.save([])
         return 0
+
+    def _set_state(self, host: Host, state: HostState, reason: str, by: str) -> Struct:
+        host = host._replace(state=state, reason=reason)
+        if state is HostState.UP and not host.removed:  # the next check may prove the operator wrong
+            host = host._replace(silence=None)
+        if state is HostState.UP:
+            host = host._replace(reason="")
+        before = {lease.id: copy(lease) for lease in self._engine.scheduler.leases.values() if lease.vms}
+        changed = [lease for _, lease in sorted(self._engine.change_hosts([host], by).changed.items())]
+        lost = [lease.id for lease in changed if lease.id in before and _lost_vms(before[lease.id], lease)]
+        promises = [lease for lease in changed if _is_future_promise(lease) and lease.id not in lost]
+        at_risk = [lease.id for lease in promises if lease.at_risk]
+        return {
+            "moved": [lease.id for lease in promises if not lease.at_risk],
+            "at_risk": at_risk,
+            "lost": lost,
+        }
+
+
+def _is_future_promise(lease: Lease) -> bool:
+    return lease.request.type is not LeaseType.BEST_EFFORT and lease.started is None and not lease.finished
+
+
+def _lost_vms(before: Lease, after: Lease) -> bool:
+    stopped = after.action is ActionKind.STOP and before.action is not ActionKind.STOP
+    return stopped or len(after.vms) < len(before.vms)

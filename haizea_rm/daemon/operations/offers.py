@@ -1,16 +1,34 @@
 """Hearing from hosts that lend, and the accounts of all hosts."""
 
-from haizea_rm.daemon.operations.access import require_reporter
+from collections.abc import Callable
+
+from haizea_rm.daemon.engine.engine import Engine
 from haizea_rm.daemon.operations.arguments import parse_name
-from haizea_rm.daemon.operations.base import BaseOperations
+from haizea_rm.daemon.operations.lookup import Lookup
 from haizea_rm.daemon.operations.views.host_accounts import site_status
-from haizea_rm.daemon.operations.views.structs import Struct
+from haizea_rm.daemon.operations.views.structs import Struct, Views
+from haizea_rm.daemon.services.offers.lenders import Lenders
+from haizea_rm.daemon.services.strays import SetAside
 from haizea_rm.formats.requests.host_report import HostReport
 from haizea_rm.formats.schema import validate
 from haizea_rm.store.tables.users import User
 
 
-class OfferOperations(BaseOperations):
+class OfferOperations:
+    def __init__(
+        self,
+        engine: Engine,
+        lookup: Lookup,
+        views: Views,
+        lenders: Lenders,
+        set_aside: Callable[[], list[SetAside]],
+    ) -> None:
+        self._engine = engine
+        self._lookup = lookup
+        self._views = views
+        self._lenders = lenders
+        self._set_aside = set_aside
+
     def report_host(self, caller: User, name: object, report: object) -> int:
         """report_host(name, {total, offers: [{id, resources}], rescind: [id]})
 
@@ -18,11 +36,8 @@ class OfferOperations(BaseOperations):
         offers it takes back. Amounts are {cpu, mem, ...}; every key is optional. For the host's agent
         and operators. Returns 0.
         """
-        require_reporter(caller, host_name := parse_name(name))
-        [host] = self._hosts([host_name])
-        self._services.lenders.report(
-            host, validate(HostReport, {} if report is None else report), caller.name
-        )
+        [host] = self._lookup.hosts([parse_name(name)])
+        self._lenders.report(host, validate(HostReport, {} if report is None else report), caller.name)
         return 0
 
     def get_status(self, caller: User) -> Struct:
@@ -33,5 +48,6 @@ class OfferOperations(BaseOperations):
         which add up to its total. The site's resources are the sums over active hosts. For operators,
         set_aside is [{host, lease, vm, what, discardable}]: VMs and disks that the state does not know.
         """
-        accounts = site_status(self._engine.scheduler, self._services.lenders.settled(), self._engine.now())
-        return accounts | {"set_aside": self._set_aside(caller)}
+        accounts = site_status(self._engine.scheduler, self._lenders.settled(), self._engine.now())
+        set_aside = self._set_aside() if caller.admin else []
+        return accounts | {"set_aside": list(map(self._views.set_aside, set_aside))}

@@ -4,8 +4,10 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
+from haizea_rm.daemon.engine.engine import Engine
 from haizea_rm.daemon.operations.arguments import parse_listing
-from haizea_rm.daemon.operations.base import BaseOperations
+from haizea_rm.daemon.operations.lease_structs import LeaseStructs
+from haizea_rm.daemon.operations.lookup import Lookup
 from haizea_rm.daemon.operations.views.structs import Struct
 from haizea_rm.formats.schema import FieldError
 from haizea_rm.formats.values.basic import shown, suggestion
@@ -18,7 +20,12 @@ MAX_LISTED_VMS = 200_000  # above what one lease may have, so that a page is nev
 _TOO_MANY = MAX_LISTED_LEASES + 1
 
 
-class ReadOperations(BaseOperations):
+class ReadOperations:
+    def __init__(self, engine: Engine, lookup: Lookup, leases: LeaseStructs) -> None:
+        self._engine = engine
+        self._lookup = lookup
+        self._leases = leases
+
     def test_func(self, caller: User) -> int:
         """test_func()
 
@@ -39,7 +46,7 @@ class ReadOperations(BaseOperations):
         The lease, finished or not, with its history. Its ssh_key and user_data are nil, except for its
         owner and operators.
         """
-        return self._in_full(caller, self._lease(lease_id))
+        return self._leases.in_full(caller, self._lookup.lease(lease_id))
 
     def get_leases(self, caller: User, wanted: object = None) -> Iterator[Struct]:
         """get_leases(), or get_leases({state, type, owner, series, finished, after_id, limit, keys})
@@ -50,9 +57,9 @@ class ReadOperations(BaseOperations):
         search, series, keys = parse_listing({} if wanted is None else wanted)
         bounded = search._replace(limit=min(search.limit or _TOO_MANY, _TOO_MANY))
         found = (
-            self._series(series, bounded)
+            self._lookup.leases_of(series, bounded)
             if series
-            else self._store.find(bounded, self._engine.scheduler.leases)
+            else self._engine.store.find(bounded, self._engine.scheduler.leases)
         )
         sizes = list(accumulate(lease.request.numnodes for lease in found[:MAX_LISTED_LEASES]))
         page = found[: bisect_right(sizes, MAX_LISTED_VMS)]
@@ -61,7 +68,7 @@ class ReadOperations(BaseOperations):
                 f"more than {MAX_LISTED_LEASES} leases or {MAX_LISTED_VMS} VMs match. "
                 "Use paging: get_leases({after_id, limit})"
             )
-        leases = self._show(caller, page)
+        leases = self._leases.listing(caller, page)
         return leases if keys is None else (_with_keys(lease, keys) for lease in leases)
 
     def get_queue(self, caller: User) -> Iterator[Struct]:
@@ -69,7 +76,7 @@ class ReadOperations(BaseOperations):
 
         The best-effort leases that wait, in queue order.
         """
-        return self._show(caller, self._engine.scheduler.queue())
+        return self._leases.listing(caller, self._engine.scheduler.queue())
 
 
 def _with_keys(lease: Struct, keys: list[str]) -> Struct:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import tzinfo
 
 from haizea_rm.daemon.accounting.usage import Calendar, Period, Unit, runs
-from haizea_rm.daemon.operations.access import require_operator
+from haizea_rm.daemon.engine.engine import Engine
+from haizea_rm.daemon.operations.access import whose_usage
 from haizea_rm.daemon.operations.arguments import Report, parse_report, parse_vacancy
-from haizea_rm.daemon.operations.base import BaseOperations
-from haizea_rm.daemon.operations.plugin_calls import filtered_availability
-from haizea_rm.daemon.operations.views.structs import Struct
+from haizea_rm.daemon.operations.views.structs import Struct, Views
+from haizea_rm.daemon.services.plugin_calls import PluginCalls
 from haizea_rm.store.clock import last_end
 from haizea_rm.store.tables.users import User
 from haizea_rm.store.usage import first_unended, started_leases
@@ -16,7 +17,13 @@ from haizea_rm.store.usage import first_unended, started_leases
 LEASES_AT_A_TIME = 500  # read from the store between other work
 
 
-class ReportOperations(BaseOperations):
+class ReportOperations:
+    def __init__(self, engine: Engine, views: Views, plugins: PluginCalls, zone: tzinfo) -> None:
+        self._engine = engine
+        self._views = views
+        self._plugins = plugins
+        self._zone = zone
+
     async def get_availability(self, caller: User, query: object = None) -> Iterator[Struct]:
         """get_availability({from, to, cpu, mem, resources, tags, step})
 
@@ -27,8 +34,8 @@ class ReportOperations(BaseOperations):
         now = self._engine.now()
         role, begin, end, step = parse_vacancy({} if query is None else query, now, self._zone)
         entries = self._engine.scheduler.availability(role, begin, end, step, now)
-        if self._services.plugin_pool.has_filters:
-            entries = await filtered_availability(self._services, caller.name, role, entries, step)
+        if self._plugins.has_filters:
+            entries = await self._plugins.filtered_availability(caller.name, role, entries, step)
         return map(self._views.availability, entries)
 
     def get_usage(self, caller: User, query: object = None) -> Iterator[Struct | None]:
@@ -38,10 +45,8 @@ class ReportOperations(BaseOperations):
         "day", "week", "month" (the default) or "total". Operators see everyone's, others their own.
         """
         now = self._engine.now()
-        report = parse_report({} if query is None else query, now, self._zone, last_end(self._store))
-        if report.owner not in (None, caller.name):
-            require_operator(caller, "see someone else's usage")
-        return self._usage(report if caller.admin else report._replace(owner=caller.name), now)
+        report = parse_report({} if query is None else query, now, self._zone, last_end(self._engine.store))
+        return self._usage(report._replace(owner=whose_usage(caller, report.owner)), now)
 
     def _usage(self, report: Report, now: int) -> Iterator[Struct | None]:
         calendar, begin, end = Calendar(report.unit, self._zone), report.begin or 0, report.end
@@ -49,9 +54,11 @@ class ReportOperations(BaseOperations):
         leases: Counter[tuple[Period, str]] = Counter()
         first_use = end
         next_id = self._engine.next_id()
-        for first_id in range(first_unended(self._store, begin) if begin else 1, next_id, LEASES_AT_A_TIME):
+        for first_id in range(
+            first_unended(self._engine.store, begin) if begin else 1, next_id, LEASES_AT_A_TIME
+        ):
             ids = range(first_id, first_id + LEASES_AT_A_TIME)
-            for lease in started_leases(self._store, ids, report.owner, begin, end):
+            for lease in started_leases(self._engine.store, ids, report.owner, begin, end):
                 # After the clock was set back, finished runs may lie ahead of now.
                 until = end if lease.finished else min(end, now)
                 for period, amount in calendar.split(runs(lease), begin, until).items():

@@ -1,11 +1,12 @@
 """The site's hosts and all that works on them: driver, engine, health checks, reconciliation and notices."""
 
-from copy import copy
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from haizea_rm.daemon.accounting.legacy import Accountant, SiteScheduler
-from haizea_rm.daemon.engine.engine import Engine, NewScheduler
+from haizea_rm.daemon.accounting.quotas import QuotaChecker
+from haizea_rm.daemon.engine.engine import Engine, NewScheduler, Observer
 from haizea_rm.daemon.runtime.clock import Clock
 from haizea_rm.daemon.services.balancer import Balancer
 from haizea_rm.daemon.services.clock_watch import ClockWatch
@@ -21,21 +22,11 @@ from haizea_rm.drivers.interface import Driver, DriverError
 from haizea_rm.formats.config.file import Config
 from haizea_rm.formats.values.basic import shown
 from haizea_rm.model.errors import NotFoundError, UnavailableError
-from haizea_rm.model.hosts import Host, HostState
-from haizea_rm.model.lease import Lease
-from haizea_rm.model.messages.actions import ActionKind
-from haizea_rm.model.request import LeaseType
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.messages.events import Report, VmEnded
 from haizea_rm.model.settings.drivers import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.plugins.catalogue import Catalogue, discover
 from haizea_rm.store.store import Store
-
-
-class HostChange(NamedTuple):
-    """The ids of the leases that a new state of a host has touched."""
-
-    moved: list[int]
-    at_risk: list[int]
-    lost: list[int]  # they have lost VMs
 
 
 class Services:
@@ -46,6 +37,8 @@ class Services:
         reactor: Any,
         clock: Clock,
         driver: Driver | None = None,
+        observers: Sequence[Observer] = (),
+        on_report: Callable[[Report | VmEnded], None] = lambda _: None,
     ) -> None:
         """`driver` stands in for the one that the configuration names."""
         self.driver = driver or registry.make_driver(
@@ -72,6 +65,9 @@ class Services:
             self.engine.may_go = self._reconciler.may_go
             self.engine.on_built = self._reconciler.survey_all  # image caches are not in the store
             self.driver.watch(self._reconciler)
+        self.quota_checker = QuotaChecker(self.engine, config.timezone)
+        self.engine.observers += observers
+        self.engine.outbox.on_settled = on_report
 
     def start(self) -> None:
         """Take up where the store left off."""
@@ -103,19 +99,6 @@ class Services:
             self._reconciler.close()
         await self._fenced.close()
         await self.plugin_pool.close()
-
-    def set_host_state(self, name: str, state: HostState, reason: str, by: str = "") -> HostChange:
-        host = self._host(name)._replace(state=state, reason=reason)
-        if state is HostState.UP and not host.removed:  # the next check may prove the operator wrong
-            host = host._replace(silence=None)
-        if state is HostState.UP:
-            host = host._replace(reason="")
-        before = {lease.id: copy(lease) for lease in self.engine.scheduler.leases.values() if lease.vms}
-        changed = [lease for _, lease in sorted(self.engine.change_hosts([host], by).changed.items())]
-        lost = [lease.id for lease in changed if lease.id in before and _lost_vms(before[lease.id], lease)]
-        promises = [lease for lease in changed if _is_future_promise(lease) and lease.id not in lost]
-        at_risk = [lease.id for lease in promises if lease.at_risk]
-        return HostChange([lease.id for lease in promises if not lease.at_risk], at_risk, lost)
 
     def set_aside(self) -> list[SetAside]:
         return self._reconciler.strays.listing() if self._reconciler else []
@@ -173,12 +156,3 @@ class Services:
 
 def _rules(config: Config) -> tuple[object, ...]:
     return config.policy, config.overheads, config.imaging, config.admission
-
-
-def _is_future_promise(lease: Lease) -> bool:
-    return lease.request.type is not LeaseType.BEST_EFFORT and lease.started is None and not lease.finished
-
-
-def _lost_vms(before: Lease, after: Lease) -> bool:
-    stopped = after.action is ActionKind.STOP and before.action is not ActionKind.STOP
-    return stopped or len(after.vms) < len(before.vms)

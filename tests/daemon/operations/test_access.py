@@ -3,7 +3,7 @@ from base64 import b64encode
 import pytest
 from twisted.internet.task import Clock
 
-from haizea_rm.daemon.operations.access import QUIET_PERIOD, Authenticator
+from haizea_rm.daemon.operations.authentication import QUIET_PERIOD, Authenticator
 from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.tables.users import User, Users
 from tests.support.drivers import ScriptedDriver

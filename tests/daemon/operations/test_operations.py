@@ -5,7 +5,6 @@ import pytest
 
 from haizea_rm.daemon.http.xmlrpc import dispatcher
 from haizea_rm.daemon.operations import reading
-from haizea_rm.daemon.operations.api import Operations
 from haizea_rm.model.request import UNLIMITED
 from tests.support.faults import fault
 from tests.support.site import at
@@ -240,7 +239,7 @@ def test_a_bad_call_gets_its_fault_and_changes_nothing(history, method, argument
 
 def test_every_method_describes_itself(site):
     methods = site.rpc.system.listMethods()
-    assert {name for name in dir(Operations) if name[0] != "_"} < set(methods)
+    assert set(vars(site.operations)) < set(methods)
     assert all(site.rpc.system.methodHelp(name).startswith(f"{name}(") for name in methods)
     assert site.rpc.system.methodSignature("get_leases") == [["array"], ["array", "struct"]]
 

@@ -3,8 +3,9 @@ import re
 import pytest
 
 from haizea_rm.daemon.http.server import MAX_BODY
-from haizea_rm.daemon.operations.api import Operations
+from haizea_rm.daemon.operations.changing import ChangeOperations
 from tests.support.site import at
+from tests.support.visitor import Visitor, Web
 
 FORM = {"start": "2027-03-01 10:00", "duration": "1h", "numnodes": "2", "cpu": "1", "mem": "1G", "name": ""}
 
@@ -57,12 +58,13 @@ def test_a_form_past_the_limit_is_refused(anyone):
     assert anyone.post("/book", name="x" * MAX_BODY).status == 413
 
 
-def test_an_operation_may_be_a_coroutine(site, anyone, monkeypatch):
+def test_an_operation_may_be_a_coroutine(site, monkeypatch):
     async def cancel_lease(self, caller, lease_id):
         return at_once(self, caller, lease_id)
 
-    at_once = Operations.cancel_lease
-    monkeypatch.setattr(Operations, "cancel_lease", cancel_lease)
+    at_once = ChangeOperations.cancel_lease
+    monkeypatch.setattr(ChangeOperations, "cancel_lease", cancel_lease)
+    anyone = Visitor(Web(site))
     anyone.post(f"/leases/{site.book('10:00')}", action="cancel")
     assert site.states(1) == ["Cancelled"]
 

@@ -1,0 +1,44 @@
+"""Finds the leases, series and hosts that a call names."""
+
+from haizea_rm.daemon.engine.engine import Engine
+from haizea_rm.daemon.operations.arguments import parse_id
+from haizea_rm.formats.requests.recurrence import MAX_OCCURRENCES
+from haizea_rm.model.errors import NotFoundError
+from haizea_rm.model.hosts import Host
+from haizea_rm.model.lease import Lease
+from haizea_rm.store.store import Search
+
+
+class Lookup:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def lease(self, value: object) -> Lease:
+        lease_id = parse_id("lease_id", value)
+        if (lease := self._find(lease_id)) is None:
+            raise NotFoundError(f"there is no lease {lease_id}")
+        return lease
+
+    def first_of_series(self, value: object) -> Lease:
+        series = parse_id("series", value)
+        first = self._find(series)
+        if first is None or first.request.series != series:
+            hint = first and first.request.series and f": lease {series} is of series {first.request.series}"
+            raise NotFoundError(f"there is no series {series}{hint or ''}")
+        return first
+
+    def leases_of(self, series: int, search: Search) -> list[Lease]:
+        """The series' leases that match. Their ids follow on from its own."""
+        ahead = search._replace(after_id=max(search.after_id, series - 1), limit=MAX_OCCURRENCES)
+        found = self._engine.store.find(ahead, self._engine.scheduler.leases)
+        return [lease for lease in found if lease.request.series == series][: search.limit]
+
+    def hosts(self, names: list[str]) -> list[Host]:
+        hosts = {host.name.lower(): host for host in self._engine.scheduler.hosts.values()}
+        for name in names:
+            if name.lower() not in hosts:
+                raise NotFoundError(f"there is no host {name!r}")
+        return [hosts[name.lower()] for name in names]
+
+    def _find(self, lease_id: int) -> Lease | None:
+        return self._engine.scheduler.leases.get(lease_id) or self._engine.store.get(lease_id)

@@ -1,0 +1,64 @@
+"""Every operation of the daemon: who may ask for it, whether quotas apply, and whether it may be sent twice.
+
+The daemon enforces this in `daemon/operations/access.py`, and serves nothing that is not listed here.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Access(Enum):
+    """An operator passes every rule. An agent passes only ANY_TOKEN and HOST_AGENT."""
+
+    ANY_TOKEN = auto()
+    USER = auto()
+    LEASE_OWNER = auto()  # of the lease that the first argument names
+    SERIES_OWNER = auto()  # of the series that it names
+    HOST_AGENT = auto()  # of the host that it names
+    OPERATOR = auto()
+
+
+class Operation(NamedTuple):
+    access: Access
+    repeatable: bool  # a second call changes nothing, and is answered as the first was
+    quota: bool = False  # it is held to the caller's quota
+    deed: str = "do this"  # completes "only an operator may"
+
+
+_READ = Operation(Access.USER, repeatable=True)
+
+OPERATIONS = {
+    "test_func": _READ,
+    "whoami": _READ,
+    "get_lease": _READ,
+    "get_leases": _READ,
+    "get_queue": _READ,
+    "get_hosts": _READ,
+    "get_host": _READ,
+    "get_status": _READ,
+    "get_plugins": _READ,
+    "get_availability": _READ,
+    "get_usage": _READ,
+    "check_lease": Operation(Access.USER, repeatable=True, quota=True),
+    "create_lease": Operation(Access.USER, repeatable=True, quota=True),  # given a request_id
+    "update_lease": Operation(Access.LEASE_OWNER, repeatable=False, quota=True),
+    "confirm_lease": Operation(Access.LEASE_OWNER, repeatable=True),
+    "cancel_lease": Operation(Access.LEASE_OWNER, repeatable=True),
+    "notify_event": Operation(Access.LEASE_OWNER, repeatable=True),
+    "cancel_series": Operation(Access.SERIES_OWNER, repeatable=False),
+    "check_maintenance": Operation(Access.OPERATOR, repeatable=True, deed="book maintenance"),
+    "create_maintenance": Operation(Access.OPERATOR, repeatable=False, deed="book maintenance"),
+    "set_host_state": Operation(Access.OPERATOR, repeatable=False, deed="set a host's state"),
+    "discard_vm": Operation(Access.OPERATOR, repeatable=False, deed="discard a VM"),
+    "report_host": Operation(
+        Access.HOST_AGENT, repeatable=False, deed="report for a host without that host's token"
+    ),
+    # A transport answers these by itself, once it has called `authorize`.
+    "view_pages": _READ,
+    "read_feed": _READ,
+    "read_metrics": _READ,
+    "system.listMethods": _READ,
+    "system.methodHelp": _READ,
+    "system.methodSignature": _READ,
+    "system.multicall": Operation(Access.ANY_TOKEN, repeatable=False),  # each call in it has its own rule
+}
