@@ -74,7 +74,7 @@ def came_up(state: SchedulerState, lease: Lease, vm_id: int, age: int) -> None:
     if not (vms and lease.slot) or lease.state is State.ACTIVE:
         return
     counted = [phase.end for phase in lease.past if any(vm.id == vm_id for vm in phase.vms)]
-    if (start := max(state.now - age, lease.slot.start, *counted)) < state.now:
+    if (start := max(state.now - age, lease.slot.start, *counted[-1:])) < state.now:
         _add(lease, start, state.now, vms)
         lease.started = start if lease.started is None else min(lease.started, start)
         state.record(lease)

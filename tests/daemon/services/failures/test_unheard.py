@@ -122,3 +122,21 @@ def test_a_vm_that_ran_on_unseen_is_billed_until_its_stop_gets_through(lab, sile
     site.driver.unplugged = set()
     site.run_until("09:12")
     assert billed(site) == int(site.driver.times("stop", 1)[-1]) - 9 * 3600
+
+
+def test_a_vms_age_cuts_nothing_from_a_run_that_a_step_back_fell_into(lab, monkeypatch):
+    async def survey(driver, host, expected, plain=ScriptedDriver.survey):
+        found = await plain(driver, host, expected)
+        return found._replace(ages=dict.fromkeys(found.vms, 1800))
+
+    site = lab()
+    site.book("now", "10m")
+    site.run_until("09:05")
+    site.driver.unplugged = {"h1"}
+    site.run_until("09:12")
+    site.clock_error = -3600
+    site.run_until("09:30")
+    monkeypatch.setattr(ScriptedDriver, "survey", survey)
+    site.driver.unplugged = set()
+    site.run_until("09:32")
+    assert billed(site) == pytest.approx(site.driver.times("stop", 1)[-1] - 9 * 3600, abs=1)
