@@ -1,10 +1,13 @@
 """A scheduler with a clock and hosts that tests control. The invariants are checked after every event."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from copy import deepcopy
 from math import ceil
+from operator import attrgetter
 
 from haizea_rm.model.hosts import Host, HostState, host_ids
+from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.messages.events import (
     ActionDone,
@@ -27,6 +30,7 @@ from haizea_rm.scheduler.core import Scheduler
 from haizea_rm.scheduler.invariants import broken_invariants
 
 HOUR = 3600
+_values = attrgetter(*(field.name for field in dataclasses.fields(Lease)))  # each of them is immutable
 
 
 def at(text):
@@ -82,6 +86,7 @@ class Pool:
         self.now = at(now)
         self.scheduler = Scheduler(self.hosts, self.policy, self.overheads, clock_time, (), self.imaging)
         self.leases = {}  # finished ones too
+        self._reported = {}  # by lease id: its values when it was last reported, which a store would have
         self.history = defaultdict(list)  # by lease id: (time, state's name) at each change
         self.actions = []  # all that were ever sent, each with its time
         self.transfers = []  # likewise
@@ -98,6 +103,7 @@ class Pool:
         outcome = self.scheduler.handle(event, self.now)
         for lease in outcome.changed.values():
             self.leases[lease.id] = lease
+            self._reported[lease.id] = _values(lease)
             if [state for _, state in self.history[lease.id][-1:]] != [lease.state.label]:
                 self.history[lease.id].append((self.now, lease.state.label))
         for action in outcome.actions:
@@ -108,9 +114,17 @@ class Pool:
             self.transfers.append((clock_time(self.now), transfer.image, host_ids(transfer.hosts)))
             self.sending.append((self.now + ceil(transfer.size / self.overheads.network_rate), transfer))
         assert not (broken := broken_invariants(self.scheduler)), (event, broken)
-        # Whatever changes must be reported, or it would not reach the disk.
-        assert all(self.leases[lease_id] is lease for lease_id, lease in self.scheduler.leases.items())
+        assert not (unreported := self.unreported()), f"{event} did not report leases {unreported}"
         return outcome
+
+    def unreported(self):
+        """The ids of the leases that differ from what was reported. A restart would lose those changes."""
+        held = self.scheduler.leases
+        return [
+            lease_id
+            for lease_id, lease in {**self.leases, **held}.items()
+            if _values(lease) != self._reported.get(lease_id) or lease.live != (lease_id in held)
+        ]
 
     def submit(self, request):
         lease_id = len(self.leases) + 1
