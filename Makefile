@@ -5,7 +5,7 @@ OLDEST := build/minimums
 SUITES := libvirt browser postgresql
 PACKAGING := setup.cfg pyproject.toml $(wildcard bin/*)
 
-.PHONY: run test test-libvirt test-browser test-postgresql test-site test-minimums crash-test lint docs bench paper responsive
+.PHONY: run test test-long test-libvirt test-browser test-postgresql test-site test-minimums crash-test lint docs bench paper responsive
 
 run: .venv/installed
 	@echo "Starting the daemon; Ctrl-C stops it. In another terminal, try:"
@@ -15,6 +15,11 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(SUITES:%=--ignore tests/%) --ignore tests/site
+
+# The property tests, with 20 times the examples, and other ones in each run. SEED=n makes a run repeatable.
+test-long: .venv/installed-dev
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(SUITES:%=--ignore tests/%) --ignore tests/site \
+		-m hypothesis --hypothesis-profile long $(SEED:%=--hypothesis-seed %)
 
 # Each installs Debian packages, and starts its servers or browser on this machine.
 $(SUITES:%=test-%): test-%: .venv/installed-dev

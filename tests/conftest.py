@@ -2,6 +2,9 @@ import pytest
 
 from tests.support.certificates import Authority
 from tests.support.daemon import Daemon
+from tests.support.examples import set_up_profiles
+
+set_up_profiles()
 
 
 @pytest.fixture(autouse=True)

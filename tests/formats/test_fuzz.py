@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from haizea_rm.formats.config.file import load_config
@@ -19,6 +19,7 @@ from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import END_OF_TIME, UNLIMITED
 from tests.formats.config.test_file import FULL
 from tests.formats.workloads.test_workload import LWF, SWF, XML
+from tests.support.examples import examples
 
 NOW = 1_803_859_200
 ZONE = ZoneInfo("America/New_York")
@@ -66,7 +67,6 @@ KEYS = [
     "on_preempt",
 ]
 
-seeded = settings(derandomize=True, deadline=None, max_examples=150)
 texts = st.lists(st.sampled_from(PIECES), max_size=6).map("".join) | st.text(max_size=8)
 scalars = (
     texts | st.integers() | st.floats() | st.booleans() | st.none() | st.datetimes() | st.binary(max_size=2)
@@ -102,7 +102,7 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("fuzz")
 
 
-@seeded
+@examples(150)
 @given(scalars | st.lists(st.sampled_from(PIECES), max_size=5).map(" ".join))
 def test_scalars(value):
     with clean_errors():
@@ -114,7 +114,7 @@ def test_scalars(value):
             assert 0 <= parse(value) < 2**31
 
 
-@seeded
+@examples(150)
 @given(st.dictionaries(keys, values, max_size=2))
 def test_requests(fields):
     with clean_errors():
@@ -123,7 +123,7 @@ def test_requests(fields):
         assert all(role.count > 0 and role.size.cpu > 0 and role.size.mem > 0 for role in request.roles)
 
 
-@seeded
+@examples(150)
 @given(edits)
 def test_configurations(folder, changes):
     with clean_errors():
@@ -132,7 +132,7 @@ def test_configurations(folder, changes):
 
 
 @pytest.mark.parametrize("text", [SWF, LWF, XML], ids=["swf", "lwf", "xml"])
-@seeded
+@examples(150)
 @given(edits)
 def test_workloads(folder, text, changes):
     with clean_errors():
@@ -148,7 +148,7 @@ ranges = st.builds(
 )
 
 
-@seeded
+@examples(150)
 @given(st.lists(ranges | numbers | st.sampled_from("a.-,[] "), max_size=5).map("".join))
 def test_host_ranges(pattern):
     with clean_errors():
@@ -157,7 +157,7 @@ def test_host_ranges(pattern):
         assert not set("[], ") & set("".join(names))
 
 
-@seeded
+@examples(150)
 @given(
     st.sampled_from(["YEARLY", "MONTHLY", "WEEKLY", "DAILY", "HOURLY", "MINUTELY", "SECONDLY"]),
     st.sampled_from(["COUNT=3", "UNTIL=20270401", "UNTIL=99991231T235959Z"]),
@@ -178,7 +178,7 @@ def test_recurrence(frequency, end, parts):
         assert starts[0] >= NOW
 
 
-@seeded
+@examples(150)
 @given(edits)
 def test_ini(folder, changes):
     text = "[general]\nmode: simulated\n\n[simulation]\nclock = real ; a note\nresources: 4\n  CPU:100\n"

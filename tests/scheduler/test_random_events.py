@@ -1,237 +1,24 @@
 """Random events on mixed hosts. The pool checks the invariants after each."""
 
-from copy import deepcopy
-
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
-from haizea_rm.model.advice import Advice, Filtered, ranking
-from haizea_rm.model.errors import ConflictError
 from haizea_rm.model.lease import PhaseKind
-from haizea_rm.model.messages.events import ActionFailed, Confirm, Move, TransferEnded, VmEnded
-from haizea_rm.model.request import OnPreempt, maintenance
-from haizea_rm.model.settings.scheduling import CONSERVATIVE, QueueOrder, Suspension
+from haizea_rm.model.request import OnPreempt
+from haizea_rm.model.settings.scheduling import CONSERVATIVE, Suspension
 from haizea_rm.model.states import State
-from tests.support.pool import Pool, best_effort, by_deadline, host, immediate, reservation, role
+from tests.support.pool import Pool
+from tests.support.random_events import Player, histories, mishaps, ordinary, sites
 
-MIXED_HOSTS = [host(), host(2, 2048), host(4, 4096, ["fast"]), host(4, 2048, ["fast", "big"], gpu=2)]
-MIXED_HOSTS += [host(4, 4096, ["fast"])._replace(lends=True)]
-ADVICE = [
-    Advice(),
-    Advice((Filtered("odd", 0b101010),), preempt_rank=1),
-    Advice((Filtered("cap", 0b111110, 2),), ranking({1: 5, 2: 5, 3: 0}), preempt_rank=2),
-    Advice(ranking=ranking({host_id: -host_id for host_id in range(1, 6)}), spread=True),
-]
-SHAPES = [{}, {"cpu": 0.5, "mem": 512}, {"cpu": 2}, {"tags": ["fast"]}, {"gpu": 1, "mem": 256}, {"mem": 2048}]
-
-seconds = st.sampled_from([1, 2, 7, 20, 21, 45, 100, 300, 301, 900, 2500])
-roles = st.lists(
-    st.tuples(st.integers(1, 4), st.sampled_from(SHAPES), st.sampled_from(["", "a", "a", "b"])),
-    min_size=1,
-    max_size=2,
-).map(
-    lambda parts: [
-        role(count, f"r{n}", image=image, **shape) for n, (count, shape, image) in enumerate(parts)
-    ]
-)
-number = st.integers(0, 50)
-ordinary = st.one_of(
-    st.tuples(st.just("queue"), seconds, roles, st.sampled_from([*OnPreempt, OnPreempt.SUSPEND, None])),
-    st.tuples(st.just("queue"), st.sampled_from([2500, 9000]), roles, st.just(OnPreempt.SUSPEND)),
-    st.tuples(st.just("reserve"), seconds, roles, seconds),
-    st.tuples(st.just("at_once"), seconds, roles),
-    st.tuples(st.just("by_deadline"), seconds, roles, seconds, seconds),
-    st.tuples(st.just("series"), seconds, roles, seconds),
-    st.tuples(st.just("hold"), seconds, roles, seconds),
-    st.tuples(st.just("maintain"), seconds, number, seconds),
-    st.tuples(st.just("update"), number, st.sampled_from(["duration", "duration", "start", "vms"]), seconds),
-    st.tuples(st.just("confirm"), number),
-    st.tuples(st.just("wait"), seconds | st.just(4000)),
-    st.tuples(st.just("cancel"), number),
-    st.tuples(st.just("end"), number, st.none() | st.integers(1, 3)),
-    st.tuples(st.just("advise"), st.sampled_from(ADVICE)),
-    st.tuples(st.just("lend"), number, st.integers(0, 4)),
-    st.tuples(st.just("move"), number),
-    st.tuples(st.just("restart")),
-    st.tuples(st.just("look")),
-)
-mishaps = st.one_of(
-    st.tuples(
-        st.just("slow"), number, st.sampled_from(["start", "suspend", "resume", "stop", "remove"]), seconds
-    ),
-    st.tuples(st.sampled_from(["fail", "crash"]), number),
-    st.tuples(st.just("set_host"), number, st.sampled_from(["up", "draining", "down"])),
-    st.tuples(st.just("step_clock"), seconds, st.sampled_from([-1, 1])),
-)
-sites = st.fixed_dictionaries(
-    {
-        "hosts": st.lists(st.sampled_from(MIXED_HOSTS), min_size=2, max_size=5),
-        "queue_order": st.sampled_from(QueueOrder),
-        "runtime": st.sampled_from([0, 0, 5]),
-        "migration": st.booleans(),
-        "transfers": st.booleans(),
-        "multicast": st.booleans(),
-        "cache": st.sampled_from([0, 200, 1000]),
-        "boot": st.sampled_from([0, 0, 5]),
-        "shutdown": st.sampled_from([0, 0, 3, 30]),
-    }
-)
-quick = settings(
-    max_examples=15,
-    derandomize=True,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-    phases=[Phase.generate],  # shrinking a long history takes minutes
-)
 every_mode = pytest.mark.parametrize(
     ("planned_slots", "suspension"),
     [(slots, mode) for slots in (0, 1, 3, CONSERVATIVE) for mode in Suspension],
 )
 
 
-class Player:
-    def __init__(self, pool, reckless=False):
-        self.pool = pool
-        self.reckless = reckless
-        self.interrupted = set()
-        self.advice = Advice()
-
-    def play(self, steps):
-        for name, *arguments in steps:
-            getattr(self, name)(*arguments)
-
-    def queue(self, duration, roles, on_preempt):
-        self._ask(best_effort(duration, roles, bool(on_preempt), on_preempt=on_preempt or OnPreempt.SUSPEND))
-
-    def reserve(self, duration, roles, notice):
-        self._ask(reservation(self.pool.now + notice - 1, duration, roles))
-
-    def at_once(self, duration, roles):
-        self._ask(immediate(duration, roles))
-
-    def by_deadline(self, duration, roles, notice, slack):
-        start = self.pool.now + notice - 1
-        self._ask(by_deadline(start, start + duration + slack, duration, roles))
-
-    def series(self, duration, roles, every):
-        starts = [self.pool.now + n * every for n in (1, 2, 3)]
-        requests = [reservation(start, duration, roles, image_size=200) for start in starts]
-        fits = self.pool.scheduler.check_series(requests, self.pool.now).fits
-        assert self._whole_or_nothing(lambda: self.pool.submit_series(requests)) == fits
-
-    def hold(self, duration, roles, hold):
-        self.interrupted.add(len(self.pool.leases) + 1)
-        self._ask(reservation(self.pool.now + 100, duration, roles, hold=hold))
-
-    def maintain(self, duration, number, notice):
-        hosts = (number % (2 ** len(self.pool.hosts) - 1) + 1) << 1
-        self._ask(maintenance(hosts, self.pool.now + notice - 1, duration))
-
-    def update(self, number, field, seconds):
-        lease = self._pick(number, lambda lease: not lease.finished)
-        if lease and (field == "duration" or (lease.request.fixed_start and not lease.request.hosts)):
-            value = {"duration": seconds, "start": self.pool.now + seconds, "vms": seconds % 3 + 1}[field]
-            self._whole_or_nothing(lambda: self.pool.update(lease.id, **{field: value}))
-
-    def confirm(self, number):
-        if lease := self._pick(number, lambda lease: lease.lapses):
-            self.pool.do(Confirm(lease.id))
-
-    def advise(self, advice):
-        self.advice = advice
-
-    def lend(self, number, cores):
-        if lenders := [each.id for each in self.pool.hosts if each.lends]:
-            self.pool.lend(lenders[number % len(lenders)], cores)
-
-    def move(self, number):
-        if lease := self._pick(number, lambda lease: lease.vms and lease.state is State.ACTIVE):
-            everywhere = tuple(each.id for each in self.pool.hosts)
-            self._whole_or_nothing(lambda: self.pool.do(Move(lease.id, lease.vms[-1].id, everywhere)))
-
-    def finish(self):
-        self.play([("lend", number, 4) for number in range(len(self.pool.hosts))])
-        self.wait(10**6)
-
-    def wait(self, seconds):
-        self.pool.run_until(self.pool.now + seconds)
-
-    def cancel(self, number):
-        if lease := self._pick(number, lambda lease: not lease.finished):
-            self.interrupted.add(lease.id)
-            self.pool.cancel(lease.id)
-
-    def end(self, number, vm_id):
-        if lease := self._pick(
-            number, lambda lease: lease.vms and lease.state not in (State.READY, State.QUEUED)
-        ):
-            self.interrupted.add(lease.id)
-            self.pool.do(VmEnded(lease.id, vm_id and min(vm_id, lease.request.numnodes)))
-
-    def crash(self, number):
-        if lease := self._pick(number, lambda lease: lease.vms and lease.state is not State.QUEUED):
-            self.pool.do(VmEnded(lease.id, lease.vms[0].id, "it panicked"))
-
-    def restart(self):
-        if self.pool.imaging.transfers and not self.reckless:
-            return  # a transfer in flight would begin again, and might be late
-        self.pool.restart()
-        self.wait(0)
-
-    def look(self):
-        before = deepcopy(self.pool.leases)
-        assert all(self.pool.reason(lease.id) for lease in self.pool.scheduler.queue())
-        assert self.pool.leases == before
-
-    def slow(self, number, kind, seconds):
-        self.pool.delays[number % (len(self.pool.leases) + 2), kind] = seconds
-
-    def fail(self, number):
-        if self.pool.pending:
-            _, action = self.pool.pending[number % len(self.pool.pending)]
-            self.pool.do(ActionFailed(action, "it broke", 1 << action.vms[0].host))
-        elif self.pool.sending:
-            self.pool.do(TransferEnded(self.pool.sending.pop()[1], "it broke"))
-
-    def set_host(self, number, state):
-        self.pool.set_host(number % len(self.pool.hosts) + 1, state)
-
-    def step_clock(self, seconds, sign):
-        self.pool.step_clock(sign * seconds)
-
-    def _pick(self, number, wanted):
-        leases = [lease for lease in self.pool.scheduler.leases.values() if wanted(lease)]
-        return leases[number % len(leases)] if leases else None
-
-    def _whole_or_nothing(self, change):
-        before = deepcopy(self.pool.leases)
-        try:
-            change()
-        except ConflictError:
-            assert self.pool.leases == before
-            return False
-        return True
-
-    def _ask(self, request):
-        advice = Advice() if request.hosts else self.advice
-        pool, request = self.pool, request._replace(image_size=200, advice=advice)
-        before, verdict = deepcopy(pool.leases), pool.check(request)
-        if verdict.fits:
-            pool.submit(request)
-            return
-        with pytest.raises(ConflictError) as refusal:
-            pool.submit(request)
-        assert str(refusal.value) == verdict.reason != ""
-        assert pool.leases == before
-        for start, numnodes in verdict.alternatives:
-            if numnodes == request.numnodes:
-                fields = {"image_size": 200, "advice": self.advice}
-                assert pool.check(reservation(start, request.duration, request.roles, **fields)).fits
-
-
 @every_mode
-@quick
+@histories(15)
 @given(site=sites, steps=st.lists(ordinary, min_size=15, max_size=40))
 def test_every_promise_is_kept_and_all_work_is_done(planned_slots, suspension, site, steps):
     pool = Pool(**site, planned_slots=planned_slots, suspension=suspension)
@@ -257,7 +44,7 @@ def test_every_promise_is_kept_and_all_work_is_done(planned_slots, suspension, s
 
 
 @every_mode
-@quick
+@histories(15)
 @given(site=sites, steps=st.lists(ordinary | ordinary | mishaps, min_size=15, max_size=40))
 def test_nothing_is_left_hanging_after_mishaps(planned_slots, suspension, site, steps):
     pool = Pool(**site, planned_slots=planned_slots, suspension=suspension)

@@ -3,11 +3,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from dateutil import rrule
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from haizea_rm.formats.requests.recurrence import MAX_OCCURRENCES, parse_rule
 from haizea_rm.model.errors import InputError
+from tests.support.examples import examples
 
 PARIS = ZoneInfo("Europe/Paris")
 MONDAYS = ["2027-03-22T09:00:00+01:00", "2027-03-29T09:00:00+02:00", "2027-04-05T09:00:00+02:00"]
@@ -130,7 +131,7 @@ def test_the_limit_itself_is_allowed():
     assert len(starts(f"FREQ=DAILY;COUNT={MAX_OCCURRENCES}")) == MAX_OCCURRENCES
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@examples(60)
 @given(
     st.datetimes(datetime(2020, 1, 1), datetime(2110, 1, 1)),
     st.sampled_from(

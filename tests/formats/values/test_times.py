@@ -3,13 +3,14 @@ from xmlrpc.client import DateTime
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from haizea_rm.formats.values.times import format_time, parse_duration, parse_time
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import END_OF_TIME, UNLIMITED
+from tests.support.examples import examples
 
 PARIS = ZoneInfo("Europe/Paris")
 
@@ -184,7 +185,7 @@ def test_formats():
     assert [format_duration(n) for n in (0, 9000, 86401, UNLIMITED)] == ["0s", "2h30m", "1d1s", "unlimited"]
 
 
-@settings(derandomize=True, deadline=None)
+@examples(100)
 @given(
     st.integers(NOW, END_OF_TIME - 1) | st.integers(utc("2027-10-31 00:00"), utc("2027-10-31 02:00")),
     st.sampled_from(["Europe/Paris", "UTC", "Europe/London", "Asia/Kathmandu", "America/Sao_Paulo"]).map(

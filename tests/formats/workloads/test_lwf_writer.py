@@ -1,7 +1,7 @@
 import gzip
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from haizea_rm.formats.workloads.lwf_writer import choose_format, write_workload
@@ -11,6 +11,7 @@ from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import UNLIMITED, LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.workload import Job, Workload
+from tests.support.examples import examples
 
 SIZE = Resources(100, 1024)
 PLAIN = Request(LeaseType.BEST_EFFORT, 60, (Role("", 1, SIZE),), preemptible=True, name="w.lwf:1")
@@ -49,7 +50,7 @@ def jobs(draw, plain):
 
 
 @pytest.mark.parametrize(("plain", "hosts"), [(True, ()), (False, ()), (False, HOSTS)])
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@examples(40)
 @given(data=st.data())
 def test_what_is_written_reads_back_the_same(tmp_path_factory, plain, hosts, data):
     drawn = data.draw(st.lists(jobs(plain), min_size=1, max_size=3))

@@ -2,10 +2,11 @@ from contextlib import suppress
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from haizea_rm.model.errors import ConflictError, InputError
+from tests.support.examples import examples
 from tests.support.pool import HOUR, Pool, at, best_effort, host, reservation, role
 
 SIZES = [{}, {"cpu": 2}, {"tags": ["fast"]}, {"mem": 2048}]
@@ -22,7 +23,6 @@ bookings = st.lists(
 )
 overheads = st.fixed_dictionaries({"boot": st.sampled_from([0, 60]), "shutdown": st.sampled_from([0, 45])})
 steps = st.sampled_from([None, None, 420])
-quick = settings(max_examples=40, derandomize=True, deadline=None)
 
 
 def free(pool, wanted, step=None, hours=2):
@@ -43,7 +43,7 @@ def fits(pool, start, end, count, **size):
     return pool.check(reservation(start, end - start, role(count, **size))).fits
 
 
-@quick
+@examples(40)
 @given(bookings=bookings, overheads=overheads, step=steps)
 def test_on_whole_hosts_what_is_shown_can_be_booked_and_one_more_cannot(bookings, overheads, step):
     pool = Pool(5, **overheads)
@@ -59,7 +59,7 @@ def test_on_whole_hosts_what_is_shown_can_be_booked_and_one_more_cannot(bookings
             assert not fits(pool, run[0].start, run[-1].end, count + 1)
 
 
-@quick
+@examples(40)
 @given(bookings=bookings, overheads=overheads, step=steps, size=st.sampled_from(SIZES))
 def test_on_mixed_hosts_what_is_shown_can_be_booked(bookings, overheads, step, size):
     pool = Pool([host(), host(2, 2048), host(4, 4096, ["fast"]), host(3, 2048, ["fast"])], **overheads)

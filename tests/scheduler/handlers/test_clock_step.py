@@ -1,9 +1,10 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from haizea_rm.model.lease import PhaseKind
 from haizea_rm.model.request import maintenance
+from tests.support.examples import examples
 from tests.support.pool import HOUR, Pool, at, best_effort, by_deadline, immediate, reservation, role
 
 both_ways = pytest.mark.parametrize("step", [-3 * HOUR, 3 * HOUR])
@@ -139,7 +140,7 @@ def test_work_is_saved_before_maintenance_that_has_come_nearer():
     assert (pool.state(work), billed(pool[work])) == ("Done", HOUR)
 
 
-@settings(max_examples=60, deadline=None)
+@examples(60)
 @given(
     steps=st.lists(st.tuples(st.integers(0, 700), st.integers(-7200, 7200)), min_size=1, max_size=4),
     transfers=st.booleans(),

@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from haizea_rm.model.errors import ConflictError
@@ -11,8 +11,8 @@ from haizea_rm.model.messages.events import RoomFound
 from haizea_rm.model.request import OnPreempt, maintenance
 from haizea_rm.model.settings.scheduling import CONSERVATIVE, QueueOrder
 from haizea_rm.model.states import State
-from tests.scheduler.test_random_events import Player, mishaps, ordinary, quick
 from tests.support.pool import HOUR, Pool, at, best_effort, host, reservation, role
+from tests.support.random_events import Player, histories, mishaps, ordinary
 
 G = 1024
 
@@ -143,7 +143,7 @@ sites = st.fixed_dictionaries(
 )
 
 
-@settings(quick, max_examples=60)
+@histories(60)
 @given(site=sites, steps=st.lists(ordinary, min_size=15, max_size=40))
 def test_no_disk_is_overfilled_and_every_promise_is_kept(site, steps):
     player = DiskPlayer(pool := WatchedPool(**site))
@@ -156,7 +156,7 @@ def test_no_disk_is_overfilled_and_every_promise_is_kept(site, steps):
             assert lease.started == lease.request.start
 
 
-@settings(quick, max_examples=30)
+@histories(30)
 @given(site=sites, steps=st.lists(ordinary | mishaps, min_size=15, max_size=40))
 def test_tight_disks_leave_nothing_hanging_after_mishaps(site, steps):
     player = DiskPlayer(pool := Pool(**site), reckless=True)

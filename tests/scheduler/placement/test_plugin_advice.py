@@ -1,7 +1,7 @@
 """What plugins said, as data on the request."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from haizea_rm.model.advice import Advice, Filtered, best_first, ranking
@@ -9,6 +9,7 @@ from haizea_rm.model.errors import ConflictError
 from haizea_rm.model.hosts import host_ids, host_set
 from haizea_rm.model.messages.events import ActionFailed, Move
 from haizea_rm.model.settings.scheduling import QueueOrder
+from tests.support.examples import examples
 from tests.support.pool import HOUR, Pool, best_effort, host, immediate, reservation
 
 
@@ -16,7 +17,7 @@ def only(*hosts, most=0):
     return Advice((Filtered("near", host_set(hosts), most),))
 
 
-@settings(derandomize=True, max_examples=50)
+@examples(50)
 @given(st.dictionaries(st.integers(1, 40), st.integers(-5, 20)))
 def test_a_ranking_gives_hosts_by_cost_and_those_without_one_last(costs):
     groups = [host_ids(tied) for tied in best_first(ranking(costs), host_set(range(1, 42)))]
