@@ -1,6 +1,7 @@
 """The flags that describe a lease. Values go as typed to the daemon, which knows the site's zone."""
 
 from collections.abc import Callable
+from enum import Enum
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from haizea_rm.cli.command import Declared
 from haizea_rm.formats.files.textfile import MB, in_file, read_text
 from haizea_rm.formats.requests.guest_data import parse_ssh_keys, parse_user_data
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.request import OnPreempt
+from haizea_rm.model.request import PLAIN_FIELDS, Request
 
 _FILE = click.Path(path_type=Path)
 
@@ -90,6 +91,17 @@ def _time_limit(text: str) -> int:
     return parse_duration(text)
 
 
+def _plain_option(name: str) -> Callable[[Any], Any]:
+    word, default, text = name.replace("_", "-"), Request._field_defaults[name], PLAIN_FIELDS[name]
+    if isinstance(default, bool):
+        flags = f"--{word}/--no-{word}" if default else f"--{word}"
+        return click.option(flags, is_flag=True, default=None, help=text)
+    if isinstance(default, Enum):
+        choice = click.Choice([member.value for member in type(default)], case_sensitive=False)
+        return click.option(f"--{word}", type=choice, help=text)
+    return click.option(f"--{word}", help=text)
+
+
 timeout_option = click.option(
     "--timeout", metavar="DURATION", callback=_read_by(_time_limit), help="Stop waiting after so long."
 )
@@ -151,9 +163,6 @@ request_options = _together(
     click.option("-z", "--vmimagesize", metavar="SIZE", help="The disk image's size."),
     click.option("--disk", metavar="SIZE", help="Disk of each VM. Default: the image's size."),
     click.option(
-        "--keep-disk", is_flag=True, default=None, help="Leave the VMs' disks on their hosts at the end."
-    ),
-    click.option(
         "--ssh-key",
         type=_FILE,
         multiple=True,
@@ -168,16 +177,11 @@ request_options = _together(
         callback=_read_by(lambda path: _content(path, parse_user_data)),
         help="For cloud-init in the VMs.",
     ),
-    click.option("--name", help="A name to show in listings."),
     click.option(
         "--preemptible/--non-preemptible",
         default=None,
         help="Whether best-effort work gives way to promises. Default: it does.",
     ),
-    click.option(
-        "--on-preempt",
-        type=click.Choice([choice.value for choice in OnPreempt], case_sensitive=False),
-        help="What happens to work that gives way. Default: suspend.",
-    ),
+    *map(_plain_option, PLAIN_FIELDS),
     click.option("--request-id", metavar="KEY", help="A retry with the same key books nothing new."),
 )

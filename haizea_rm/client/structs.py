@@ -63,6 +63,7 @@ class LeaseStruct(TypedDict):
     diskimage_id: str
     diskimage_size: int
     keep_disk: bool
+    on_preempt: str
     roles: list[RoleStruct]
     hosts: list[str]  # under maintenance
     vms: list[VmStruct]

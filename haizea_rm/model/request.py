@@ -50,7 +50,7 @@ class Request(NamedTuple):
     owner: str = ""
     request_id: str = ""
     ssh_key: str = ""
-    user_data: str = ""  # for cloud-init; only its owner may read it
+    user_data: str = ""  # for cloud-init; only its owner and operators may read it
     keep_disk: bool = False
     note: str = ""  # what the driver changed in it, and why
     deadline: int | None = None
@@ -70,6 +70,19 @@ class Request(NamedTuple):
     @property
     def numnodes(self) -> int:
         return sum([role.count for role in self.roles])
+
+    def plain_fields(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in PLAIN_FIELDS}
+
+
+# The fields that are kept as they are given, and that everyone may read, each with its help text.
+# Each is a key of a request and of a lease, a flag of `haizea request`, a line of `haizea show`,
+# and a variable for the command driver.
+PLAIN_FIELDS = {
+    "name": "A name to show in listings.",
+    "keep_disk": "Leave the VMs' disks on their hosts at the end.",
+    "on_preempt": "What happens to work that gives way. Default: suspend.",
+}
 
 
 def maintenance(hosts: HostSet, start: int, duration: int, name: str = "", owner: str = "") -> Request:

@@ -1,12 +1,13 @@
 """`haizea show`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import groupby
 
 from haizea_rm.cli.command import command, connect, json_option, lease_argument, server_option
 from haizea_rm.cli.formatting import duration, each_vm, history, moment, named_roles, state_of, zone_of
 from haizea_rm.cli.output import print_fields, print_json
 from haizea_rm.client.structs import LeaseDetails, RoleStruct, StageStruct, VmStruct
+from haizea_rm.model.request import PLAIN_FIELDS, Request
 
 MOST_VMS_LISTED = 8
 
@@ -19,6 +20,7 @@ _TYPES = {
 }
 _STAGES = {"VM": "run", "SUSP": "suspend", "RESM": "resume"}
 _PROGRESS = ["planned", "under way", "done"]
+_WORDED = ("name", "keep_disk")  # the plain fields that have lines of their own
 
 
 @command("show", "haizea show 7")
@@ -60,12 +62,23 @@ def _describe(lease: LeaseDetails) -> dict[str, object]:
         "Hosts": _folded(lease["hosts"]),
         "Image": lease["diskimage_id"] and lease["diskimage_id"] + image_size,
         "Disks": "kept at the end" if lease["keep_disk"] else "",
+        **_other_plain_fields(lease),
         "VMs": _placement(lease["vms"]),
         "Timeline": [_stage(stage, lease["numnodes"]) for stage in lease["rr"]]
         if len(lease["rr"]) > 1
         else "",
         "History": history(lease["history"]),
     }
+
+
+def _other_plain_fields(lease: Mapping[str, object]) -> dict[str, object]:
+    """Those that are not at their defaults."""
+    lines = {}
+    for name in PLAIN_FIELDS:
+        if name not in _WORDED and (value := lease[name]) != Request._field_defaults[name]:
+            label = name.replace("_", " ").capitalize()
+            lines[label] = ("yes" if value else "no") if isinstance(value, bool) else value
+    return lines
 
 
 def _role(role: RoleStruct, usual_image: str) -> str:

@@ -36,7 +36,7 @@ from haizea_rm.formats.values.sizes import parse_size
 from haizea_rm.formats.values.times import format_time, parse_time
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.request import END_OF_TIME, UNLIMITED, LeaseType, OnPreempt, Request, Role
+from haizea_rm.model.request import END_OF_TIME, PLAIN_FIELDS, UNLIMITED, LeaseType, OnPreempt, Request, Role
 from haizea_rm.model.resources import CORE, Resources
 from haizea_rm.model.settings.drivers import DISK
 
@@ -111,16 +111,14 @@ def parse_request(fields: Mapping[str, object], now: int, zone: tzinfo) -> Reque
         roles=_roles(given),
         start=start,
         preemptible=given.preemptible and kind is LeaseType.BEST_EFFORT,
-        on_preempt=given.on_preempt,
         image=given.vmimage,
         image_size=given.vmimagesize,
-        name=given.name,
         request_id=given.request_id,
         ssh_key=given.ssh_key,
         user_data=given.user_data,
-        keep_disk=given.keep_disk,
         deadline=deadline,
         hold=given.hold or 0,
+        **{name: getattr(given, name) for name in PLAIN_FIELDS},
     )
     check_times(request, now, zone)
     return request

@@ -30,6 +30,7 @@ def test_a_client_from_2008_gets_the_struct_it_knows_in_the_sites_zone(make_site
         "at_risk": False,
         "note": "",
         "keep_disk": False,
+        "on_preempt": "suspend",
         "ssh_key": "",
         "user_data": "",
         "history": [{"at": "2027-03-01T10:00:00+01:00", "by": "", "what": "booked"}],

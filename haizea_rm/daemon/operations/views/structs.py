@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import NamedTuple, TypeAlias
 
 from haizea_rm.daemon.accounting.usage import HOUR, Period
@@ -63,7 +63,7 @@ class Views:
         end = slot.stop if slot and not slot.cut else lease.ended
         return {
             "id": lease.id,
-            "name": request.name,
+            **{name: _plain(value) for name, value in request.plain_fields().items()},
             "owner": request.owner,
             "type": request.type.value,
             "state": lease.state.value,
@@ -91,7 +91,6 @@ class Views:
             "numnodes": request.numnodes,
             "resources": _resources_text(request.roles[0].size),
             "preemptible": request.preemptible,
-            "keep_disk": request.keep_disk,
             "roles": [] if request.hosts else [_role(role) for role in request.roles],
             "hosts": [self._hosts[host_id].name for host_id in host_ids(request.hosts)],
             "vms": [
@@ -181,6 +180,10 @@ class Views:
 def with_detail(reason: str, detail: str, operator: bool) -> str:
     """A command's standard error may name paths, addresses and secrets, so only operators see it."""
     return f"{reason}; the driver said: {detail}" if operator and reason and detail else reason
+
+
+def _plain(value: object) -> object:
+    return value.value if isinstance(value, Enum) else value
 
 
 def _role(role: Role) -> Struct:
