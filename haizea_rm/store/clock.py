@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from haizea_rm.store.database import schema
-from haizea_rm.store.database.transactions import transaction
 from haizea_rm.store.store import Store
 from haizea_rm.store.tables.values import put_value
 
@@ -34,9 +33,3 @@ def write_step(seconds: int, after: Reading, connection: Connection) -> None:
     """In the transaction that saves the leases. Notices that wait keep their age."""
     put_value(connection, _NAME, after._asdict())
     connection.execute(schema.letters.update().values(time=schema.letters.c.time + seconds))
-
-
-def last_end(store: Store) -> int:
-    """Of any lease. It is still to come if the clock has been set back past it."""
-    with transaction(store._connection, "read") as connection:
-        return connection.scalar(select(func.max(schema.leases.c.ended))) or 0

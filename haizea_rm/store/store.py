@@ -33,6 +33,7 @@ from haizea_rm.store.tables import rows, user_data
 from haizea_rm.store.tables.pending_notices import PendingNotice, PendingNotices
 from haizea_rm.store.tables.periods import Periods
 from haizea_rm.store.tables.sessions import Sessions
+from haizea_rm.store.tables.usage import Usage
 from haizea_rm.store.tables.values import Values
 
 log = logging.getLogger(__name__)
@@ -100,6 +101,7 @@ class Store:
         self.pending_notices = PendingNotices(connection)
         self.sessions = Sessions(connection)
         self.periods = Periods(connection)
+        self.usage = Usage(connection, self._select)
         self.values = Values(connection)
         self.last_id = 0  # the highest lease id that was given or skipped, known from `load` on
         self._last_row = 0  # the highest that has a row

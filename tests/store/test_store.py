@@ -18,7 +18,6 @@ from haizea_rm.store.database.opening import inspect_state, open_state
 from haizea_rm.store.store import Change, Search, Store, StoreError
 from haizea_rm.store.tables.pending_notices import PendingNotice
 from haizea_rm.store.tables.values import put_value
-from haizea_rm.store.usage import started_leases
 from tests.support.leases import FULL, PLAIN, SIZE
 
 SILENCE = Silence(10, "no answer", "ssh: timed out", given_up=True, unlisted=True)
@@ -155,7 +154,7 @@ def test_leases_are_found_by_when_they_ran(store):
     )
     assert (store.periods.ran(20, 40), store.periods.current(20, None)) == ([2], [2, 3, 4])
     for ids in range(10), range(10**6):
-        assert sorted(lease.id for lease in started_leases(store, ids, "", 20, 40)) == [2, 3]
+        assert sorted(lease.id for lease in store.usage.started_leases(ids, "", 20, 40)) == [2, 3]
 
 
 def test_notices_leave_in_order(store):

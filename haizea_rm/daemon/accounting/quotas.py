@@ -15,7 +15,6 @@ from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Request
 from haizea_rm.model.states import State
-from haizea_rm.store.usage import started_leases
 
 _UNPLANNED = Period(0, 0, "")  # stands for the present week, for work that has no time yet
 
@@ -129,7 +128,7 @@ class _Accounts:
         if owner not in self._totals:
             engine, since = self._engine, self._weeks.period(now).start
             live = [lease for lease in engine.scheduler.leases.values() if lease.request.owner == owner]
-            ran = started_leases(engine.store, range(engine.next_id()), owner, since, END_OF_TIME)
+            ran = engine.store.usage.started_leases(range(engine.next_id()), owner, since, END_OF_TIME)
             if not self._totals:
                 engine.observers.append(self)
             self._totals[owner] = Counter()

@@ -10,9 +10,7 @@ from haizea_rm.daemon.operations.access import whose_usage
 from haizea_rm.daemon.operations.arguments import Report, parse_report, parse_vacancy
 from haizea_rm.daemon.operations.views.structs import Struct, Views
 from haizea_rm.daemon.services.plugin_calls import PluginCalls
-from haizea_rm.store.clock import last_end
 from haizea_rm.store.tables.users import User
-from haizea_rm.store.usage import first_unended, started_leases
 
 LEASES_AT_A_TIME = 500  # read from the store between other work
 
@@ -44,8 +42,8 @@ class ReportOperations:
         The node-hours that have run, as [{owner, period, starts_at, ends_at, node_hours, leases}]. by is
         "day", "week", "month" (the default) or "total". Operators see everyone's, others their own.
         """
-        now = self._engine.now()
-        report = parse_report({} if query is None else query, now, self._zone, last_end(self._engine.store))
+        now, last_end = self._engine.now(), self._engine.store.usage.last_end()
+        report = parse_report({} if query is None else query, now, self._zone, last_end)
         return self._usage(report._replace(owner=whose_usage(caller, report.owner)), now)
 
     def _usage(self, report: Report, now: int) -> Iterator[Struct | None]:
@@ -53,12 +51,11 @@ class ReportOperations:
         seconds: Counter[tuple[Period, str]] = Counter()
         leases: Counter[tuple[Period, str]] = Counter()
         first_use = end
-        next_id = self._engine.next_id()
-        for first_id in range(
-            first_unended(self._engine.store, begin) if begin else 1, next_id, LEASES_AT_A_TIME
-        ):
+        stored, next_id = self._engine.store.usage, self._engine.next_id()
+        lowest = (stored.first_unended(begin) or next_id) if begin else 1
+        for first_id in range(lowest, next_id, LEASES_AT_A_TIME):
             ids = range(first_id, first_id + LEASES_AT_A_TIME)
-            for lease in started_leases(self._engine.store, ids, report.owner, begin, end):
+            for lease in stored.started_leases(ids, report.owner, begin, end):
                 # After the clock was set back, finished runs may lie ahead of now.
                 until = end if lease.finished else min(end, now)
                 for period, amount in calendar.split(runs(lease), begin, until).items():

@@ -16,7 +16,6 @@ from haizea_rm.store import codec, damage
 from haizea_rm.store.backups import back_up, restore
 from haizea_rm.store.database.opening import inspect_state, open_state
 from haizea_rm.store.store import Change, Search, Store, StoreError
-from haizea_rm.store.usage import started_leases
 from tests.support.disk import full_disk
 from tests.support.leases import FULL, PLAIN
 
@@ -73,7 +72,7 @@ def test_a_booking_writes_two_pages(store, path):
         (lambda store: store.find_request("ana", "r"), "leases_by_request_id"),
         (lambda store: store.periods.ran(10, 20), "leases_by_end"),
         (lambda store: store.periods.current(10, "ana"), "leases_by_end"),
-        (lambda store: started_leases(store, range(500_000), "ana", 10, 20), "leases_by_end"),
+        (lambda store: store.usage.started_leases(range(500_000), "ana", 10, 20), "leases_by_end"),
     ],
 )
 def test_no_search_goes_through_all_of_history(path, ask, index):
