@@ -1,8 +1,10 @@
 """What a driver must do."""
 
-from collections.abc import Collection, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
-from typing import NamedTuple, Protocol, TypeAlias
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from haizea_rm.drivers.group import Group
 from haizea_rm.model.hosts import Host
@@ -62,6 +64,19 @@ class Survey(NamedTuple):
     ages: Mapping[VmKey, int] = {}  # seconds since each running VM was started or resumed, where known
 
 
+class Inspection(NamedTuple):
+    """A line of what `haizea check` prints."""
+
+    subject: str
+    detail: str
+    ok: bool = True
+
+
+class DriverContext(NamedTuple):
+    site_id: str  # 32 hexadecimal digits; other sites may share the hosts
+    state_folder: Path  # once it has VMs, a driver may keep files here
+
+
 class DriverError(Exception):
     """A call failed. Every user may read the cause; only operators read the detail."""
 
@@ -92,33 +107,57 @@ class Driver(Protocol):
     A call returns once its work is done, or raises DriverError, within a time limit. Any call may be
     repeated, even by a daemon that was killed in the middle of it, and then only finishes what is
     missing. Calls for different VMs overlap; for one VM only `stop` overlaps another call.
+
+    A driver subclasses this, and defines the abstract methods and those that its `Capabilities` promise.
     """
 
-    keeps_source: bool  # `migrate` leaves the source whole, and `discard` removes it once the VM runs again
+    # `migrate` leaves the source whole, and `discard` removes it once the VM runs again.
+    keeps_source: bool = False
+
+    @abstractmethod
+    def __init__(self, reactor: Any, settings: Any, context: DriverContext) -> None:
+        """`settings` are what its `DriverConfig.settings` gave. It contacts no host."""
+
+    @classmethod
+    def require_usable(cls, settings: Any) -> None:
+        """Before a start and a reload: raises an InputError if this machine lacks what the settings need."""
+
+    @abstractmethod
+    def reconfigure(self, settings: Any) -> None:
+        """Takes the settings of a reload, and raises nothing. A host that they omit may still have VMs."""
 
     def amend(self, request: Request) -> Request:
         """At booking: the request as this driver would carry it out, or an InputError naming the field."""
+        return request
 
-    def watch(self, listener: Listener) -> None: ...
+    def watch(self, listener: Listener) -> None:
+        """A driver that hears of events keeps the listener. Otherwise surveys find what has happened."""
 
     def address(self, vm: VmKey) -> str:
         """Where the running VM can be reached, if that is known yet. Asks no host."""
+        return ""
 
+    @abstractmethod
     async def start(self, spec: VmSpec) -> None:
         """Boot the VM from its image, which is fetched first if the host lacks it."""
 
     async def suspend(self, spec: VmSpec) -> None:
         """Save its memory on its host, and free its cores and memory."""
+        raise DriverError("the driver cannot save a VM")
 
     async def migrate(self, spec: VmSpec) -> None:
         """Move or copy the saved VM from `spec.source` to `spec.host`."""
+        raise DriverError("the driver cannot migrate a saved VM")
 
     async def resume(self, spec: VmSpec) -> None:
         """Run it again from its saved memory."""
+        raise DriverError("the driver cannot resume a VM")
 
     async def move(self, spec: VmSpec) -> None:
         """Move the running VM from `spec.source` to `spec.host`. If that fails, it runs on where it was."""
+        raise DriverError("the driver cannot move a running VM")
 
+    @abstractmethod
     async def stop(self, spec: VmSpec) -> None:
         """End the VM in whatever state it is, and leave nothing on `spec.host` or `spec.source`.
 
@@ -132,17 +171,29 @@ class Driver(Protocol):
     async def evict(self, image: str, host: Host) -> None:
         """Take the image out of the host's cache, unless a VM there rests on it."""
 
+    @abstractmethod
     async def probe(self, host: Host) -> None:
         """The health check."""
 
+    @abstractmethod
     async def survey(self, host: Host, expected: Sequence[VmSpec]) -> Survey | None:
         """None if the driver cannot tell. One that cannot list VMs looks for the expected ones only.
 
         It raises DriverError if the host cannot be seen: what it returns is the host's own word.
         """
 
+    @abstractmethod
     async def discard(self, vm: VmKey, host: Host) -> None:
         """Destroy a leftover that no lease has there, but never a disk that was kept."""
+
+    def inspect_setup(self) -> Iterable[Inspection]:
+        """For `haizea check`: what it finds without asking a host."""
+        return ()
+
+    async def inspect(self, host: Host) -> str:
+        """For `haizea check`: what the host has, or a DriverError that says what to mend."""
+        await self.probe(host)
+        return "answers"
 
     async def close(self) -> None:
         """Let go of the hosts, and leave their VMs running."""

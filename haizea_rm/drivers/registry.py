@@ -1,47 +1,35 @@
-"""The driver that the configuration names."""
+"""Makes the driver that the configuration names."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from haizea_rm.drivers.command.driver import CommandDriver
-from haizea_rm.drivers.command.programs import require_programs
-from haizea_rm.drivers.interface import Driver
-from haizea_rm.drivers.simulated.driver import SimulatedDriver
+from haizea_rm.drivers.interface import Driver, DriverContext
+from haizea_rm.formats.config.driver import ConfiguredDriver
+from haizea_rm.formats.config.installed_drivers import config_model, require_concrete, unloadable
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.settings.drivers import CommandSettings, DriverSettings, LibvirtSettings
-from haizea_rm.model.settings.scheduling import Overheads
-
-if TYPE_CHECKING:
-    from haizea_rm.drivers.libvirt import LibvirtDriver
 
 
-def make_driver(
-    reactor: Any, settings: DriverSettings, overheads: Overheads, site_id: str, folder: Path = Path()
-) -> Driver:
-    """Raises an InputError if it cannot work. Once it has VMs, it may keep notes on them below `folder`."""
-    if isinstance(settings, LibvirtSettings):
-        from haizea_rm.drivers.libvirt import LibvirtDriver  # an extra
-
-        return LibvirtDriver(reactor, settings, site_id)
-    if isinstance(settings, CommandSettings):
-        require_programs(settings)
-        return CommandDriver(reactor, settings, folder.absolute() / f"haizea-vms-{site_id[:8]}", overheads)
-    return SimulatedDriver(reactor, overheads)
+def make_driver(reactor: Any, configured: ConfiguredDriver, context: DriverContext) -> Driver:
+    """Raises an InputError if it cannot work."""
+    driver_class = _driver_class(configured.type)
+    driver_class.require_usable(configured.settings)
+    return driver_class(reactor, configured.settings, context)
 
 
-def check_change(old: DriverSettings, new: DriverSettings) -> None:
+def check_change(old: ConfiguredDriver, new: ConfiguredDriver) -> None:
     """Raises an InputError unless a running driver can take the new settings."""
     if new.type != old.type:
         raise InputError(f"driver.type: going from {old.type} to {new.type} needs a restart")
-    if isinstance(new, CommandSettings):
-        require_programs(new)
+    _driver_class(new.type).require_usable(new.settings)
 
 
-def reconfigure(driver: Driver, settings: DriverSettings, overheads: Overheads) -> None:
-    """After `check_change`."""
-    if isinstance(settings, LibvirtSettings):
-        cast("LibvirtDriver", driver).reconfigure(settings)
-    elif isinstance(settings, CommandSettings):
-        cast(CommandDriver, driver).reconfigure(settings, overheads)
-    else:
-        cast(SimulatedDriver, driver).overheads = overheads
+def _driver_class(driver_type: str) -> type[Driver]:
+    try:
+        found = config_model(driver_type).driver_class()
+    except InputError:
+        raise
+    except Exception as error:  # another package's code may raise anything
+        raise unloadable(driver_type, f"{type(error).__name__}: {error}") from None
+    if Driver not in getattr(found, "__mro__", ()):
+        raise unloadable(driver_type, f"driver_class gives {found!r}, which is not a subclass of Driver")
+    require_concrete(driver_type, found)
+    return found

@@ -1,7 +1,8 @@
 """What requests and configurations share: mappings with known keys, checked by pydantic."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Annotated, TypeAlias, TypeVar
 
@@ -74,11 +75,28 @@ class Section(BaseModel):
 
     @classmethod
     def _known_key(cls, spelled: object) -> str:
-        key = spelled.strip().lower() if isinstance(spelled, str) else shown(spelled)
-        if key in cls.model_fields:
+        if (key := normal_key(spelled)) in cls.model_fields:
             return key
-        problem = f"unknown key; {suggestion(key, cls.model_fields)}"
-        raise ValueError(FieldError((shown(spelled).strip("'"),), problem))
+        raise ValueError(unknown_key(spelled, cls.model_fields))
+
+
+def normal_key(spelled: object) -> str:
+    return spelled.strip().lower() if isinstance(spelled, str) else shown(spelled)
+
+
+def unknown_key(spelled: object, known: Iterable[str]) -> FieldError:
+    return FieldError((shown(spelled).strip("'"),), f"unknown key; {suggestion(normal_key(spelled), known)}")
+
+
+@contextmanager
+def at_key(*path: str | int) -> Iterator[None]:
+    """An InputError raised in the block is about the value at `path`, or a part of it."""
+    try:
+        yield
+    except FieldError as error:
+        raise FieldError((*path, *error.path), error.problem) from None
+    except InputError as error:
+        raise FieldError(path, str(error)) from None
 
 
 S = TypeVar("S", bound=Section)

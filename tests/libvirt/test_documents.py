@@ -1,5 +1,4 @@
 import subprocess
-import sys
 import uuid
 from xml.etree.ElementTree import fromstring
 
@@ -9,12 +8,12 @@ import pytest
 from haizea_rm.drivers.interface import DriverError, VmSpec
 from haizea_rm.drivers.libvirt.documents import NAMESPACE, domain_xml, pool_xml, rehomed, volume_xml
 from haizea_rm.drivers.libvirt.names import Names
+from haizea_rm.drivers.libvirt.settings import LibvirtSettings
 from haizea_rm.drivers.libvirt.vms.addresses import address_of
 from haizea_rm.drivers.libvirt.vms.vm import free_devices
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.resources import Resources
-from haizea_rm.model.settings.drivers import LibvirtSettings
 
 NAMES = Names(uuid.uuid4().hex)
 TEXT = "</metadata><a b='&amp;\"> {lease} ñ"
@@ -99,9 +98,3 @@ def test_devices_that_a_domain_holds_are_not_given_out(pretend_domain):
 
 def test_an_address_from_dhcp(pretend_domain):
     assert address_of(pretend_domain).startswith("192.168.122.")
-
-
-def test_a_missing_extra_is_a_clear_error():
-    code = "import sys; sys.modules['libvirt'] = None; import haizea_rm.drivers.libvirt"
-    error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert "InputError: the libvirt driver needs its extra: pip install 'haizea_rm[libvirt]'" in error

@@ -37,7 +37,7 @@ def test_start_and_stop(lab, site):
 
 def test_the_default_template_boots(lab, open_site):
     site = open_site()
-    site.driver.reconfigure(site.config.driver._replace(template=""))
+    site.driver.reconfigure(site.config.driver.settings._replace(template=""))
     site.start(site.spec(mem=32))
     (domain,) = lab.a.domains()
 

@@ -1,19 +1,11 @@
-"""Drivers for tests: one that fails or hangs on demand, and a way to call a real one and wait."""
+"""Drivers for tests: one that fails or hangs on demand, and the example of the command driver."""
 
 import shutil
-import threading
-from concurrent.futures import Future
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from twisted.internet.defer import Deferred
-from twisted.internet.pollreactor import PollReactor
 
-from haizea_rm.drivers.interface import DriverError, Presence, Survey, VmSpec
-from haizea_rm.drivers.registry import make_driver
-from haizea_rm.formats.config.file import load_config
-from haizea_rm.formats.requests.request import parse_request
-from tests.support.daemon import PATIENCE
+from haizea_rm.drivers.interface import DriverError, Presence, Survey
 
 EXAMPLE = Path(__file__).parents[2] / "etc/command-driver"
 
@@ -130,42 +122,6 @@ class ScriptedDriver:
         if {kind, (kind, host.name)} & self.hanging:
             self.held.append(Deferred())
             await self.held[-1]
-
-
-class Bench:
-    """The configured driver on a reactor of its own. `bench.start(spec)` waits; `begin` gives a Future."""
-
-    def __init__(self, config_path):
-        config = load_config(config_path)
-        self.folder = config_path.parent
-        self.hosts = dict(zip("abc", config.hosts, strict=False))
-        self._reactor = PollReactor()
-        self.driver = make_driver(self._reactor, config.driver, config.overheads, "0" * 32, self.folder)
-        self._thread = threading.Thread(target=self._reactor.run, args=[False], daemon=True)
-        self._thread.start()
-
-    def spec(self, host="a", lease_id=1, vm_id=1, **fields):
-        fields = {"start": "best_effort", "duration": "1h", "mem": 16, **fields}
-        request = self.driver.amend(parse_request(fields, 0, ZoneInfo("UTC")))
-        return VmSpec(lease_id, vm_id, request.roles[0], self.hosts[host], request)
-
-    def begin(self, call, *arguments):
-        future = Future()
-
-        def run():
-            answer = Deferred.fromCoroutine(getattr(self.driver, call)(*arguments))
-            answer.addCallbacks(future.set_result, lambda failure: future.set_exception(failure.value))
-
-        self._reactor.callFromThread(run)
-        return future
-
-    def __getattr__(self, call):
-        return lambda *arguments: self.begin(call, *arguments).result(PATIENCE)
-
-    def end(self):
-        self.close()
-        self._reactor.callFromThread(self._reactor.stop)
-        self._thread.join(PATIENCE)
 
 
 def copy_example(folder):

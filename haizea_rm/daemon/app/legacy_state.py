@@ -11,7 +11,6 @@ from haizea_rm.formats.config.file import Config
 from haizea_rm.formats.legacy import HOME
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.settings.database import DatabaseUrl
-from haizea_rm.model.settings.drivers import SimulatedSettings
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ def state_file(config: Config) -> Iterator[Path | DatabaseUrl]:
             config.state_folder.mkdir(mode=0o700, exist_ok=True)
         yield config.state
         return
-    if not isinstance(config.driver, SimulatedSettings) or config.auth != "none":
+    if config.driver.capabilities.real_hosts or config.auth != "none":
         raise InputError("simulation.keep_state: false needs the simulated driver, and `auth: none`")
     with TemporaryDirectory(prefix="haizea-") as folder:
         yield Path(folder, "haizea.db")

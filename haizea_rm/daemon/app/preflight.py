@@ -5,7 +5,7 @@ import time
 from collections.abc import Coroutine, Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from sqlalchemy import Connection
@@ -18,23 +18,19 @@ from haizea_rm.daemon.app.safety import require_safe
 from haizea_rm.daemon.app.serve import steady_reactor
 from haizea_rm.daemon.http.tls import load_identity
 from haizea_rm.daemon.operations.views.structs import with_detail
-from haizea_rm.drivers.interface import Driver, DriverError
+from haizea_rm.drivers.interface import Driver, DriverContext, DriverError
 from haizea_rm.drivers.registry import make_driver
 from haizea_rm.formats.config.file import Config, load_config
 from haizea_rm.model.errors import HaizeaError, InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.settings.database import DatabaseUrl
-from haizea_rm.model.settings.drivers import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.plugins.catalogue import discover
 from haizea_rm.store import damage
 from haizea_rm.store.database import checksums
 from haizea_rm.store.database.opening import inspect_state
 from haizea_rm.store.store import Store
 from haizea_rm.store.tables.users import Users
-
-if TYPE_CHECKING:  # an extra
-    from haizea_rm.drivers.libvirt import LibvirtDriver
 
 PROBES_AT_ONCE = 64
 
@@ -137,32 +133,13 @@ def _plugins(config: Config) -> Iterator[Finding]:
 
 
 def _driver(config: Config) -> Iterator[Finding]:
-    settings, reactor = config.driver, steady_reactor()
-    driver = make_driver(reactor, settings, config.overheads, uuid4().hex)  # no VM is this made-up site's
-    if isinstance(settings, LibvirtSettings):
-        yield from _images(settings.repository)
-    if isinstance(settings, CommandSettings) and not settings.health:
-        yield Finding("hosts", Result.OK, "not tried: the driver has no health command")
-    elif not isinstance(settings, SimulatedSettings):
+    reactor = steady_reactor()
+    context = DriverContext(uuid4().hex, config.state_folder)  # no VM is this made-up site's
+    driver = make_driver(reactor, config.driver, context)
+    for subject, detail, ok in driver.inspect_setup():
+        yield Finding(subject, Result.OK if ok else Result.PROBLEM, detail)
+    if config.driver.capabilities.health_checks:
         yield from _run(reactor, _probe_all(driver, config))
-
-
-def _images(repository: str) -> Iterator[Finding]:
-    from haizea_rm.drivers.libvirt.storage.repository import find_image, image_names  # an extra
-
-    try:
-        names = image_names(repository)
-    except DriverError as error:
-        yield Finding("images", Result.PROBLEM, str(error))
-        return
-    if not names:
-        yield Finding("images", Result.PROBLEM, f"there are none: put raw or qcow2 files in {repository}")
-    for name in names:
-        try:
-            image = find_image(repository, name)
-            yield Finding(f"image {name}", Result.OK, f"{image.disk_format}, {image.size} MB")
-        except DriverError as error:
-            yield Finding(f"image {name}", Result.PROBLEM, str(error))
 
 
 def _run(reactor: Any, work: Coroutine[Any, Any, list[Finding]]) -> list[Finding]:
@@ -180,17 +157,14 @@ def _run(reactor: Any, work: Coroutine[Any, Any, list[Finding]]) -> list[Finding
 
 async def _probe_all(driver: Driver, config: Config) -> list[Finding]:
     turns = DeferredSemaphore(PROBES_AT_ONCE)
-    look = (
-        cast("LibvirtDriver", driver).inspect if isinstance(config.driver, LibvirtSettings) else driver.probe
-    )
 
     async def probe(host: Host) -> Finding:
         try:
             async with turns:
-                detail = await look(host)  # within the driver's time limit
+                detail = await driver.inspect(host)  # within the driver's time limit
         except DriverError as error:
             return Finding(f"host {host.name}", Result.PROBLEM, with_detail(str(error), error.detail, True))
-        return Finding(f"host {host.name}", Result.OK, detail or "answers")
+        return Finding(f"host {host.name}", Result.OK, detail)
 
     try:
         return await gatherResults(

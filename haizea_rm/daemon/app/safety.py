@@ -27,7 +27,7 @@ def _hazard(config: Config) -> str:
             f"{host} is beyond loopback, so anyone on the network could book and cancel. "
             f"{_USE_TOKENS}{also}. Or set `listen` to 127.0.0.1"
         )
-    if not tokens and config.driver.type != "simulated":
+    if not tokens and config.driver.capabilities.real_hosts:
         return f"the {config.driver.type} driver would run real VMs for anyone on this machine. {_USE_TOKENS}"
     if not tokens and config.tls == "proxy":
         return f"anyone who reaches the proxy could book and cancel. {_USE_TOKENS}"

@@ -18,13 +18,12 @@ from haizea_rm.daemon.services.plugin_pool import PluginPool
 from haizea_rm.daemon.services.reconciler import Reconciler
 from haizea_rm.daemon.services.strays import SetAside
 from haizea_rm.drivers import registry
-from haizea_rm.drivers.interface import Driver, DriverError
+from haizea_rm.drivers.interface import Driver, DriverContext, DriverError
 from haizea_rm.formats.config.file import Config
 from haizea_rm.formats.values.basic import shown
 from haizea_rm.model.errors import NotFoundError, UnavailableError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.messages.events import Report, VmEnded
-from haizea_rm.model.settings.drivers import CommandSettings, LibvirtSettings, SimulatedSettings
 from haizea_rm.plugins.catalogue import Catalogue, discover
 from haizea_rm.store.store import Store
 
@@ -42,7 +41,7 @@ class Services:
     ) -> None:
         """`driver` stands in for the one that the configuration names."""
         self.driver = driver or registry.make_driver(
-            reactor, config.driver, config.overheads, store.site_id, config.state_folder
+            reactor, config.driver, DriverContext(store.site_id, config.state_folder)
         )
         self._fenced = FencedDriver(self.driver, store.fence, reactor)
         fenced = self._fenced.driver
@@ -58,7 +57,7 @@ class Services:
         self._balancer = Balancer(self.engine, self.plugin_pool, reactor)
         self._health = HealthChecks(self.engine, fenced, reactor, self._lapse)
         self._reconciler: Reconciler | None = None
-        if not isinstance(config.driver, SimulatedSettings):  # its hosts never fail, and may be thousands
+        if config.driver.capabilities.real_hosts:
             self._reconciler = Reconciler(self.engine, fenced, reactor, self._health.passes)
             self.engine.observers += self._health, self._reconciler, self._reconciler.visibility
             self.engine.outbox.executor.watch = self._reconciler
@@ -120,7 +119,7 @@ class Services:
         catalogue = discover(config.plugins).checked()
         replan = _rules(config) != _rules(old)
         self.engine.configure(config.hosts, self._scheduler_for(config) if replan else None)
-        registry.reconfigure(self.driver, config.driver, config.overheads)
+        self.driver.reconfigure(config.driver.settings)
         self.config = config
         self._notice_dispatcher.configure(config.notices)
         self.lenders.configure(config)
@@ -147,11 +146,7 @@ class Services:
         return partial(SiteScheduler, config, self._accountant.probes)
 
     def _watch_hosts(self) -> None:
-        driver = self.config.driver
-        can_probe = (
-            driver.health if isinstance(driver, CommandSettings) else isinstance(driver, LibvirtSettings)
-        )
-        self._health.configure(self.config.health, bool(can_probe))
+        self._health.configure(self.config.health, self.config.driver.capabilities.health_checks)
 
 
 def _rules(config: Config) -> tuple[object, ...]:

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
@@ -15,15 +15,24 @@ from haizea_rm.drivers.command.environment import about_host, about_vm
 from haizea_rm.drivers.command.files import Files, erase_user_data
 from haizea_rm.drivers.command.notes import Notes, using_notes
 from haizea_rm.drivers.command.presence import AFTER, age, may_run, presence, presence_when_idle
-from haizea_rm.drivers.command.programs import Programs
+from haizea_rm.drivers.command.programs import Programs, require_programs
 from haizea_rm.drivers.command.queues import CommandQueues
+from haizea_rm.drivers.command.settings import CommandSettings, notes_folder
 from haizea_rm.drivers.command.supervisor import UNREACHABLE, Result, read_record
 from haizea_rm.drivers.command.time_limits import time_limit
-from haizea_rm.drivers.interface import DriverError, Listener, Presence, Survey, VmKey, VmSpec
+from haizea_rm.drivers.interface import (
+    Driver,
+    DriverContext,
+    DriverError,
+    Inspection,
+    Listener,
+    Presence,
+    Survey,
+    VmKey,
+    VmSpec,
+)
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import OnPreempt, Request
-from haizea_rm.model.settings.drivers import CommandSettings
-from haizea_rm.model.settings.scheduling import Overheads
 
 NOT_RUNNING = (1, 3)  # the exits of `status` that say so: test's and grep's, and systemctl's
 
@@ -42,12 +51,10 @@ class _Status(Enum):
 _ENDED = (_Status.NOT_RUNNING, _Status.INTERRUPTED)
 
 
-class CommandDriver:
-    keeps_source = False
-
-    def __init__(self, reactor: Any, settings: CommandSettings, notes: Path, overheads: Overheads) -> None:
-        self.reconfigure(settings, overheads)
-        self._notes = Notes(notes)
+class CommandDriver(Driver):
+    def __init__(self, reactor: Any, settings: CommandSettings, context: DriverContext) -> None:
+        self._settings = settings
+        self._notes = Notes(notes_folder(context.state_folder, context.site_id))
         self._files = Files()
         self._queues = CommandQueues()
         self._programs = Programs(reactor)
@@ -56,8 +63,12 @@ class CommandDriver:
         self._in_queue: dict[Path, Deferred[None]] = {}  # likewise; a stop calls these commands off
         self._addresses: dict[VmKey, tuple[str, str]] = {}  # with the name of its host
 
-    def reconfigure(self, settings: CommandSettings, overheads: Overheads) -> None:
-        self._settings, self._overheads = settings, overheads
+    @classmethod
+    def require_usable(cls, settings: CommandSettings) -> None:
+        require_programs(settings)
+
+    def reconfigure(self, settings: CommandSettings) -> None:
+        self._settings = settings
 
     def amend(self, request: Request) -> Request:
         if request.preemptible and request.on_preempt is OnPreempt.SUSPEND and not self._settings.suspend:
@@ -85,9 +96,6 @@ class CommandDriver:
 
     async def resume(self, spec: VmSpec) -> None:
         await self._on_spec("resume", spec)
-
-    async def move(self, spec: VmSpec) -> None:
-        raise DriverError("the command driver cannot move a running VM")
 
     async def stop(self, spec: VmSpec) -> None:
         """A command in flight ends first: killed, it might leave work going on at the host."""
@@ -121,6 +129,10 @@ class CommandDriver:
     async def probe(self, host: Host) -> None:
         if self._settings.health:
             _require_success(await self._run("health", about_host(host)))
+
+    def inspect_setup(self) -> Iterator[Inspection]:
+        if not self._settings.health:
+            yield Inspection("hosts", "not tried: the driver has no health command")
 
     async def survey(self, host: Host, expected: Sequence[VmSpec]) -> Survey:
         with using_notes():
@@ -206,7 +218,7 @@ class CommandDriver:
                     "command": list(getattr(settings, action)),
                     "environment": environment | {"HAIZEA_ACTION": action},
                     "directory": settings.folder,
-                    "timeout": time_limit(action, megabytes, settings.timeout, self._overheads),
+                    "timeout": time_limit(action, megabytes, settings.timeout, settings.overheads),
                     "vm_folder": str(vm_folder or ""),
                     "status": list(settings.status) if AFTER.get(action) is Presence.RUNNING else [],
                 }

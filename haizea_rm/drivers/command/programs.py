@@ -12,10 +12,10 @@ from twisted.internet.defer import Deferred
 from twisted.internet.protocol import ProcessProtocol
 
 from haizea_rm.drivers.command import supervisor
+from haizea_rm.drivers.command.settings import COMMANDS, CommandSettings
 from haizea_rm.drivers.command.supervisor import CommandJob, Result
 from haizea_rm.drivers.interface import DriverError
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.settings.drivers import CommandSettings
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,8 @@ _WITHHELD = (
 
 
 def require_programs(settings: CommandSettings) -> None:
-    for key, command in settings._asdict().items():
-        if isinstance(command, tuple) and command and not shutil.which(program := command[0]):
+    for key in COMMANDS:
+        if (command := getattr(settings, key)) and not shutil.which(program := command[0]):
             if "/" not in program:
                 problem = f"is not on PATH; for a file beside the configuration, write ./{program}"
             else:

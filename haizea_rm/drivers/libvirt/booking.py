@@ -1,10 +1,11 @@
 """A request as libvirt hosts can carry it out."""
 
 from haizea_rm.drivers.interface import DriverError
+from haizea_rm.drivers.libvirt.settings import LibvirtSettings
 from haizea_rm.drivers.libvirt.storage.catalogue import Catalogue
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.request import OnPreempt, Request, Role
-from haizea_rm.model.settings.drivers import DISK, LibvirtSettings
+from haizea_rm.model.settings.drivers import DISK
 
 
 def amend(request: Request, settings: LibvirtSettings, catalogue: Catalogue) -> Request:

@@ -10,7 +10,7 @@ from defusedxml.ElementTree import fromstring
 
 from haizea_rm.drivers.interface import VmSpec
 from haizea_rm.drivers.libvirt.names import Names, Part
-from haizea_rm.model.settings.drivers import LibvirtSettings
+from haizea_rm.drivers.libvirt.settings import LibvirtSettings
 
 NAMESPACE = "urn:haizea-rm:vm"
 DISK_TARGET = "vda"

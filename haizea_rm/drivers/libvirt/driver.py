@@ -1,13 +1,22 @@
 """The driver's calls, on the reactor: each becomes a job for one host, or two."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
 from twisted.internet.defer import Deferred, DeferredList
 
-from haizea_rm.drivers.interface import DriverError, Listener, Survey, VmKey, VmSpec
+from haizea_rm.drivers.interface import (
+    Driver,
+    DriverContext,
+    DriverError,
+    Inspection,
+    Listener,
+    Survey,
+    VmKey,
+    VmSpec,
+)
 from haizea_rm.drivers.libvirt import booking
 from haizea_rm.drivers.libvirt.card_groups import Census
 from haizea_rm.drivers.libvirt.connection import end_reasons
@@ -17,12 +26,13 @@ from haizea_rm.drivers.libvirt.hosts import host as on_host
 from haizea_rm.drivers.libvirt.hosts import inspection
 from haizea_rm.drivers.libvirt.hosts.survey import survey
 from haizea_rm.drivers.libvirt.names import Names
+from haizea_rm.drivers.libvirt.settings import LibvirtSettings
 from haizea_rm.drivers.libvirt.storage.catalogue import Catalogue
+from haizea_rm.drivers.libvirt.storage.inspection import inspect_images
 from haizea_rm.drivers.libvirt.vms import end_check, migration
 from haizea_rm.drivers.libvirt.vms.vm import Vm
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import Request
-from haizea_rm.model.settings.drivers import LibvirtSettings
 
 GRACE = 0.8  # the share of the planned shutdown that a guest gets; the rest is for destroying it
 LONGEST_PROBE = 15  # seconds
@@ -35,14 +45,14 @@ RENEWAL = 20  # seconds in which a resumed guest gets its new address
 T = TypeVar("T")
 
 
-class LibvirtDriver:
+class LibvirtDriver(Driver):
     keeps_source = True
 
-    def __init__(self, reactor: Any, settings: LibvirtSettings, site_id: str) -> None:
+    def __init__(self, reactor: Any, settings: LibvirtSettings, context: DriverContext) -> None:
         self._reactor = reactor
         self._settings = settings
-        self._names = Names(site_id)
-        self._census = Census(site_id, partial(reactor.callFromThread, self._ask_for_surveys))
+        self._names = Names(context.site_id)
+        self._census = Census(context.site_id, partial(reactor.callFromThread, self._ask_for_surveys))
         self._catalogue = Catalogue(settings.repository)
         self._listener: Listener | None = None
         self._links: dict[str, Link] = {}  # by host name
@@ -129,6 +139,9 @@ class LibvirtDriver:
 
     async def probe(self, host: Host) -> None:
         await self._on_host(host, on_host.probe, min(self._settings.timeout, LONGEST_PROBE), urgent=True)
+
+    def inspect_setup(self) -> Iterator[Inspection]:
+        return inspect_images(self._settings.repository)
 
     async def inspect(self, host: Host) -> str:
         return await self._on_host(host, inspection.inspect, min(self._settings.timeout, LONGEST_PROBE))

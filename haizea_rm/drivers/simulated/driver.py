@@ -1,4 +1,4 @@
-"""Hosts that do nothing but take their time."""
+"""The driver's calls, as waits."""
 
 import logging
 from collections.abc import Sequence
@@ -7,30 +7,23 @@ from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import deferLater
 
-from haizea_rm.drivers.interface import DriverError, Listener, VmKey, VmSpec
+from haizea_rm.drivers.interface import Driver, DriverContext, DriverError, VmKey, VmSpec
 from haizea_rm.model.hosts import Host
-from haizea_rm.model.request import Request
 from haizea_rm.model.settings.scheduling import Overheads
 
 log = logging.getLogger(__name__)
 
 
-class SimulatedDriver:
-    keeps_source = False
-
-    def __init__(self, clock: IReactorTime, overheads: Overheads) -> None:
+class SimulatedDriver(Driver):
+    def __init__(
+        self, clock: IReactorTime, overheads: Overheads, context: DriverContext | None = None
+    ) -> None:
         self._clock = clock
         self.overheads = overheads
         self._pauses: dict[tuple[int, int, int], Deferred[None]] = {}
 
-    def amend(self, request: Request) -> Request:
-        return request
-
-    def watch(self, listener: Listener) -> None:
-        """Nothing happens unasked."""
-
-    def address(self, vm: VmKey) -> str:
-        return ""
+    def reconfigure(self, settings: Overheads) -> None:
+        self.overheads = settings
 
     async def start(self, spec: VmSpec) -> None:
         await self._pretend(spec, "started", self.overheads.boot)
@@ -58,9 +51,6 @@ class SimulatedDriver:
         if size:
             await deferLater(self._clock, size / self.overheads.network_rate)
 
-    async def evict(self, image: str, host: Host) -> None:
-        """The scheduler's account of a cache is all there is."""
-
     async def probe(self, host: Host) -> None:
         """Always passes."""
 
@@ -69,9 +59,6 @@ class SimulatedDriver:
 
     async def discard(self, vm: VmKey, host: Host) -> None:
         """There are no leftovers."""
-
-    async def close(self) -> None:
-        """It holds nothing."""
 
     async def _pretend(self, spec: VmSpec, done: str, seconds: float) -> None:
         key = _place(spec)

@@ -9,10 +9,18 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from pydantic import FailFast, InstanceOf
+from pydantic import InstanceOf
 
-from haizea_rm.formats.config.driver import DriverSection, ImagesSection, driver_settings, imaging
-from haizea_rm.formats.config.hosts import NO_HOSTS, HostGroup, expand
+from haizea_rm.formats.config.driver import (
+    ConfiguredDriver,
+    configured_driver,
+    driver_section,
+    host_groups,
+    imaging,
+    refuse_missing_type,
+)
+from haizea_rm.formats.config.driver_config import ImagesSection, SiteConfig
+from haizea_rm.formats.config.hosts import NO_HOSTS, expand
 from haizea_rm.formats.config.notices import Notices, NoticesSection, notices
 from haizea_rm.formats.config.offers import Offers
 from haizea_rm.formats.config.plugins import PluginsSection, plugin_settings
@@ -49,7 +57,7 @@ from haizea_rm.model.errors import InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.request import UNLIMITED
 from haizea_rm.model.settings.database import DatabaseUrl
-from haizea_rm.model.settings.drivers import CommandSettings, DriverSettings
+from haizea_rm.model.settings.drivers import Capabilities
 from haizea_rm.model.settings.plugins import PluginSettings
 from haizea_rm.model.settings.scheduling import (
     CONSERVATIVE,
@@ -72,7 +80,6 @@ _BACKFILLING = {"aggressive": 1, "easy": 1, "conservative": CONSERVATIVE} | dict
 )
 _POLICY = Policy()
 _OVERHEADS = Overheads()
-_LIBVIRT_OVERHEADS = Overheads(boot=30, shutdown=30)
 
 
 class Address(NamedTuple):
@@ -99,7 +106,7 @@ class Config:
     state_folder: Path  # for what a driver keeps beside the state
     hosts: tuple[Host, ...]
     hosts_given: bool
-    driver: DriverSettings
+    driver: ConfiguredDriver
     driver_given: bool  # its type
     policy: Policy
     admission: Admission
@@ -195,7 +202,7 @@ def _parse_tls(value: object) -> "_Tls | str":
 
 Rate = Annotated[float, parsed_by(parse_rate)]
 
-_DEFAULT_HOSTS = [HostGroup.model_construct()] * 4
+_DEFAULT_HOSTS: list[object] = [{}] * 4
 _HEALTH = Health()
 
 
@@ -233,8 +240,9 @@ class _File(Section):
     listen: Annotated[InstanceOf[Address], parsed_by(_parse_address)] = Address()
     state: Annotated[str | InstanceOf[DatabaseUrl], parsed_by(_parse_state)] = "haizea.db"
     timezone: Annotated[ZoneInfo, parsed_by(parse_zone)] | None = None
-    hosts: Annotated[list[HostGroup], FailFast(), parsed_by(parse_list, most=MAX_HOSTS)] = _DEFAULT_HOSTS
-    driver: DriverSection = DriverSection.model_construct()
+    # The driver's own models check these two.
+    hosts: Annotated[list[object], parsed_by(parse_list, most=MAX_HOSTS)] = _DEFAULT_HOSTS
+    driver: object = {}
     images: ImagesSection = ImagesSection.model_construct()
     health: _Health = _Health.model_construct()
     scheduling: _Scheduling = _Scheduling.model_construct()
@@ -264,7 +272,7 @@ def load_config(path: Path | None, *, for_simulation: bool = False) -> Config:
         given = validate(_File, {} if document is None else document)
         if not for_simulation:
             _refuse_half_saved(document, given)
-        return _config(given, path.absolute().parent)
+        return _config(given, path.absolute().parent, may_be_half_saved=not for_simulation)
 
 
 def _refuse_half_saved(document: object, given: _File) -> None:
@@ -274,11 +282,6 @@ def _refuse_half_saved(document: object, given: _File) -> None:
         )
     if "hosts" not in given.model_fields_set and any(key.strip().lower() == "hosts" for key in document):
         raise FieldError(("hosts",), NO_HOSTS)
-    if "type" not in given.driver.model_fields_set and any(group.uri for group in given.hosts):
-        raise FieldError(
-            ("driver", "type"),
-            "is missing although hosts have a uri, so the file may be half-saved. Give libvirt, or simulated",
-        )
 
 
 def parse_config(document: object, folder: Path) -> Config:
@@ -286,13 +289,16 @@ def parse_config(document: object, folder: Path) -> Config:
     return _config(validate(_File, {} if document is None else document), folder)
 
 
-def _config(given: _File, folder: Path) -> Config:
-    hosts = list(expand(given.hosts))
-    defaults = _LIBVIRT_OVERHEADS if given.driver.type == "libvirt" else _OVERHEADS
-    overheads = defaults._replace(**given.overheads.model_dump(exclude_unset=True))
-    driver = driver_settings(given.driver, given.images, hosts, given.hosts, overheads, folder)
-    if given.plugins and given.plugins.balance and isinstance(driver, CommandSettings):
-        raise FieldError(("plugins", "balance"), "the command driver cannot move a running VM")
+def _config(given: _File, folder: Path, *, may_be_half_saved: bool = False) -> Config:
+    section = driver_section(given.driver)
+    groups = host_groups(given.hosts, section)
+    if may_be_half_saved:
+        refuse_missing_type(section, groups)
+    hosts = list(expand(groups))
+    overheads = section.config.default_overheads._replace(**given.overheads.model_dump(exclude_unset=True))
+    driver = configured_driver(section, SiteConfig(folder, groups, hosts, given.images, overheads))
+    if given.plugins and given.plugins.balance and not driver.capabilities.move:
+        raise FieldError(("plugins", "balance"), f"the {driver.type} driver cannot move a running VM")
     tls, told = given.tls, notices(given.notices, folder)
     simulation = given.simulation.located(folder)
     state = folder / given.state if isinstance(given.state, str) else given.state
@@ -303,11 +309,11 @@ def _config(given: _File, folder: Path) -> Config:
         hosts=tuple(host for _, host in hosts),
         hosts_given="hosts" in given.model_fields_set,
         driver=driver,
-        driver_given="type" in given.driver.model_fields_set,
-        policy=_policy(given.scheduling, driver, told.warning),
+        driver_given=section.type_given,
+        policy=_policy(given.scheduling, driver.capabilities, told.warning),
         admission=Admission(given.scheduling.reservations, given.scheduling.preemption),
         overheads=overheads,
-        imaging=imaging(given.images, given.driver),
+        imaging=imaging(given.images, section),
         simulation=simulation,
         health=Health(**given.health.model_dump()),
         quotas=given.quotas,
@@ -322,12 +328,7 @@ def _config(given: _File, folder: Path) -> Config:
     )
 
 
-def _policy(given: _Scheduling, driver: DriverSettings, warning: int) -> Policy:
+def _policy(given: _Scheduling, can: Capabilities, warning: int) -> Policy:
     """Asks nothing of a driver that it cannot do."""
-    policy = Policy(given.backfilling, given.suspension, given.migration, warning, given.queue_order)
-    if not isinstance(driver, CommandSettings):
-        return policy
-    return policy._replace(
-        suspension=policy.suspension if driver.suspend else Suspension.NONE,
-        migration=policy.migration and bool(driver.migrate),
-    )
+    suspension = given.suspension if can.suspend else Suspension.NONE
+    return Policy(given.backfilling, suspension, given.migration and can.migrate, warning, given.queue_order)

@@ -1,28 +1,22 @@
 """The configuration's `hosts`."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Annotated
 
 from haizea_rm.formats.schema import (
+    Amounts,
     Cpu,
     Extras,
     FieldError,
     Memory,
     Section,
     Tags,
-    parse_list,
     parsed_by,
     with_amount,
 )
 from haizea_rm.formats.values.basic import (
-    MAX_PATH,
-    MAX_RESOURCES,
-    parse_label,
-    parse_text,
     parse_word,
     shown,
-    spelling,
 )
 from haizea_rm.formats.values.hostnames import MAX_HOSTS, counted_patterns, parse_host_names
 from haizea_rm.model.errors import InputError
@@ -30,54 +24,7 @@ from haizea_rm.model.hosts import Host
 from haizea_rm.model.resources import CORE, Resources
 from haizea_rm.model.settings.drivers import DISK
 
-MAX_DEVICES = 256
 NO_HOSTS = "is empty, so the file may be half-saved. List the site's hosts"
-
-_PCI_ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[01][0-9a-f]\.[0-7])")
-
-
-def for_host(pattern: str, name: str) -> str:
-    return pattern.replace("{name}", name)
-
-
-def _parse_pattern(value: object, form: str, expected: str) -> str:
-    text = parse_text(value, MAX_PATH)
-    if re.search("[{}]", for_host(text, "")):
-        raise InputError(f"{shown(text)} has braces: only {{name}} is filled in")
-    if not re.match(form, text):
-        raise InputError(f"expected {expected}, not {shown(text)}")
-    return text
-
-
-def _parse_pci_address(value: object) -> str:
-    match = _PCI_ADDRESS.fullmatch(spelling(value, "a PCI address"))
-    if not match:
-        raise InputError(f"expected a PCI address such as 0000:3b:00.0, not {shown(value)}")
-    return f"{int(match[1] or '0', 16):04x}:{match[2]}"
-
-
-def _parse_pci(value: object) -> dict[str, tuple[str, ...]]:
-    if not isinstance(value, Mapping) or len(value) > MAX_RESOURCES:
-        raise InputError(
-            f"expected up to {MAX_RESOURCES} resources with addresses, as in {{gpu: ['3b:00.0']}}"
-        )
-    devices: dict[str, tuple[str, ...]] = {}
-    for spelled, given in value.items():
-        name = parse_label(spelled)
-        if name in ("cpu", "mem", "memory", DISK):
-            raise FieldError((name,), "cannot be a PCI device")
-        listed = parse_list(given.split(",") if isinstance(given, str) else given, MAX_DEVICES)
-        devices[name] = devices.get(name, ()) + tuple(map(_parse_pci_address, listed))
-    addresses = [address for listed in devices.values() for address in listed]
-    if len(set(addresses)) < len(addresses):
-        raise InputError(f"{max(addresses, key=addresses.count)} is given twice")
-    return devices
-
-
-Pool = Annotated[str, parsed_by(_parse_pattern, form="/", expected="a folder's path from /")]
-Uri = Annotated[
-    str, parsed_by(_parse_pattern, form=r"[a-z0-9+]+://", expected="a URI such as qemu+ssh://{name}/system")
-]
 
 
 class AssumedSize(Resources):
@@ -85,6 +32,8 @@ class AssumedSize(Resources):
 
 
 class HostGroup(Section):
+    """One entry. A driver that has keys for each host adds them in a subclass."""
+
     name: object = None  # expanded once all groups are counted
     cpu: Cpu = 4 * CORE
     memory: Memory = 8192
@@ -92,14 +41,16 @@ class HostGroup(Section):
     resources: Extras = ()
     tags: Tags = frozenset()
     capacity: Annotated[str, parsed_by(parse_word, words=["fixed", "offered"])] = "fixed"
-    uri: Uri = ""
-    pool: Pool = ""
-    pci: Annotated[Mapping[str, tuple[str, ...]], parsed_by(_parse_pci)] = {}
+
+    def countable_resources(self) -> Amounts:
+        return with_amount(self.resources, DISK, self.disk, (DISK,))
+
+    def sign_of_real_host(self) -> str:
+        """A key that was given and that a simulated host has no use for, if there is one."""
+        return min(self.model_fields_set - HostGroup.model_fields.keys(), default="")
 
     def size(self) -> Resources:
-        extra = with_amount(self.resources, DISK, self.disk, (DISK,))
-        for name, addresses in self.pci.items():
-            extra = with_amount(extra, name, len(addresses), ("pci", name))
+        extra = self.countable_resources()
         assumed = self.capacity == "offered" and not (extra or self.model_fields_set & {"cpu", "memory"})
         return (AssumedSize if assumed else Resources)(self.cpu, self.memory, extra)
 

@@ -1,60 +1,17 @@
-"""What the configuration tells each driver. Paths are absolute."""
+"""What the rest of the site knows of its driver."""
 
-from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 DISK = "disk"  # the countable resource, in MB
-FILTERABLE_INTERFACES = ("bridge", "network", "ethernet")  # the types that libvirt can filter
-Command: TypeAlias = tuple[str, ...]
-"""A program and its arguments; empty if the operator gave none."""
 
 
-class SimulatedSettings(NamedTuple):
-    @property
-    def type(self) -> str:
-        return "simulated"
+class Capabilities(NamedTuple):
+    """What a driver can do with one configuration. It is asked for nothing else."""
 
-
-class LibvirtHost(NamedTuple):
-    uri: str
-    pool: str  # the folder on the host that takes our files
-    pci: Mapping[str, tuple[str, ...]] = {}  # by resource: addresses, spelled as 0000:3b:00.0
-
-
-class LibvirtSettings(NamedTuple):
-    hosts: Mapping[str, LibvirtHost]  # by name
-    repository: str
-    network: str = ""  # at most one of these two
-    bridge: str = ""
-    template: str = ""  # a domain's XML
-    uefi: bool = False
-    timeout: float = 60  # seconds for a call, beyond the time that its data needs
-    shutdown: float = 0  # seconds planned for a VM's end
-    slowest_rate: float = 10  # MB/s: the least of the planned rates
-    counts_disk: bool = False  # the hosts declare the resource
-    isolates: bool = True  # keeps owners' VMs apart
-
-    @property
-    def type(self) -> str:
-        return "libvirt"
-
-
-class CommandSettings(NamedTuple):
-    folder: str  # the programs' working directory
-    start: Command
-    stop: Command
-    suspend: Command = ()  # both or neither of these two
-    resume: Command = ()
-    migrate: Command = ()
-    transfer: Command = ()
-    evict: Command = ()
-    health: Command = ()
-    status: Command = ()
-    timeout: float = 60  # seconds
-
-    @property
-    def type(self) -> str:
-        return "command"
-
-
-DriverSettings: TypeAlias = SimulatedSettings | LibvirtSettings | CommandSettings
+    suspend: bool = False  # and resume
+    migrate: bool = False  # a saved VM
+    move: bool = False  # a running VM
+    transfer: bool = False  # images, ahead of a start
+    multicast: bool = False  # one transfer serves any number of hosts
+    health_checks: bool = True
+    real_hosts: bool = True  # so they are surveyed, and users must sign in

@@ -47,7 +47,7 @@ def scripts(configure):
 
 
 def calls(bench):
-    path = bench.folder / "calls"
+    path = bench.config.state_folder / "calls"
     return path.read_text().split() if path.exists() else []
 
 

@@ -1,8 +1,9 @@
 import pytest
 
+from haizea_rm.drivers.command.settings import CommandSettings
+from haizea_rm.drivers.libvirt.settings import LibvirtHost, LibvirtSettings
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.model.errors import InputError
-from haizea_rm.model.settings.drivers import CommandSettings, LibvirtHost, LibvirtSettings
 from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy, Suspension
 
 LIBVIRT = (
@@ -38,7 +39,7 @@ images: {repository: images, cache: 1G}
 overheads: {shutdown: 0, network_rate: 100}
 """)
     devices = {"gpu": ("0000:3b:00.0", "0000:af:00.1"), "fpga": ("0001:05:00.0",)}
-    assert config.driver == LibvirtSettings(
+    assert config.driver.settings == LibvirtSettings(
         hosts={
             "n1": LibvirtHost("qemu+ssh://n1/system", "/nfs/n1"),
             "n2": LibvirtHost("qemu+ssh://n2/system", "/nfs/n2"),
@@ -69,21 +70,22 @@ def test_an_interface_that_cannot_be_isolated_needs_the_operators_word(load, tmp
     (tmp_path / "vm.xml").write_text(f"<domain><devices>{interface}</devices></domain>")
     with pytest.raises(InputError, match=f"an interface with {flaw} cannot be isolated"):
         load(LIBVIRT + "  template: vm.xml")
-    assert not load(LIBVIRT + "  template: vm.xml\n  isolation: None").driver.isolates
+    assert not load(LIBVIRT + "  template: vm.xml\n  isolation: None").driver.settings.isolates
 
 
 def test_libvirt_defaults(load):
     config = load(LIBVIRT)
-    assert (config.driver.type, config.driver.network, config.driver.shutdown) == ("libvirt", "default", 30)
+    settings = config.driver.settings
+    assert (config.driver.type, settings.network, settings.shutdown) == ("libvirt", "default", 30)
     assert config.imaging == Imaging(True, False, 20480)
 
 
 def test_a_command_driver_is_asked_only_for_what_it_has(load, tmp_path):
     config = load(COMMAND)
-    assert config.driver == CommandSettings(str(tmp_path), (f"{tmp_path}/power", "on"), ("halt",))
+    assert config.driver.settings == CommandSettings(str(tmp_path), (f"{tmp_path}/power", "on"), ("halt",))
     assert (config.policy, config.imaging) == (Policy(1, Suspension.NONE, False), Imaging())
     saving = COMMAND + '  suspend: [sh, -c, "a\\n b", ""]\n  resume: [/bin/r]\n'
-    assert load(saving).driver[3:5] == (("sh", "-c", "a\n b", ""), ("/bin/r",))
+    assert load(saving).driver.settings[3:5] == (("sh", "-c", "a\n b", ""), ("/bin/r",))
     assert load(saving).policy == Policy(1, Suspension.ALL, False)
     config = load(saving + "  migrate: [m]\n  transfer: [t]\n")
     assert (config.policy, config.imaging) == (Policy(), Imaging(transfers=True))

@@ -23,8 +23,8 @@ from haizea_rm.drivers.libvirt.connection.end_reasons import SAVED, End, Signs, 
 from haizea_rm.drivers.libvirt.connection.job import HostJob, in_background, words_of
 from haizea_rm.drivers.libvirt.connection.job_queue import JobQueue
 from haizea_rm.drivers.libvirt.names import Names
+from haizea_rm.drivers.libvirt.settings import LibvirtHost, LibvirtSettings
 from haizea_rm.model.hosts import Host
-from haizea_rm.model.settings.drivers import LibvirtHost, LibvirtSettings
 
 log = logging.getLogger(__name__)
 

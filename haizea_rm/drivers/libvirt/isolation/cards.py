@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from haizea_rm.drivers.libvirt.card_groups import Member
 from haizea_rm.drivers.libvirt.documents import NAMESPACE
-from haizea_rm.model.settings.drivers import FILTERABLE_INTERFACES
+from haizea_rm.drivers.libvirt.settings import FILTERABLE_INTERFACES
 
 FILTER_PREFIX = "haizea-"
 ANY = "0.0.0.0"  # as a card's address: it ran unfiltered before, and its address is not known yet

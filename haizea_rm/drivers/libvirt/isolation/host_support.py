@@ -12,7 +12,7 @@ from haizea_rm.drivers.libvirt.connection.link import Link
 from haizea_rm.drivers.libvirt.isolation.cards import cards_of
 from haizea_rm.drivers.libvirt.isolation.dhcp_addresses import Grants
 from haizea_rm.drivers.libvirt.isolation.rules import trial_filter
-from haizea_rm.model.settings.drivers import LibvirtSettings
+from haizea_rm.drivers.libvirt.settings import LibvirtSettings
 
 _TRIAL = "haizea-trial"
 # Rules for the loopback device, which is on no bridge, never meet a frame.
