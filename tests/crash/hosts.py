@@ -23,7 +23,7 @@ ACTIONS = ("start", "stop", "suspend", "resume", "migrate", "status", "health")
 SLOW = 0.02  # of the commands, which outlast a restart or two
 NOT_RUNNING, NO_ANSWER = 3, 255
 
-_FIELDS = ("ACTION", "HOST", "LEASE", "VM", "NUMNODES", "CPU", "MEM", "SOURCE", "KEEP_AS")
+_FIELDS = ("ACTION", "HOST", "LEASE", "VM", "NUMNODES", "CPU", "MEM", "SOURCE", "KEEP_DISK", "VM_NAME")
 _CLIENT = f"""exec 3<>/dev/tcp/127.0.0.1/$0 || exit 2
 echo {",".join(f"$HAIZEA_{name}" for name in _FIELDS)} >&3
 read -r status <&3; exit ${{status:-2}}"""
@@ -134,7 +134,8 @@ class _Command(NamedTuple):
     cpu: int
     memory: int
     source: str
-    keep_as: str
+    keep_disk: str
+    name: str
 
     def __str__(self):
         return f"{self.action} of VM {self.vm} of lease {self.lease} on {self.host}"
@@ -262,7 +263,7 @@ class Machines:
             if command.action == "suspend":
                 self._just_saved.add(command[1:4])
             else:
-                guest.stopped, guest.kept_as = True, command.keep_as
+                guest.stopped, guest.kept_as = True, command.name if command.keep_disk == "true" else ""
                 del self._guests[command[1:4]]
 
     def _confirm(self, command, guest):

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from twisted.internet.defer import CancelledError, Deferred, DeferredLock
 
 from haizea_rm.drivers.calls import together
-from haizea_rm.drivers.command.environment import about_host, about_vm
+from haizea_rm.drivers.command.environment import about_host, about_vm, size_in
 from haizea_rm.drivers.command.files import Files, erase_user_data
 from haizea_rm.drivers.command.notes import Notes, using_notes
 from haizea_rm.drivers.command.presence import AFTER, age, may_run, presence, presence_when_idle
@@ -137,6 +137,7 @@ class CommandDriver(Driver):
     async def survey(self, host: Host, expected: Sequence[VmSpec]) -> Survey:
         with using_notes():
             records = {key: read_record(self._notes.folder(host, key)) for key in self._notes.vms(host)}
+            kept = self._notes.kept(host)
             highest_id = max([self._notes.highest_id(), *(lease_id for lease_id, _ in records)])
         foreign = {_key(spec) for spec in expected if self._is_foreign(spec, host)}
         ours = [spec for spec in expected if _key(spec) not in foreign]
@@ -152,7 +153,9 @@ class CommandDriver(Driver):
                 self._listener.vm_interrupted(key, host, f"{host.name} stopped it")
         ages = {key: age(records.get(key)) for key in map(_key, asked) if key not in ended}
         known = {key: seconds for key, seconds in ages.items() if seconds is not None}
-        return Survey(vms, foreign=foreign, highest_id=highest_id, ages=known)
+        told = {key: record["environment"] for key, record in records.items() if record}
+        sizes = {key: size_in(each) for key, each in told.items() if "HAIZEA_CPU" in each}
+        return Survey(vms, kept=kept, sizes=sizes, foreign=foreign, highest_id=highest_id, ages=known)
 
     async def discard(self, vm: VmKey, host: Host) -> None:
         folder = self._notes.folder(host, vm)
@@ -171,7 +174,7 @@ class CommandDriver(Driver):
     async def _on_spec(self, action: str, spec: VmSpec) -> None:
         if any(self._is_foreign(spec, host) for host in (spec.host, spec.source) if host):
             raise DriverError("the host has a VM of another lease with this id")
-        await self._on_vm(action, _key(spec), spec.host, about_vm(spec), spec)
+        await self._on_vm(action, _key(spec), spec.host, {}, spec)
 
     async def _on_vm(
         self, action: str, vm: VmKey, host: Host, environment: dict[str, str], spec: VmSpec | None = None
@@ -184,11 +187,21 @@ class CommandDriver(Driver):
             address = "" if action == "start" else self.address(vm)
             with using_notes():
                 self._notes.open(host, vm, spec.booked if spec else 0)
+                if spec and spec.request.keep_disk:
+                    self._notes.number_run(host, vm, spec.source)
+                if spec:
+                    environment = about_vm(spec, self._notes.name(host, vm))
+                keeps = (
+                    action == "stop" and environment.get("HAIZEA_KEEP_DISK") == "true" and read_record(folder)
+                )
                 files = self._files.prepare(folder, None if action == "stop" else spec)
             environment = environment | {"HAIZEA_ADDRESS": address} | files
             megabytes, urgent = (spec.role.size.mem, spec.urgent) if spec else (0, False)
             result = await self._run(action, environment, folder, megabytes, urgent=urgent)
             _require_success(result)
+            if keeps:
+                with using_notes():
+                    self._notes.note_kept(host, vm)
             if action == "stop":
                 shutil.rmtree(folder, ignore_errors=True)
                 if self._addresses.get(vm, ("", ""))[1] == host.name:
@@ -257,7 +270,10 @@ class CommandDriver(Driver):
     async def _status(self, spec: VmSpec) -> _Status:
         vm = _key(spec)
         try:
-            result = await self._run("status", about_vm(spec) | {"HAIZEA_ADDRESS": self.address(vm)})
+            with using_notes():
+                environment = about_vm(spec, self._notes.name(spec.host, vm))
+            environment["HAIZEA_ADDRESS"] = self.address(vm)
+            result = await self._run("status", environment, urgent=spec.urgent)
         except DriverError:
             return _Status.NO_ANSWER
         if self._addresses.get(vm, ("", ""))[1] == spec.host.name:

@@ -1,10 +1,8 @@
 """What a command is told. The names follow a request's keys."""
 
-from secrets import token_hex
-
-from haizea_rm.drivers.group import vm_name
 from haizea_rm.drivers.interface import VmSpec
 from haizea_rm.model.hosts import Host
+from haizea_rm.model.resources import CORE, Resources
 
 
 def about_host(host: Host, **more: object) -> dict[str, str]:
@@ -12,8 +10,8 @@ def about_host(host: Host, **more: object) -> dict[str, str]:
     return {f"HAIZEA_{name.upper()}": _text(value) for name, value in fields.items()}
 
 
-def about_vm(spec: VmSpec) -> dict[str, str]:
-    request, role, name = spec.request, spec.role, vm_name(spec.lease_id, spec.vm_id)
+def about_vm(spec: VmSpec, name: str) -> dict[str, str]:
+    request, role = spec.request, spec.role
     fields = request.plain_fields() | {
         "lease": spec.lease_id,
         "vm": spec.vm_id,
@@ -35,10 +33,15 @@ def about_vm(spec: VmSpec) -> dict[str, str]:
         "user_data_file": "",
         "members_file": "",
         "keep_disk": spec.keep_disk,
-        # A requeue, or a restored state, starts a VM of the same name again.
-        "keep_as": f"{name}-kept-{token_hex(4)}" if spec.keep_disk else "",
     }
     return about_host(spec.host, **fields)
+
+
+def size_in(environment: dict[str, str]) -> Resources:
+    """Of the VM that a command was told about."""
+    pairs = [pair.rpartition("=") for pair in environment["HAIZEA_RESOURCES"].split(",") if pair]
+    extra = tuple([(name, int(amount)) for name, _, amount in pairs])
+    return Resources(round(float(environment["HAIZEA_CPU"]) * CORE), int(environment["HAIZEA_MEM"]), extra)
 
 
 def _text(value: object) -> str:

@@ -376,13 +376,23 @@ def test_a_stop_that_is_repeated_for_a_leftover_keeps_the_disk_as_it_was_told(sc
     assert calls(bench) == ["stop", str(keep).lower()] * 2
 
 
-def test_each_kept_disk_of_a_vm_gets_a_name_of_its_own(scripts, tmp_path):
-    stop = '[ -z "$HAIZEA_KEEP_AS" ] || mv disk "$HAIZEA_KEEP_AS"'
-    bench = scripts(start="echo $HAIZEA_NAME >disk", stop=stop)
-    for name, keep in ("first", True), ("second", True), ("third", False):
-        bench.start(bench.spec(name=name))
-        bench.stop(bench.spec()._replace(keep_disk=keep))
-    assert sorted(disk.read_text() for disk in tmp_path.glob("lease1-vm1-kept-*")) == ["first\n", "second\n"]
+def test_no_later_run_touches_a_kept_disk(scripts, tmp_path):
+    disk = "$HAIZEA_VM_NAME.disk"
+    bench = scripts(start=f"echo $HAIZEA_NAME >{disk}", stop=f"$HAIZEA_KEEP_DISK || rm -f {disk}")
+    for name in "first", "second":
+        bench.start(spec := bench.spec(name=name, keep_disk=True))
+        bench.start(spec)
+        bench.stop(spec._replace(keep_disk=True))
+    bench.stop(spec)  # of a run that never began
+    disks = {file.stem: file.read_text() for file in tmp_path.glob("*.disk")}
+    assert disks == {"lease1-vm1": "first\n", "lease1-vm1-run2": "second\n"}
+    assert list(bench.survey(bench.hosts["a"], []).kept) == [VM]
+
+
+def test_a_survey_gives_the_size_of_a_vm_that_nobody_expects(scripts):
+    bench = scripts()
+    bench.start(spec := bench.spec(cpu=0.25, resources={"gpu": 2}))
+    assert bench.survey(bench.hosts["a"], []).sizes == {VM: spec.role.size}
 
 
 def test_the_notes_of_release_0_1_are_read(scripts, tmp_path):
