@@ -51,6 +51,18 @@ def back_up(state: Path | DatabaseUrl, target: Path) -> list[str]:
     return found
 
 
+@contextmanager
+def inspect_upgraded(state: Path | DatabaseUrl) -> Iterator[Connection | None]:
+    """Like `inspect_state`, but a file in an older format is read from an upgraded copy."""
+    with ExitStack() as stack:
+        connection = stack.enter_context(inspect_state(state))
+        if connection is None and isinstance(state, Path) and state.exists():
+            draft = stack.enter_context(_draft(None, f"a temporary copy of {state}"))
+            _copy_file(state, draft)
+            connection = stack.enter_context(open_state(draft))
+        yield connection
+
+
 def restore(source: Path, state: Path | DatabaseUrl, *, keep_in: Path | None = None) -> Restored:
     """Copies a backup, or a stopped daemon's state file, into a state. No id is given twice for it.
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 
-from tests.support.commands import shell
+from tests.support.commands import ROOT, shell
 
 
 @pytest.fixture
@@ -24,6 +24,14 @@ def test_a_new_site_is_well_and_gets_no_state_file(check, tmp_path):
     assert (status, list(found)) == (0, ["configuration", "safety", "store"])
     assert [file.name for file in tmp_path.iterdir()] == ["site.yaml"]
     assert "4 simulated hosts" in shell("haizea check", folder=tmp_path).stdout
+
+
+def test_a_state_of_an_older_format_is_read_and_left_as_it_is(check, tmp_path):
+    old = (ROOT / "tests/store/formats/1.db").read_bytes()
+    (tmp_path / "haizea.db").write_bytes(old)
+    _, found = check(auth="tokens")
+    assert ("operators: " in found["users"], "half-saved" in found["configuration"]) == (True, True)
+    assert (tmp_path / "haizea.db").read_bytes() == old
 
 
 def test_it_works_beside_a_daemon(check, start_daemon):

@@ -27,8 +27,8 @@ from haizea_rm.model.lease import Lease
 from haizea_rm.model.settings.database import DatabaseUrl
 from haizea_rm.plugins.catalogue import discover
 from haizea_rm.store import damage
+from haizea_rm.store.backups import inspect_upgraded
 from haizea_rm.store.database import checksums
-from haizea_rm.store.database.opening import inspect_state
 from haizea_rm.store.store import Store
 from haizea_rm.store.tables.users import Users
 
@@ -79,9 +79,11 @@ def _tls(config: Config) -> Iterator[Finding]:
 
 
 def _store(config: Config) -> Iterator[Finding]:
-    with inspect_state(config.state) as connection:
+    with inspect_upgraded(config.state) as connection:
         if connection is None:
             yield Finding("store", Result.OK, f"{config.state} will be made ready when the daemon starts")
+            if isinstance(config.state, DatabaseUrl):
+                return  # it may be in an older format, and have users
             users = []
         else:
             leases = (store := Store(connection)).load()
