@@ -177,6 +177,10 @@ class Engine:
         self._hosts_may_go = True
         self._alarm.wake_in(0)
 
+    def catch_up(self) -> None:
+        """Decide now on what has been reported."""
+        self._work()
+
     def store_changed(self, trouble: str) -> None:
         """The database server has gone away, for this cause, or is back."""
         if trouble:

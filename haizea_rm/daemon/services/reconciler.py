@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 EVERY = 60  # seconds between a host's surveys
 AFTER_FAILURE = 10
 WHILE_PAUSED = 3
+FEW_VMS = 8  # a driver asks about so many on a host at once
 FIRST_SURVEYS = 3  # seconds after a start for which bookings wait for them
 
 _ARRIVING = (ActionKind.START, ActionKind.RESUME)
@@ -75,7 +76,7 @@ class Reconciler:
         self._driver = driver
         self._clock = clock
         self._check = check
-        self.visibility = Visibility(engine, clock, partial(check, urgent=False))
+        self.visibility = Visibility(engine, clock, self._check_before_end)
         self.strays = Strays(engine)
         self._accounts: dict[int, _Account] = {}  # by host id
         self._inherited: set[tuple[int, int]] = set()  # lease id and serial of the last run's actions
@@ -92,7 +93,10 @@ class Reconciler:
             self.lapse(host.id, host.silence.since if host.silence else self._engine.now())
         surveys = [self.next_survey(host.id) for host in scheduler.hosts.values() if host.answers]
         self._first_surveys = self._clock.callLater(FIRST_SURVEYS, self._end_first_surveys)
-        gatherResults(surveys).addCallback(lambda _: self._end_first_surveys())
+        # The scheduler hears what the hosts have before the first booking is judged.
+        gatherResults(surveys).addCallback(lambda _: self._engine.catch_up()).addCallback(
+            lambda _: self._end_first_surveys()
+        )
 
     def lapse(self, host_id: int, since: int) -> None:
         """Whatever happened on the host from then on may have been missed."""
@@ -139,8 +143,9 @@ class Reconciler:
     async def clear_for(self, kind: ActionKind, spec: VmSpec) -> None:
         host, key = spec.host, (spec.lease_id, spec.vm_id)
         account = self._account(host.id)
-        # A VM that is to leave may have run on unseen, which only a survey before the call can tell.
-        while self.visibility.has_lapsed(host.id) or not (account.clear or kind in _VACATING):
+        # Any other VM may have run unseen, which only a whole survey before the call can tell.
+        fresh = kind is ActionKind.START and self._is_first_start(spec.lease_id)
+        while (self.visibility.has_lapsed(host.id) and not fresh) or not (account.clear or kind in _VACATING):
             failure = await self.next_survey(host.id)
             if failure and (self.visibility.has_lapsed(host.id) or kind not in _VACATING):
                 raise DriverError(failure.cause, failure.detail)
@@ -242,7 +247,7 @@ class Reconciler:
         failure: Failure | None = Failure(f"{host.name} is down")
         if not host.lost:
             account.surveying, account.again = True, False
-            failure = await failure_of(partial(self._reconcile, host, account))
+            failure = await failure_of(partial(self._clear_and_reconcile, host, account))
             if failure and failure != account.failure:
                 log.warning("%s could not be compared with its leases: %s", host.name, failure)
             account.surveying, account.failure = False, failure
@@ -250,19 +255,37 @@ class Reconciler:
             account.alarm.wake_in(0 if account.again else AFTER_FAILURE if failure else usual)
         if host.removed:
             self._engine.wake()
-        waiters, account.waiters = account.waiters, []
-        for waiter in waiters:
-            waiter.callback(failure)
+        _answer(account, failure)
 
-    async def _reconcile(self, host: Host, account: _Account) -> None:
+    async def _clear_and_reconcile(self, host: Host, account: _Account) -> None:
+        """Asking about each VM can take long, and a promise's start needs only the leftovers gone."""
+        if not account.clear and len(self._expected_vms(host.id)) > FEW_VMS:
+            await self._reconcile(host, account, ask=False)
+            _answer(account, None)
+        await self._reconcile(host, account, ask=True)
+
+    async def _check_before_end(self, host_id: int, lease_ids: set[int]) -> None:
+        async def ask() -> None:
+            before = {key: each for key, each in self._expected_vms(host_id).items() if key[0] in lease_ids}
+            specs = [_spec(each, host)._replace(urgent=True) for each in before.values()]
+            if survey := await self._driver.survey(host, specs):
+                self._judge_unchanged(before, host, survey)
+            else:
+                await self._check(host_id, urgent=False)
+
+        host, began = self._engine.hosts[host_id], self._engine.now()
+        if not self.visibility.has_lapsed(host_id) and await failure_of(ask):
+            self.lapse(host_id, began)
+
+    async def _reconcile(self, host: Host, account: _Account, *, ask: bool) -> None:
         before, returned, began = self._expected_vms(host.id), account.returned, self._engine.now()
         image_transfers, lapse_counts = self._engine.outbox.image_transfers, self.visibility.lapse_counts
         cache_changes, lapses = image_transfers.changes[host.id], lapse_counts[host.id]
-        lapsed = self.visibility.has_lapsed(host.id)
+        lapsed = ask and self.visibility.has_lapsed(host.id)
         expected = [
             each
             for each in before.values()
-            if each.settled_at is not None or (lapsed and self._may_run_unheard(each, host))
+            if (ask and each.settled_at is not None) or (lapsed and self._may_run_unheard(each, host))
         ]
         try:
             survey = await self._driver.survey(host, [_spec(expected_vm, host) for expected_vm in expected])
@@ -274,13 +297,8 @@ class Reconciler:
         now = self._expected_vms(host.id)
         if survey:
             account.paused = bool(survey.paused)
-            for key, expected_vm in now.items():
-                if (
-                    expected_vm.settled_at is not None
-                    and key in before
-                    and before[key][1:] == expected_vm[1:]
-                ):
-                    self._judge(expected_vm, host, survey)
+            if ask:
+                self._judge_unchanged(before, host, survey)
             if lapsed:
                 self._report_overruns(account, now, survey)
             if survey.images is not None and cache_changes == image_transfers.changes[host.id]:
@@ -297,7 +315,7 @@ class Reconciler:
         else:
             leftovers = []
         fresh = lapses == lapse_counts[host.id]
-        if fresh:
+        if fresh and ask:
             self.visibility.surveyed(host.id)
         if leftovers:
             account.clear = False
@@ -306,6 +324,11 @@ class Reconciler:
                 raise DriverError(f"a leftover VM could not be destroyed: {failure.cause}", failure.detail)
         if account.returned == returned:
             account.clear, account.returned = fresh, False
+
+    def _judge_unchanged(self, before: dict[VmKey, _ExpectedVm], host: Host, survey: Survey) -> None:
+        for key, each in self._expected_vms(host.id).items():
+            if each.settled_at is not None and key in before and before[key][1:] == each[1:]:
+                self._judge(each, host, survey)
 
     def _judge(self, expected_vm: _ExpectedVm, host: Host, survey: Survey) -> None:
         lease, vm, *_ = expected_vm
@@ -401,6 +424,12 @@ class Reconciler:
         given_up = expected_vm.lease.action is ActionKind.STOP
         return expected_vm.departing or given_up or (arriving and not self._is_new_arrival(expected_vm, host))
 
+    def _is_first_start(self, lease_id: int) -> bool:
+        with suppress(UnavailableError):
+            lease = self._engine.scheduler.leases.get(lease_id)
+            return lease is not None and (lease.id, lease.serial) not in self._inherited
+        return False
+
     def _is_new_arrival(self, expected_vm: _ExpectedVm, host: Host) -> bool:
         """No call can have put it on the host yet."""
         lease, vm = expected_vm.lease, expected_vm.vm
@@ -409,6 +438,12 @@ class Reconciler:
             lease.id,
             lease.serial,
         ) not in self._inherited
+
+
+def _answer(account: _Account, failure: Failure | None) -> None:
+    waiters, account.waiters = account.waiters, []
+    for waiter in waiters:
+        waiter.callback(failure)
 
 
 def _holds_host(lease: Lease | None, host: Host) -> bool:

@@ -1,8 +1,10 @@
 """A host that does not answer is not a dead one."""
 
 import pytest
+from twisted.internet.task import deferLater
 
 from haizea_rm.drivers.interface import Presence
+from tests.support.drivers import ScriptedDriver
 from tests.support.site import at, seconds
 
 RUNNING = Presence.RUNNING
@@ -157,3 +159,27 @@ def test_one_silent_host_keeps_no_other_from_its_next_lease(lab):
     site.run_until("09:10:06")
     assert site.span(following)[0] == at("09:10:05")
     assert site.states(following) == ["Active"]
+
+
+def test_batch_work_whose_vm_went_unnoticed_is_not_done(lab):
+    site = lab(1)
+    work = site.book("best_effort", "30s")
+    site.wait(10)
+    site.driver.vms.clear()
+    site.wait(21)
+    assert (site.states(work), "vanished" in site.lease(work)["reason"]) == (["Fail"], True)
+
+
+def test_a_start_does_not_wait_until_each_other_vm_has_been_asked_about(lab, monkeypatch):
+    site = lab([{"name": "h1", "cpu": 16, "memory": 16384}])
+    site.book("best_effort", numnodes=15)
+    promise, survey = site.book("09:10"), ScriptedDriver.survey
+
+    async def slow_to_ask(driver, host, expected):
+        await deferLater(site.clock, len(expected))
+        return await survey(driver, host, expected)
+
+    monkeypatch.setattr(ScriptedDriver, "survey", slow_to_ask)
+    site.restart("09:09:58")
+    site.wait(2)
+    assert site.driver.times("start", promise) == [seconds("09:10")]
