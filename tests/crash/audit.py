@@ -132,7 +132,7 @@ def _lost_work(leases, guests):
     """These hosts lose no VM, so one that has begun to work is destroyed only as its owner asked."""
     destroyed = Counter((guest.lease, guest.vm) for guest in guests if guest.stopped and guest.has_worked)
     for lease in leases:
-        allowed = lease.finished + lease.preemptions * (lease.request.on_preempt is OnPreempt.REQUEUE)
+        allowed = (lease.finished or _time_is_up(lease)) + lease.preemptions * (lease.request.on_preempt is OnPreempt.REQUEUE)
         if any(destroyed[lease.id, vm] > allowed for vm in range(1, lease.request.numnodes + 1)):
             yield f"lease {lease.id} had a healthy VM destroyed: {lease.reason}"
         if lease.state is State.FAIL and not _NEVER_BEGAN.search(lease.reason):
@@ -140,6 +140,14 @@ def _lost_work(leases, guests):
         for incident in lease.incidents:
             if _VM_LOST.search(incident[1]):
                 yield f"lease {lease.id} was set back: {incident[1]}"
+
+
+def _time_is_up(lease):
+    """Batch work that has run for all its time stays Active only for VMs that cannot be seen."""
+    slot = lease.slot if lease.state is State.ACTIVE else None
+    if not (slot and lease.past and lease.past[-1].end >= slot.stop):
+        return False
+    return lease.worked + slot.stop - slot.start >= lease.request.duration
 
 
 def _lost_disks(leases, guests):
