@@ -38,9 +38,18 @@ class Daemon:
 
     With `auth: tokens`, `rpc` is signed in as the operator `op`. With TLS, `ca_file` names the authority.
     If it is `steppable`, `step_clock` sets the system clock that it sees.
+    A `script` runs in place of `haizea`.
     """
 
-    def __init__(self, folder: Path, config: dict | None = None, ca_file=None, tokens=None, steppable=False):
+    def __init__(
+        self,
+        folder: Path,
+        config: dict | None = None,
+        ca_file=None,
+        tokens=None,
+        steppable=False,
+        script=None,
+    ):
         self.folder = folder
         self.config = {"listen": "127.0.0.1:0", "timezone": "UTC", **(config or {})}
         self.config_path = folder / "haizea.yaml"
@@ -53,6 +62,8 @@ class Daemon:
         self.clock_error = 0  # seconds by which its system clock is ahead
         self._clock_path = folder / "clock-error"
         self._program = ["-P", STEPPED_CLOCK, self._clock_path] if steppable else ["-m", "haizea_rm"]
+        if script:
+            self._program = ["-P", script]
         self._steppable = steppable
         if steppable:
             self._clock_path.write_text("0")

@@ -11,6 +11,8 @@ from twisted.internet.defer import Deferred
 from twisted.internet.task import Clock
 
 from haizea_rm.daemon.engine.engine import LONGEST_SLEEP
+from haizea_rm.daemon.http.metrics.meters import Meters
+from haizea_rm.daemon.http.page_refresh import PageRefresh
 from haizea_rm.daemon.http.xmlrpc.dispatcher import Dispatcher
 from haizea_rm.daemon.operations.access import ANYONE
 from haizea_rm.daemon.operations.api import Operations
@@ -74,7 +76,10 @@ class Site:
         self.driver = ScriptedDriver(self.clock, SimulatedDriver(self.clock, config.overheads))
         store = Store(self._stack.enter_context(open_state(config.state)))
         clock = DaemonClock(lambda: self.wall() + self.clock_error, self._uptime, self.boot_id)
-        self.services = Services(config, store, self.clock, clock, self.driver)
+        observers = self.page_refresh, self.meters = PageRefresh(self.clock), Meters()
+        self.services = Services(
+            config, store, self.clock, clock, self.driver, observers=observers, on_report=self.meters.count
+        )
         self.engine = self.services.engine
         self._stack.callback(self._close_plugin_pool)
         self.services.start()

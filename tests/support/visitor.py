@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from twisted.internet.testing import StringTransport
 
 from haizea_rm.daemon.http.routes import Routes
-from haizea_rm.daemon.http.server import FORM
+from haizea_rm.daemon.http.server import FORM, HttpServer
 from haizea_rm.daemon.operations.access import ANYONE
 from haizea_rm.daemon.operations.authentication import Authenticator
 from haizea_rm.store.tables.users import Users
@@ -31,7 +31,8 @@ class Web:
             if site.config.get("auth") == "tokens"
             else lambda *_: ANYONE
         )
-        self.http = Routes(site.services, sign_in, site.clock).server
+        routes = Routes(site.services, site.page_refresh, site.meters, sign_in, list, site.clock)
+        self.http = HttpServer(routes.respond, site.clock)
 
     def signed_in(self, name, admin=False):
         visitor = Visitor(self)

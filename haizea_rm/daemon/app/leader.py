@@ -1,11 +1,14 @@
-"""All that a daemon has only while it leads: the store, the services, the users and the HTTP server."""
+"""All that a daemon has only while it leads: the store, the services, the users and the HTTP routes."""
 
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection
 
 from haizea_rm.daemon.app.incomplete_config import remember_driver, require_complete_for
+from haizea_rm.daemon.http.metrics.meters import Meters
+from haizea_rm.daemon.http.page_refresh import PageRefresh
 from haizea_rm.daemon.http.routes import Routes
 from haizea_rm.daemon.operations.access import ANYONE
 from haizea_rm.daemon.operations.authentication import Authenticator
@@ -28,6 +31,7 @@ class Leader:
         state: AbstractContextManager[Connection],
         reactor: Any,
         clock: Clock,
+        server_names: Callable[[], Collection[str]],
         term: "Term | None" = None,
     ) -> None:
         """With no `term` it leads for as long as it runs."""
@@ -38,9 +42,12 @@ class Leader:
             self._authenticator = Authenticator(self.users, reactor)
             store = Store(connection)
             require_complete_for(config, store)
-            self.services = Services(config, store, reactor, clock)
+            page_refresh, meters = PageRefresh(reactor), Meters()
+            self.services = Services(
+                config, store, reactor, clock, observers=(page_refresh, meters), on_report=meters.count
+            )
             remember_driver(config, store)
-            self.server = Routes(self.services, self._sign_in, reactor).server
+            self.routes = Routes(self.services, page_refresh, meters, self._sign_in, server_names, reactor)
             self._upkeep = Upkeep(self.services.engine, reactor) if store.file else None
             self._stack = stack.pop_all()
 
@@ -56,9 +63,9 @@ class Leader:
                 self._upkeep.close()
             await self.services.close()
 
-    def _sign_in(self, authorization: bytes | None, peer: str) -> User | None:
+    def _sign_in(self, credentials: tuple[str, str] | None, peer: str) -> User | None:
         return (
-            self._authenticator.sign_in(authorization, peer)
+            self._authenticator.sign_in(credentials, peer)
             if self.services.config.auth == "tokens"
             else ANYONE
         )

@@ -22,6 +22,7 @@ from haizea_rm.daemon.app.leader import Leader
 from haizea_rm.daemon.app.legacy_state import state_file
 from haizea_rm.daemon.app.listener import HttpListener
 from haizea_rm.daemon.app.safety import require_safe
+from haizea_rm.daemon.http.server import HttpServer
 from haizea_rm.daemon.http.tls import Identity, load_identity
 from haizea_rm.daemon.runtime.clock import Clock
 from haizea_rm.daemon.runtime.logs import start_logging
@@ -67,25 +68,26 @@ class Daemon:
         self._reactor = steady_reactor()
         self._clock = Clock.of_this_machine()
         self._systemd = Notifier()
-        self._listener = HttpListener(self._reactor)
+        self._leader: Leader | None = None
         self._machine_names = _machine_names(config.listen.host)
         self._failure: Exception | None = None
 
     def run(self, state: Path | DatabaseUrl) -> None:
         if isinstance(state, Path):
-            leader = Leader(self._config, open_state(state), self._reactor, self._clock)
+            leader = Leader(self._config, open_state(state), self._reactor, self._clock, self._server_names)
             self._leave = leader.close
+            trouble: Callable[[], str] = str
             begin: Callable[[], None] = partial(self._install, leader)
         else:
             require_psycopg()
             from haizea_rm.daemon.app.failover import Failover
 
             failover = Failover(state, self._reactor, self._new_leader, self._install, self._give_up)
-            self._leave, begin = failover.close, failover.start
-            self._listener.trouble = failover.trouble
+            self._leave, begin, trouble = failover.close, failover.start, failover.trouble
             LoopingCall(self._keep_time).start(LOOK_EVERY)
+        listener = HttpListener(lambda: self._leader, trouble)
         try:
-            self._port = self._listen(self._config.listen)
+            self._port = self._listen(self._config.listen, HttpServer(listener.respond, self._reactor))
         except HaizeaError:
             if isinstance(state, Path):
                 Deferred.fromCoroutine(leader.close())  # it has begun nothing that it would wait for
@@ -105,17 +107,17 @@ class Daemon:
             raise self._failure
 
     def _new_leader(self, term: "Term") -> Leader:
-        return Leader(self._config, term.open(), self._reactor, self._clock, term)
+        return Leader(self._config, term.open(), self._reactor, self._clock, self._server_names, term)
 
     def _keep_time(self) -> None:
         """So that a standby knows a step for what it is, if it takes over during one."""
-        if not self._listener.leader:
+        if not self._leader:
             follow_unrecorded(self._clock)
 
     def _install(self, leader: Leader | None) -> None:
-        self._listener.leader = leader
+        self._leader = leader
         if leader:
-            self._open_doors(leader)
+            self._warn_if_unreachable(leader)
             leader.services.start()
 
     def _give_up(self, error: Exception) -> None:
@@ -128,24 +130,23 @@ class Daemon:
         assert self._identity
         return SSL.Connection(self._identity.context)
 
-    def _listen(self, address: Address) -> Any:
+    def _listen(self, address: Address, server: HttpServer) -> Any:
         try:
             if self._identity:
-                return self._reactor.listenSSL(address.port, self._listener, self, BACKLOG, address.host)
-            return self._reactor.listenTCP(address.port, self._listener, BACKLOG, address.host)
+                return self._reactor.listenSSL(address.port, server, self, BACKLOG, address.host)
+            return self._reactor.listenTCP(address.port, server, BACKLOG, address.host)
         except CannotListenError as error:
             cause = getattr(error.socketError, "strerror", None) or error.socketError
             raise ConflictError(
                 f"cannot listen on {_shown(address)}: {cause}. Set `listen` to another address"
             ) from None
 
-    def _open_doors(self, leader: Leader) -> None:
+    def _server_names(self) -> list[str]:
+        certified = self._identity.names if self._identity else ()
+        return [*self._machine_names, *self._config.server_names, *certified]
+
+    def _warn_if_unreachable(self, leader: Leader) -> None:
         identity = self._identity
-        leader.server.names = [
-            *self._machine_names,
-            *self._config.server_names,
-            *(identity.names if identity else ()),
-        ]
         if identity and identity.flaw:
             log.warning("%s", identity.flaw)
         if self._config.auth == "tokens" and not leader.users.all():
@@ -168,7 +169,7 @@ class Daemon:
 
     def _announce(self) -> None:
         config = self._config
-        if leader := self._listener.leader:
+        if leader := self._leader:
             scheduler = leader.services.engine.scheduler
             log.info(
                 "haizea %s has %d %s hosts and %d leases, kept in %s",
@@ -191,7 +192,7 @@ class Daemon:
             require_safe(config)
             self._require_reloadable(config)
             identity = load_identity(config)
-            if leader := self._listener.leader:
+            if leader := self._leader:
                 leader.services.reload(config)
         except HaizeaError as error:
             status = f"the configuration is not reloaded, and the old one stays in force: {error}"
@@ -199,7 +200,7 @@ class Daemon:
         else:
             self._config, self._identity = config, identity
             if leader:
-                self._open_doors(leader)
+                self._warn_if_unreachable(leader)
             log.info("reloaded the configuration")
         finally:
             self._systemd.ready(status)

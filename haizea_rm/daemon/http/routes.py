@@ -1,19 +1,29 @@
-"""What is served at which address. Pages, feeds and metrics load their libraries when first asked for."""
+"""What is served at which address. The pages have their own table, and are loaded when first asked for."""
 
-import json
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Collection
+from functools import cached_property, partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
+from twisted.web.resource import Resource
+from werkzeug.exceptions import NotFound
+from werkzeug.routing import Rule
+
+from haizea_rm.daemon.http.endpoints import Endpoints, SignIn
+from haizea_rm.daemon.http.metrics.exposition import Exposition
+from haizea_rm.daemon.http.metrics.leadership import CONTENT_TYPE
 from haizea_rm.daemon.http.metrics.meters import Meters
+from haizea_rm.daemon.http.origins import require_own_origin
 from haizea_rm.daemon.http.page_refresh import PageRefresh
-from haizea_rm.daemon.http.server import HttpServer, Reply, Request
+from haizea_rm.daemon.http.replies import Reply, json_reply, refusal
+from haizea_rm.daemon.http.routing import Router
+from haizea_rm.daemon.http.server import Request, Respond
 from haizea_rm.daemon.http.xmlrpc.dispatcher import Dispatcher
 from haizea_rm.daemon.http.xmlrpc.legacy import dispatcher_for_1_0
 from haizea_rm.daemon.operations.api import Operations
 from haizea_rm.daemon.runtime.cooperative import Slicer
 from haizea_rm.daemon.services.services import Services
+from haizea_rm.model.errors import HaizeaError
 from haizea_rm.store.tables.users import User
 
 if TYPE_CHECKING:
@@ -22,37 +32,58 @@ if TYPE_CHECKING:
 
 class Routes:
     def __init__(
-        self, services: Services, sign_in: Callable[[bytes | None, str], User | None], clock: Any
+        self,
+        services: Services,
+        page_refresh: PageRefresh,
+        meters: Meters,
+        sign_in: SignIn,
+        names: Callable[[], Collection[str]],
+        clock: Any,
     ) -> None:
-        """Make it before the services start, so that it hears of the stored leases."""
-        self._services, engine = services, services.engine
-        self._operations = Operations(services, services.config.timezone)
-        self._slicer, self._page_refresh, self._meters = Slicer(clock), PageRefresh(clock), Meters()
-        engine.observers += self._page_refresh, self._meters
-        engine.outbox.on_settled = self._meters.count
-        answer = self._meters.timing(Dispatcher(self._operations, clock).answer)
-        self.server = server = HttpServer(answer, sign_in, lambda: engine.problem, clock)
-        old = self._meters.timing(dispatcher_for_1_0(self._operations, clock).answer)
-        server.routes[b"/1.0"] = server.routes[b"/1.0/"] = server.for_calls(old)
-        server.routes[b"/metrics"] = server.for_readers(self._metrics)
-        server.routes[b"/status.json"] = server.for_readers(self._status)
-        server.elsewhere = self._page
+        """`names` gives what clients may call this machine, besides any IP address."""
+        self._services, self._page_refresh, self._meters = services, page_refresh, meters
+        self._sign_in, self._names, self._slicer = sign_in, names, Slicer(clock)
+        self._operations = operations = Operations(services, services.config.timezone)
+        endpoints = Endpoints(sign_in)
+        rpc = partial(endpoints.call, meters.timing(Dispatcher(operations, clock).answer))
+        old_rpc = partial(endpoints.call, meters.timing(dispatcher_for_1_0(operations, clock).answer))
+        self._router = Router[Respond](
+            [
+                Rule("/", methods=["GET"], endpoint=self._page),
+                Rule("/", endpoint=rpc),
+                Rule("/RPC2", endpoint=rpc),
+                Rule("/1.0", endpoint=old_rpc),
+                Rule("/1.0/", endpoint=old_rpc),
+                Rule("/health", endpoint=partial(endpoints.health, lambda: services.engine.problem)),
+                Rule("/metrics", endpoint=partial(endpoints.document, "read_metrics", self._metrics)),
+                Rule("/status.json", endpoint=partial(endpoints.document, "get_status", self._status)),
+            ]
+        )
+
+    async def respond(self, request: Request) -> Resource:
+        try:
+            require_own_origin(request, self._names)
+            return await self._handler(request)(request)
+        except HaizeaError as error:
+            return refusal(HTTPStatus(error.code), str(error))
+
+    def _handler(self, request: Request) -> Respond:
+        try:
+            return self._router.match(request.path, request.method)[0]
+        except NotFound:
+            return self._page
 
     async def _metrics(self, caller: User) -> Reply:
-        from haizea_rm.daemon.http.metrics.exposition import Exposition
-        from haizea_rm.daemon.http.metrics.leadership import CONTENT_TYPE
-
         return Reply(HTTPStatus.OK, Exposition(self._services.engine, self._meters).text(), CONTENT_TYPE)
 
     async def _status(self, caller: User) -> Reply:
-        status = await self._slicer.result(self._operations.get_status(caller))
-        return Reply(HTTPStatus.OK, f"{json.dumps(status)}\n".encode(), "application/json")
+        return json_reply(await self._slicer.result(self._operations.get_status(caller)))
 
-    async def _page(self, request: Request, body: bytes) -> Reply:
-        return await self._pages.reply(request, body)
+    async def _page(self, request: Request) -> Resource:
+        return await self._pages.respond(request)
 
     @cached_property
     def _pages(self) -> "Pages":
-        from haizea_rm.daemon.http.pages.router import Pages
+        from haizea_rm.daemon.http.pages.router import Pages  # Jinja is slow to import
 
-        return Pages(self._services, self._operations, self._slicer, self._page_refresh, self.server.sign_in)
+        return Pages(self._services, self._operations, self._slicer, self._page_refresh, self._sign_in)

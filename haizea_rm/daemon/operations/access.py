@@ -31,10 +31,6 @@ def authorize(caller: User, name: str) -> None:
         _require_operator(caller, operation.deed)
 
 
-def require_method(caller: User, method: str) -> None:
-    authorize(caller, "view_pages" if method == "GET" else method)
-
-
 def controls(caller: User, lease: Lease) -> bool:
     """Whether they may change the lease, and read what it hands to its guests."""
     return caller.admin or caller.name == lease.request.owner

@@ -1,6 +1,5 @@
-"""Who is calling: HTTP Basic credentials, and a limit on wrong ones."""
+"""Who is calling: a name and a token, and a limit on wrong ones."""
 
-import base64
 import logging
 from collections import OrderedDict
 from math import ceil
@@ -31,12 +30,12 @@ class Authenticator:
         self._last_failure = ""
         self._failures: OrderedDict[str, tuple[float, int]] = OrderedDict()  # by address: (until, count)
 
-    def sign_in(self, authorization: bytes | None, peer: str) -> User | None:
-        """The user that an HTTP Basic header proves. A right token passes whatever others have tried."""
-        if authorization is None:  # many clients send one only when asked
+    def sign_in(self, credentials: tuple[str, str] | None, peer: str) -> User | None:
+        """The user that a name and a token prove. A right token passes whatever others have tried."""
+        if credentials is None:  # many clients send them only when asked
             return None
-        name, token = _credentials(authorization)
-        user = self._users.authenticate(name, token)
+        name, token = credentials
+        user = self._users.authenticate(name, token.strip())
         if user is None:
             self._note_failure(fold_name(name), peer)
             self._limit_failures(peer)
@@ -69,12 +68,3 @@ class Authenticator:
             log.warning("%d failed sign-in(s), the last %s", self._unreported, self._last_failure)
             self._unreported = 0
             self._clock.callLater(QUIET_PERIOD, self._report)  # type: ignore[arg-type]
-
-
-def _credentials(authorization: bytes) -> tuple[str, str]:
-    scheme, _, encoded = authorization.partition(b" ")
-    try:
-        name, _, token = base64.b64decode(encoded).decode().partition(":")
-    except ValueError:
-        return "", ""
-    return (name, token.strip()) if scheme.lower() == b"basic" else ("", "")

@@ -1,5 +1,3 @@
-from base64 import b64encode
-
 import pytest
 from twisted.internet.task import Clock
 
@@ -9,7 +7,7 @@ from haizea_rm.daemon.operations import authentication
 from haizea_rm.store.database.opening import open_state
 from haizea_rm.store.tables.users import Users
 
-WRONG = b"Basic " + b64encode(b"ana:wrong")
+WRONG = ("ana", "wrong")
 
 
 def test_the_limit_is_per_address_lapses_and_takes_bounded_memory(tmp_path):

@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from haizea_rm.daemon.http.pages.rendering import typed
 from haizea_rm.daemon.http.pages.visit import Visit, picked, redirect
-from haizea_rm.daemon.http.server import Reply
+from haizea_rm.daemon.http.replies import Reply
 from haizea_rm.formats.requests.recurrence import MAX_OCCURRENCES
 from haizea_rm.formats.schema import FieldError
 from haizea_rm.formats.values.basic import named, parse_count, parse_word

@@ -9,7 +9,7 @@ from haizea_rm.daemon.http.pages.rows import Row, chosen, groups_of
 from haizea_rm.daemon.http.pages.timeline import COLUMNS, Timeline
 from haizea_rm.daemon.http.pages.visit import Visit
 from haizea_rm.daemon.http.pages.window import VIEWS, Window
-from haizea_rm.daemon.http.server import Reply
+from haizea_rm.daemon.http.replies import Reply
 from haizea_rm.daemon.operations.views.calendar_entries import Entry, Kind
 from haizea_rm.formats.values.basic import named, parse_word
 from haizea_rm.model.placement import hosts_of

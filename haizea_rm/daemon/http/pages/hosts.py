@@ -5,7 +5,7 @@ from http import HTTPStatus
 from urllib.parse import quote
 
 from haizea_rm.daemon.http.pages.visit import Visit, picked, redirect
-from haizea_rm.daemon.http.server import Reply
+from haizea_rm.daemon.http.replies import Reply
 from haizea_rm.formats.values.basic import named, parse_word
 from haizea_rm.model.errors import HaizeaError
 from haizea_rm.model.hosts import HostState

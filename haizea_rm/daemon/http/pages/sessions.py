@@ -3,15 +3,17 @@
 A browser's one cookie is the root of its CSRF token and, once signed in, its session's secret.
 """
 
-import base64
 import hmac
 import re
 from http import HTTPStatus
 from urllib.parse import urlencode
 
+from werkzeug.http import dump_cookie
+
+from haizea_rm.daemon.http.endpoints import CHALLENGE
 from haizea_rm.daemon.http.pages.visit import Visit, redirect
-from haizea_rm.daemon.http.server import CHALLENGE, Reply
-from haizea_rm.daemon.operations.access import ANYONE, require_method
+from haizea_rm.daemon.http.replies import Reply, set_headers
+from haizea_rm.daemon.operations.access import ANYONE, authorize
 from haizea_rm.model.errors import ForbiddenError
 from haizea_rm.store.tables.sessions import Purpose, new_secret
 
@@ -20,8 +22,8 @@ LIFETIME = 14 * 86400  # seconds
 _OWN_PATH = re.compile(r"/(?!/)[\w/?&=%.+~:,-]*", re.ASCII)
 
 
-def recognise(visit: Visit) -> list[tuple[str, str]]:
-    """Finds out who is visiting. Returns the headers that give a new browser its cookie."""
+def recognise(visit: Visit) -> None:
+    """Finds out who is visiting, and gives a new browser its cookie."""
     given = _secret(visit)
     secret = given or new_secret()
     visit.csrf_token = hmac.new(visit.store.site_id.encode(), secret.encode(), "sha256").hexdigest()
@@ -30,8 +32,9 @@ def recognise(visit: Visit) -> list[tuple[str, str]]:
     elif given and (user := visit.store.sessions.holder(Purpose.SESSION, given, visit.now)):
         visit.user, visit.has_session = user, True
     else:
-        visit.user = visit.context.sign_in(visit.request.getHeader(b"Authorization"), visit.request.peer)
-    return [] if given else [_cookie(visit, secret)]
+        visit.user = visit.context.sign_in(visit.request.credentials, visit.request.peer)
+    if not given:
+        _set_cookie(visit, secret)
 
 
 def require_own_form(visit: Visit) -> None:
@@ -46,7 +49,8 @@ async def turn_away(visit: Visit) -> Reply:
     """A program is asked for HTTP Basic. A browser is not: it would show a box of its own."""
     if "text/html" in (visit.request.header("Accept") or "") or visit.request.header("Sec-Fetch-Mode"):
         return redirect(f"/sign-in?{urlencode({'next': visit.link()})}")
-    return (await visit.show("sign_in.html", HTTPStatus.UNAUTHORIZED))._replace(headers=(CHALLENGE,))
+    set_headers(visit.request, CHALLENGE)
+    return await visit.show("sign_in.html", HTTPStatus.UNAUTHORIZED)
 
 
 async def form(visit: Visit) -> Reply:
@@ -56,20 +60,22 @@ async def form(visit: Visit) -> Reply:
 async def sign_in(visit: Visit) -> Reply:
     if visit.config.auth == "none":
         return redirect("/")
-    credentials = f"{visit.form.get('name', '')}:{visit.form.get('token', '')}".encode()
-    user = visit.context.sign_in(b"Basic " + base64.b64encode(credentials), visit.request.peer)
+    credentials = visit.form.get("name", ""), visit.form.get("token", "")
+    user = visit.context.sign_in(credentials, visit.request.peer)
     if user is None:
         return await visit.show(
             "sign_in.html", HTTPStatus.FORBIDDEN, error="that name and token do not match"
         )
-    require_method(user, "GET")
+    authorize(user, "view_pages")
     secret = visit.store.sessions.issue(Purpose.SESSION, user.name, visit.now, visit.now + LIFETIME)
-    return redirect(_destination(visit), _cookie(visit, secret, f"Max-Age={LIFETIME}"))
+    _set_cookie(visit, secret, LIFETIME)
+    return redirect(_destination(visit))
 
 
 async def sign_out(visit: Visit) -> Reply:
     visit.store.sessions.surrender(_secret(visit))
-    return redirect("/sign-in", _cookie(visit, "", "Max-Age=0"))
+    _set_cookie(visit, "", 0)
+    return redirect("/sign-in")
 
 
 def _destination(visit: Visit) -> str:
@@ -78,7 +84,8 @@ def _destination(visit: Visit) -> str:
 
 
 def _secret(visit: Visit) -> str:
-    return visit.request.received_cookies.get(_cookie_name(visit).encode(), b"").decode("latin-1")
+    cookie: bytes | None = visit.request.getCookie(_cookie_name(visit).encode())  # type: ignore[no-untyped-call]
+    return (cookie or b"").decode("latin-1")
 
 
 def _cookie_name(visit: Visit) -> str:
@@ -86,6 +93,9 @@ def _cookie_name(visit: Visit) -> str:
     return f"{'__Host-' if visit.config.tls else ''}haizea-{visit.store.site_id[:8]}"
 
 
-def _cookie(visit: Visit, secret: str, *more: str) -> tuple[str, str]:
-    flags = ["Path=/", "HttpOnly", "SameSite=Lax", *(["Secure"] if visit.config.tls else []), *more]
-    return "Set-Cookie", "; ".join([f"{_cookie_name(visit)}={secret}", *flags])
+def _set_cookie(visit: Visit, secret: str, lifetime: int | None = None) -> None:
+    name, secure = _cookie_name(visit), bool(visit.config.tls)
+    cookie = dump_cookie(
+        name, secret, lifetime, secure=secure, httponly=True, samesite="Lax", sync_expires=False
+    )
+    visit.request.responseHeaders.addRawHeader("Set-Cookie", cookie)

@@ -1,10 +1,11 @@
 """Feeds for calendar programs, and the page that makes and revokes their addresses."""
 
-from http import HTTPStatus
+from collections.abc import Iterator
 
 from haizea_rm.daemon.http.pages.visit import Visit, redirect
-from haizea_rm.daemon.http.server import Reply
-from haizea_rm.daemon.operations.access import require_method
+from haizea_rm.daemon.http.replies import Reply
+from haizea_rm.daemon.http.streaming import Stream, streamed
+from haizea_rm.daemon.operations.access import authorize
 from haizea_rm.formats.values.basic import named, parse_word
 from haizea_rm.model.errors import NotFoundError
 from haizea_rm.model.request import END_OF_TIME
@@ -27,24 +28,23 @@ async def change(visit: Visit) -> Reply:
     return await show(visit, {purpose: f"{visit.address}/feeds/{secret}/{purpose}.ics"})
 
 
-async def read(visit: Visit, secret: str, which: str) -> Reply:
+async def read(visit: Visit, secret: str, which: str) -> Reply | Stream:
     purpose = Purpose(which)
     holder = visit.store.sessions.holder(purpose, secret, visit.now)
     if holder is None or not (holder.name or visit.config.auth == "none"):
         raise NotFoundError("there is no feed at this address: it may have been revoked")
-    require_method(holder, "GET")
+    authorize(holder, "read_feed")
     owner = holder.name if purpose is Purpose.OWN_FEED else None
 
-    async def write() -> str:
+    def write() -> Iterator[bytes | None]:
         from haizea_rm.daemon.http.feeds import feed  # icalendar is slow to import
 
         leases = visit.overview.revisions(visit.now - REMEMBERED, owner)
         title = f"Haizea: {owner}'s leases" if owner else "Haizea: all leases"
-        pieces = feed(title, leases, visit.store.site_id, visit.address, visit.now)
-        return b"".join(await visit.context.slicer.result(pieces)).decode()
+        return feed(title, leases, visit.store.site_id, visit.address, visit.now)
 
-    text = await visit.cached(write, purpose, owner, visit.address)
-    return Reply(HTTPStatus.OK, text.encode(), "text/calendar; charset=utf-8")
+    pieces = visit.cached_pieces(write, purpose, owner, visit.address)
+    return await streamed(pieces, "text/calendar; charset=utf-8", visit.context.slicer)
 
 
 def _feeds(visit: Visit) -> list[Purpose]:

@@ -1,7 +1,7 @@
 """One request for a page, and all that a page needs to answer it."""
 
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -9,8 +9,10 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment
 
+from haizea_rm.daemon.http.endpoints import SignIn
 from haizea_rm.daemon.http.page_refresh import PageRefresh
-from haizea_rm.daemon.http.server import Reply, Request
+from haizea_rm.daemon.http.replies import Reply
+from haizea_rm.daemon.http.server import Request
 from haizea_rm.daemon.operations.api import Operations
 from haizea_rm.daemon.operations.overview import Overview
 from haizea_rm.daemon.runtime.cooperative import Slicer
@@ -35,7 +37,7 @@ class PageContext:
     slicer: Slicer
     page_refresh: PageRefresh
     templates: Environment
-    sign_in: Callable[[bytes | None, str], User | None]
+    sign_in: SignIn
     cache: OrderedDict[object, _Kept] = field(default_factory=OrderedDict)
 
 
@@ -92,21 +94,45 @@ class Visit:
         return Reply(HTTPStatus(status), text.encode(), "text/html; charset=utf-8")
 
     async def cached(self, make: Callable[[], Awaitable[str]], *key: object) -> str:
-        """What `make` gave before, if nothing has changed. A refresh makes do with what was announced."""
-        cache, version = self.context.cache, self.context.page_refresh.version
-        kept = cache.get(key)
-        if not kept or not (
-            kept.version == version or (self.is_refresh and kept.announced == self.announced)
-        ):
-            kept = cache[key] = _Kept(version, self.announced, await make())
+        """What `make` gave before, if nothing has changed."""
+        version = self.context.page_refresh.version
+        if (text := self._recall(key, version)) is None:
+            text = await make()
+            self._keep(key, version, text)
+        return text
+
+    def cached_pieces(
+        self, make: Callable[[], Iterator[bytes | None]], *key: object
+    ) -> Iterator[bytes | None]:
+        """The same for a document that is streamed. It is kept only if it is read to its end."""
+        version = self.context.page_refresh.version
+        if (text := self._recall(key, version)) is not None:
+            yield text.encode()
+            return
+        whole = bytearray()
+        for piece in make():
+            whole += piece or b""
+            yield piece
+        self._keep(key, version, whole.decode())
+
+    def _recall(self, key: object, version: str) -> str | None:
+        """A refresh makes do with what was announced."""
+        kept = self.context.cache.get(key)
+        if kept and (kept.version == version or (self.is_refresh and kept.announced == self.announced)):
+            self.context.cache.move_to_end(key)
+            return kept.text
+        return None
+
+    def _keep(self, key: object, version: str, text: str) -> None:
+        cache = self.context.cache
+        cache[key] = _Kept(version, self.announced, text)
         cache.move_to_end(key)
         if len(cache) > KEPT:
             cache.popitem(last=False)
-        return kept.text
 
 
-def redirect(to: str, *headers: tuple[str, str]) -> Reply:
-    return Reply(HTTPStatus.SEE_OTHER, b"", headers=(("Location", to), *headers))
+def redirect(to: str) -> Reply:
+    return Reply(HTTPStatus.SEE_OTHER, b"", headers={"Location": to})
 
 
 def picked(form: Mapping[str, str], *keys: str) -> dict[str, object]:

@@ -10,7 +10,7 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import deferLater
 
 from haizea_rm.daemon.http.xmlrpc import wire
-from haizea_rm.daemon.operations.access import require_method
+from haizea_rm.daemon.operations.access import authorize
 from haizea_rm.daemon.runtime.cooperative import Slicer
 from haizea_rm.model.errors import HaizeaError, InputError, UnavailableError
 from haizea_rm.store.tables.users import User
@@ -77,7 +77,7 @@ class Dispatcher:
 
     async def _call(self, caller: User, method: object, arguments: Sequence[object]) -> object:
         name = self._known(method)
-        require_method(caller, name)
+        authorize(caller, name)
         if len(arguments) not in self._counts[name]:
             counts = " or ".join(map(str, self._counts[name]))
             usage = self._method_help(caller, name).partition("\n")[0]
