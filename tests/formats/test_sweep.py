@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from haizea_rm.formats.sweep import WorkloadFile, load_sweep
+from haizea_rm.formats.sweep.file import WorkloadFile, load_sweep
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.settings.scheduling import Imaging, Overheads, Suspension

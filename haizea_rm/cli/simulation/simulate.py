@@ -56,7 +56,7 @@ def run_replay(
     job_size: Resources | None = None,
     as_json: bool = False,
 ) -> None:
-    from haizea_rm.formats.sweep import WorkloadFile, on_site
+    from haizea_rm.formats.sweep.file import WorkloadFile, on_site
     from haizea_rm.formats.workloads.workload import JOB_SIZE, read_workload
     from haizea_rm.simulation.adjustment import adjusted
     from haizea_rm.simulation.replay import replay

@@ -51,8 +51,8 @@ def sweep(
     where it stopped. Exit status 1 if any run failed.
     """
     from haizea_rm.formats.legacy.ini import is_ini
-    from haizea_rm.formats.legacy.multi import load_multi
-    from haizea_rm.formats.sweep import load_sweep
+    from haizea_rm.formats.sweep.file import load_sweep
+    from haizea_rm.formats.sweep.legacy import load_multi
     from haizea_rm.simulation.sweep.engine import run_sweep
     from haizea_rm.simulation.sweep.folder import TABLE
 

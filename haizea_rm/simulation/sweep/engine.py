@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from haizea_rm.formats.legacy.datafile import prepare
-from haizea_rm.formats.sweep import Run, WorkloadFile
+from haizea_rm.formats.sweep.file import Run, WorkloadFile
 from haizea_rm.formats.workloads.workload import read_workload
 from haizea_rm.model.errors import InputError
 from haizea_rm.model.workload import Workload

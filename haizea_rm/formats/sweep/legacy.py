@@ -12,7 +12,7 @@ from haizea_rm.formats.legacy import options
 from haizea_rm.formats.legacy.config import base_folder, translate
 from haizea_rm.formats.legacy.ini import Ini, Option, Sections, read_ini, words
 from haizea_rm.formats.schema import parse_path
-from haizea_rm.formats.sweep import MAX_RUNS, Run, WorkloadFile, on_site
+from haizea_rm.formats.sweep.file import MAX_RUNS, Run, WorkloadFile, on_site
 from haizea_rm.formats.values.basic import parse_flag, parse_text, shown
 from haizea_rm.formats.workloads.lwf_elements import GRAMMAR
 from haizea_rm.formats.workloads.workload import MAX_BYTES
