@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from haizea_rm.formats.config.simulation import Stop
+from haizea_rm.formats.values.simulation import Stop
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.workload import Job
 

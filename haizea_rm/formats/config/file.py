@@ -25,7 +25,7 @@ from haizea_rm.formats.config.notices import Notices, NoticesSection, notices
 from haizea_rm.formats.config.offers import Offers
 from haizea_rm.formats.config.plugins import PluginsSection, plugin_settings
 from haizea_rm.formats.config.quotas import Quotas
-from haizea_rm.formats.config.simulation import Simulation, parse_percent
+from haizea_rm.formats.config.simulation import Simulation
 from haizea_rm.formats.files.yamlfile import open_yaml
 from haizea_rm.formats.legacy.admission import Admission
 from haizea_rm.formats.legacy.config import open_ini
@@ -50,6 +50,7 @@ from haizea_rm.formats.values.basic import (
     spelling,
 )
 from haizea_rm.formats.values.hostnames import MAX_HOSTS
+from haizea_rm.formats.values.simulation import parse_percent
 from haizea_rm.formats.values.sizes import parse_rate
 from haizea_rm.formats.values.times import parse_duration
 from haizea_rm.formats.values.zones import parse_zone

@@ -7,20 +7,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from haizea_rm.formats.config.simulation import (
-    PROBES,
-    Stop,
-    parse_attributes,
-    parse_instant,
-    parse_percent,
-)
 from haizea_rm.formats.files.textfile import in_file
 from haizea_rm.formats.legacy import HOME, options
+from haizea_rm.formats.legacy.accounting import PROBES, parse_attributes
 from haizea_rm.formats.legacy.config_scheduling import scheduling_sections
 from haizea_rm.formats.legacy.ini import Ini, read_ini, words
 from haizea_rm.formats.legacy.options import Keys, choice, given, parse_choice
 from haizea_rm.formats.schema import parse_path
 from haizea_rm.formats.values.basic import parse_text, shown
+from haizea_rm.formats.values.simulation import Stop, parse_instant, parse_percent
 from haizea_rm.formats.values.sizes import parse_memory
 from haizea_rm.formats.values.times import parse_duration
 from haizea_rm.formats.workloads.workload import read_workload

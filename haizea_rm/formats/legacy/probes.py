@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from haizea_rm.formats.config.simulation import Accounting
+from haizea_rm.formats.legacy.accounting import Accounting
 from haizea_rm.formats.legacy.datafile import Data, Number
 from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.lease import Lease
