@@ -51,7 +51,7 @@ class QuotaChecker:
         self._engine = engine
         self._zone = zone
         self._weeks = Calendar(Unit.WEEK, zone)
-        self._accounts = _Accounts(engine, self._weeks)
+        self.accounts = Accounts(engine, self._weeks)  # the engine must tell it of changes
 
     def check_booking(self, quota: Quota, requests: Sequence[Request], now: int) -> None:
         """`requests` are one, or a series in the order of its starts."""
@@ -94,7 +94,7 @@ class QuotaChecker:
     def _check_hours(self, quota: Quota, owner: str, charges: Iterable[Charge], now: int) -> None:
         if (limit := quota.node_hours_per_week) is None:
             return
-        account, present = self._accounts.of(owner, now), self._weeks.period(now)
+        account, present = self.accounts.of(owner, now), self._weeks.period(now)
         asked: Charge = Counter()
         for charge in charges:
             for period, seconds in charge.items():
@@ -115,7 +115,7 @@ class QuotaChecker:
         return self._weeks.split([Run(start, start + request.duration, request.numnodes)])
 
 
-class _Accounts:
+class Accounts:
     """Each owner's weeks, added up when first asked for and then kept up with every change."""
 
     def __init__(self, engine: Engine, weeks: Calendar) -> None:
@@ -129,14 +129,12 @@ class _Accounts:
             engine, since = self._engine, self._weeks.period(now).start
             live = [lease for lease in engine.scheduler.leases.values() if lease.request.owner == owner]
             ran = engine.store.usage.started_leases(range(engine.next_id()), owner, since, END_OF_TIME)
-            if not self._totals:
-                engine.observers.append(self)
             self._totals[owner] = Counter()
             self.leases_changed([*live, *(lease for lease in ran if not lease.live)])
         return self._totals[owner]
 
     def leases_changed(self, leases: Collection[Lease]) -> None:
-        for lease in leases:
+        for lease in leases if self._totals else ():
             if (total := self._totals.get(lease.request.owner)) is not None:
                 total.subtract(self._charges.pop(lease.id, ()))
                 total.update(charge := self._charge(lease))

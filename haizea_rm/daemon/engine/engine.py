@@ -1,25 +1,19 @@
-"""Runs the scheduler against the clock, the store and the driver: handle, commit, reply, act.
+"""Runs the scheduler against the clock, the store and the driver: handle, commit, reply, act."""
 
-Memory is never left ahead of the disk. After a failed commit, or a fault in the scheduler, the
-scheduler is thrown away and built again from the store, as at start-up. While a database
-server is away it is built from the last confirmed commit, for reading only, and again on its return.
-"""
-
-import logging
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Protocol, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
 
 from twisted.internet.interfaces import IReactorTime
 
+from haizea_rm.daemon.engine.collaborators import Collaborators
+from haizea_rm.daemon.engine.committer import Committer, NewScheduler
 from haizea_rm.daemon.engine.host_ids import identified, removed
+from haizea_rm.daemon.engine.inbox import Inbox
 from haizea_rm.daemon.engine.outbox import Outbox
+from haizea_rm.daemon.engine.trouble import Trouble
 from haizea_rm.daemon.runtime.alarm import Alarm
-from haizea_rm.daemon.runtime.memory import long_lived
 from haizea_rm.drivers.interface import Driver
 from haizea_rm.model.errors import HaizeaError, UnavailableError
 from haizea_rm.model.hosts import Host
-from haizea_rm.model.lease import Lease
-from haizea_rm.model.messages.actions import Action
 from haizea_rm.model.messages.events import (
     ClockStepped,
     Event,
@@ -30,31 +24,15 @@ from haizea_rm.model.messages.events import (
     QueuePass,
     Replan,
     Report,
-    RoomFound,
-    Sighting,
     Tick,
     VmEnded,
 )
-from haizea_rm.model.messages.notices import Notice
 from haizea_rm.scheduler.core import Scheduler
-from haizea_rm.store.database.transactions import IN_DOUBT, AwayError
+from haizea_rm.store.database.transactions import AwayError
 from haizea_rm.store.store import Store, StoreError
-from haizea_rm.store.tables.pending_notices import PendingNotice
-
-log = logging.getLogger(__name__)
 
 LONGEST_SLEEP = 2  # seconds; the timers' clock stands still while the machine is suspended
 STEPS_PER_TURN = 10  # then clients get their turn
-
-NewScheduler: TypeAlias = Callable[[Sequence[Host], Sequence[Lease]], Scheduler]
-
-
-class Observer(Protocol):
-    """Told of changes once they are on disk, and before they are acted on. It must not call back in."""
-
-    def leases_changed(self, leases: Collection[Lease]) -> None: ...
-
-    def host_changed(self, host: Host, before: Host | None) -> None: ...
 
 
 class Engine:
@@ -65,61 +43,66 @@ class Engine:
         driver: Driver,
         clock: IReactorTime,
         wall: Callable[[], float],
+        make_collaborators: Callable[["Engine"], Collaborators],
     ) -> None:
-        """`clock` only measures waits. `wall` tells the time, and goes back only after `step_clock`."""
+        """`clock` only measures waits. `wall` tells the time, and goes back only after `step_clock`.
+
+        The engine and its collaborators need each other, so it has them made here. They may keep it and
+        read `store`, but not yet call it.
+        """
         self.store = store
         self.wall = wall
-        self.observers: list[Observer] = []
-        self.pending_notices_for: Callable[[Notice, Lease, int], list[PendingNotice]] = lambda *_: []
-        self.on_built: Callable[[], None] = lambda: None  # called once a new scheduler has caught up
-        self.on_loaded: Callable[[Collection[Lease]], None] = lambda _: None  # before they are decided on
-        self.may_go: Callable[[Host], bool] = lambda _: True  # of a removed host whose leases have left
-        # Asked before each step, so before any queue pass.
-        self.new_lent_capacity: Callable[[], list[LentCapacity]] = list
         # All that the site ever had.
         self.hosts = {host.id: host for host in store.hosts(present=True)}
         self.hosts.update({host.id: removed(host) for host in store.hosts(present=False)})
-        self.outbox = Outbox(driver, clock, self.hosts, self.report)
-        self._new_scheduler = new_scheduler
-        self._scheduler: Scheduler | None = None
-        self._site: list[Host] | None = None  # the present hosts, once the store has been loaded
-        self._just_built = False
+        collaborators = make_collaborators(self)
+        self._real_hosts = collaborators.real_hosts
+        self._new_lent_capacity = collaborators.new_lent_capacity
+        self.outbox = Outbox(
+            driver, clock, self.hosts, self.report, collaborators.on_report, collaborators.watch
+        )
+        self._inbox = Inbox()
+        self._trouble = Trouble(store)
         self._alarm = Alarm(clock, self._work)
-        self._results: list[Report | VmEnded] = []  # not yet on disk
-        self._store_problem = ""
-        self._store_away = False  # so it may have more, or less, than memory
-        self._scheduler_problem = ""
-        self._delay_cause = "the daemon was not running"  # until it has caught up with its timers
-        self._unseen: dict[int, int] = {}  # as in the scheduler, which does not store it
-        self._rooms: dict[int, RoomFound] = {}  # likewise
+        self._committer = Committer(
+            store,
+            new_scheduler,
+            self.hosts,
+            self._inbox,
+            self.outbox,
+            self._trouble,
+            collaborators,
+            lambda: self._alarm.wake_in(0),
+        )
+        self._builds_surveyed = 0
         self._hosts_may_go = True
 
     @property
     def problem(self) -> str:
         """What keeps the daemon from working, if anything."""
-        return self._store_problem or self._scheduler_problem
+        return self._trouble.store_problem or self._trouble.scheduler_problem
 
     @property
     def scheduler(self) -> Scheduler:
         """For reading. Changes go through `apply`."""
-        return self._load()
+        return self._committer.scheduler()
 
     def now(self) -> int:
         return int(self.wall())
 
     def next_id(self) -> int:
         """The id for the next Submit. A refused one uses none."""
-        self._load()  # a commit that reported a failure may still have used one
+        self._committer.scheduler()  # a commit that reported a failure may still have used one
         return self.store.last_id + 1
 
     def skip_ids(self, highest: int) -> None:
         """No lease gets this id, or a lower one, from now on."""
         if highest >= self.next_id():
-            self._check_store()
+            self._trouble.check_store()
             try:
                 self.store.skip_ids(highest)
             except StoreError as error:
-                self._store_failed(error)
+                self._trouble.store_failed(error)
                 self._alarm.wake_in(0)
                 raise
 
@@ -127,16 +110,16 @@ class Engine:
         self, hosts: Iterable[Host], new_scheduler: NewScheduler | None = None, *, starting: bool = False
     ) -> None:
         """Work on these hosts from now on. They are matched with the stored ones by name."""
-        earlier = self._new_scheduler
+        earlier = self._committer.new_scheduler
         if new_scheduler:
-            self._new_scheduler, self._scheduler = new_scheduler, None
+            self._committer.discard_scheduler(new_scheduler)
         try:
             scheduler = self.scheduler
             site = identified(hosts, self.hosts, scheduler, self.now() if starting else None)
             former = tuple([host for host in self.hosts.values() if host.id not in site])
             self._set_hosts(site, then=[Replan(former)])
         except HaizeaError:
-            self._new_scheduler, self._scheduler = earlier, None
+            self._committer.discard_scheduler(earlier)
             raise
         finally:
             self._alarm.wake_in(0)
@@ -151,14 +134,14 @@ class Engine:
     def apply(self, *events: Order, now: int | None = None, by: str = "") -> None:
         """On return all of it is on disk, or none; its actions and the queue pass come after the reply."""
         try:
-            self._decide(events, self.now() if now is None else now, by=by)
+            self._committer.decide(events, self.now() if now is None else now, by=by)
         finally:
             self._plan_wake()
 
     def lend(self, *lent_capacity: LentCapacity) -> None:
         """Like `apply`."""
         try:
-            self._decide(lent_capacity, self.now())
+            self._committer.decide(lent_capacity, self.now())
         finally:
             self._plan_wake()
 
@@ -166,11 +149,13 @@ class Engine:
         """Like `apply`. The caller steps `wall` afterwards."""
         hosts = [_aged(host, seconds) for host in self.scheduler.hosts.values()]
         try:
-            self._decide([ClockStepped(seconds), HostsChanged(tuple(hosts))], self.now() + seconds, hosts)
+            self._committer.decide(
+                [ClockStepped(seconds), HostsChanged(tuple(hosts))], self.now() + seconds, hosts
+            )
         finally:
             self._alarm.wake_in(0)
-        self._unseen = {host_id: since + seconds for host_id, since in self._unseen.items()}
-        self._note_hosts(hosts)
+        self._inbox.step_clock(seconds)
+        self._committer.note_hosts(hosts)
 
     def wake(self) -> None:
         """There is new lent capacity to ask for, or a removed host may go."""
@@ -184,19 +169,13 @@ class Engine:
     def store_changed(self, trouble: str) -> None:
         """The database server has gone away, for this cause, or is back."""
         if trouble:
-            self._store_failed(AwayError(f"the store cannot be reached: {trouble}"))
+            self._trouble.store_failed(AwayError(f"the store cannot be reached: {trouble}"))
         self._work()
 
     def report(self, news: Report | VmEnded) -> None:
         """What the driver says is kept until it is on disk."""
-        if isinstance(news, Sighting):
-            news.apply_to(self._unseen)
-        elif isinstance(news, RoomFound):
-            if news == self._rooms.get(news.host_id, RoomFound(news.host_id)):
-                return
-            self._rooms[news.host_id] = news
-        self._results.append(news)
-        self._alarm.wake_in(0)
+        if self._inbox.add(news):
+            self._alarm.wake_in(0)
 
     def close(self) -> None:
         """What is in flight stays unconfirmed, and the next run repeats it."""
@@ -204,149 +183,25 @@ class Engine:
 
     def _set_hosts(self, site: dict[int, Host], by: str = "", then: Sequence[Event] = ()) -> Outcome:
         if site == self.scheduler.hosts:
-            return self._decide(then, self.now()) if then else Outcome()
+            return self._committer.decide(then, self.now()) if then else Outcome()
         hosts = tuple(sorted(site.values()))
-        outcome = self._decide([HostsChanged(hosts), *then], self.now(), hosts, by)
-        self._note_hosts(hosts, by)
+        outcome = self._committer.decide([HostsChanged(hosts), *then], self.now(), hosts, by)
+        self._committer.note_hosts(hosts, by)
         return outcome
-
-    def _note_hosts(self, present: Iterable[Host], by: str = "") -> None:
-        self._site = list(present)
-        site = {host.id: host for host in self._site}
-        site |= {host.id: removed(host) for host in self.hosts.values() if host.id not in site}
-        for host in site.values():
-            if host != (before := self.hosts.get(host.id)):
-                self.hosts[host.id] = host
-                self.outbox.hosts_changed()
-                if before and before.status is not host.status:
-                    why = host.status_reason and f": {host.status_reason}"
-                    log.info("%s is %s%s%s", host.name, host.status, why, _asked(by))
-                for observer in self.observers:
-                    observer.host_changed(host, before)
-
-    def _note_leases(self, leases: Collection[Lease]) -> None:
-        for observer in self.observers:
-            observer.leases_changed(leases)
-
-    def _load(self) -> Scheduler:
-        if self._scheduler is None:
-            with long_lived():
-                hosts, leases = self._stored()
-                self.on_loaded(leases)
-                try:
-                    scheduler = self._new_scheduler(hosts, leases)
-                    for room in self._rooms.values():
-                        scheduler.state.note_room(room)
-                    unconfirmed = scheduler.unconfirmed_actions()
-                except Exception as error:
-                    raise self._scheduler_failed("the stored leases", error) from error
-            self._scheduler, self._just_built = scheduler, True
-            self._results[:0] = [Sighting(*item) for item in self._unseen.items()]
-            self.outbox.repeat(_with_urgency(scheduler, unconfirmed))
-            self._note_hosts(hosts)
-            self._note_leases(leases)
-        return self._scheduler
-
-    def _stored(self) -> tuple[list[Host], list[Lease]]:
-        try:
-            if not self._store_away:
-                return self.store.hosts(present=True), self.store.load()
-        except AwayError as error:
-            self._store_failed(error)
-            self._alarm.wake_in(0)
-        if self._site is None:
-            raise AwayError(self._store_problem)
-        return self._site, self.store.recall()
-
-    def _decide(
-        self, events: Sequence[Event], now: int, hosts: Iterable[Host] | None = None, by: str = ""
-    ) -> Outcome:
-        self._check_store()
-        scheduler, total = self.scheduler, Outcome()
-        pending_notices: list[PendingNotice] = []
-        for event in events:
-            try:
-                outcome = scheduler.handle(event, now)
-                for lease_id, notice in outcome.notices:  # before the next event changes the lease
-                    lease = outcome.changed.get(lease_id) or scheduler.leases[lease_id]
-                    pending_notices += self.pending_notices_for(notice, lease, now)
-            except Exception as error:
-                reported = any(event is result for result in self._results)
-                if isinstance(error, HaizeaError) and isinstance(event, Order):
-                    if reported:
-                        continue  # its lease has moved on
-                    if total.changed:
-                        self._scheduler = None  # which forgets the orders before this one
-                    raise
-                if reported and isinstance(event, Report | VmEnded):
-                    self._results.remove(event)  # out of the others' way; the rebuild repeats its action
-                    self.outbox.settle(event)
-                raise self._scheduler_failed(type(event).__name__, error) from error
-            total.changed.update(outcome.changed)
-            total.actions += outcome.actions
-            total.evictions += outcome.evictions
-            total.transfers += outcome.transfers
-            total.decisions += outcome.decisions
-        if total.changed or pending_notices or hosts is not None:
-            self._commit(total, hosts, pending_notices)
-        for lease_id, decision in total.decisions:
-            log.info("lease %d: %s%s", lease_id, decision, _asked(by))
-        self.outbox.post([*_with_urgency(scheduler, total.actions), *total.evictions, *total.transfers])
-        self._note_leases(total.changed.values())
-        return total
-
-    def _commit(
-        self, outcome: Outcome, hosts: Iterable[Host] | None, pending_notices: list[PendingNotice]
-    ) -> None:
-        scheduler, self._scheduler = self._scheduler, None  # ahead of the disk until the write succeeds
-        try:
-            self.store.save(outcome.changed.values(), hosts, pending_notices)
-        except StoreError as error:
-            self._store_failed(error)
-            raise
-        except Exception as error:
-            raise self._scheduler_failed("a lease that cannot be stored", error) from error
-        self._scheduler = scheduler
-
-    def _store_failed(self, error: StoreError) -> None:
-        if not self._store_problem:
-            log.error("%s; changes are refused until it can be", error)
-        self._store_problem = str(error).removesuffix(IN_DOUBT)
-        self._store_away |= isinstance(error, AwayError)
-        self._delay_cause = "the daemon could not write to its store"
-
-    def _check_store(self) -> None:
-        """While the store is failing, find that out before a decision costs another rebuild."""
-        if self._store_away:
-            raise AwayError(self._store_problem)
-        if self._store_problem:
-            self.store.probe()
-            self._store_problem = ""
-            log.info("the store can be written again")
-
-    def _rejoin_store(self) -> None:
-        """Never within a client's call, which has chosen its id from the memory that this throws away."""
-        if self._store_away:
-            self.store.probe()
-            self._store_away, self._scheduler = False, None
-
-    def _scheduler_failed(self, what: str, error: Exception) -> UnavailableError:
-        self._scheduler, self._delay_cause = None, "the scheduler had failed"
-        self._scheduler_problem = f"the scheduler failed on {what}; the daemon's log has the details"
-        log.error("the scheduler failed on %s, and is rebuilt from the store", what, exc_info=error)
-        return UnavailableError(self._scheduler_problem)
 
     def _work(self) -> None:
         try:
-            self._rejoin_store()
+            # Only here: a client's call has chosen its id from the memory that this throws away.
+            if self._trouble.store_returned():
+                self._committer.discard_scheduler()
             if all(self._step() for _ in range(STEPS_PER_TURN)):
                 self._alarm.wake_in(0)
             else:
-                self._scheduler_problem, self._delay_cause = "", "the daemon was busy"
+                self._trouble.caught_up()
                 self._alarm.recovered()
-                if self._just_built:
-                    self._just_built = False
-                    self.on_built()
+                if self._real_hosts and self._builds_surveyed != self._committer.builds:
+                    self._builds_surveyed = self._committer.builds
+                    self._real_hosts.survey_all()
         except UnavailableError:
             self._alarm.back_off()
         finally:
@@ -356,26 +211,29 @@ class Engine:
         """Send what is on disk, then decide on what is waiting, in one commit. False if nothing was."""
         scheduler = self.scheduler
         self.outbox.send()
-        self._check_store()
+        self._trouble.check_store()
         wake = scheduler.next_wake
-        due = [Tick(self._delay_cause)] if wake is not None and wake <= self.now() else []
-        results = self._results[:]
-        if self._scheduler_problem:  # one at a time, so that the event at fault takes no other with it
+        due = [Tick(self._trouble.delay_cause)] if wake is not None and wake <= self.now() else []
+        results = self._inbox.waiting()
+        if (
+            self._trouble.scheduler_problem
+        ):  # one at a time, so that the event at fault takes no other with it
             results = [] if due else results[:1]
         events: list[Event] = [*results, *due]
-        if not (events and self._scheduler_problem):
-            events += self.new_lent_capacity()
+        if not (events and self._trouble.scheduler_problem):
+            events += self._new_lent_capacity()
         if not events and not scheduler.wants_pass:
             return self._hosts_may_go and self._let_removed_hosts_go(scheduler)
         self._hosts_may_go |= bool(results)
-        self._decide(events or [QueuePass()], self.now())
-        del self._results[: len(results)]
+        self._committer.decide(events or [QueuePass()], self.now())
+        self._inbox.remove_first(len(results))
         for result in results:
             self.outbox.settle(result)
         return True
 
     def _let_removed_hosts_go(self, scheduler: Scheduler) -> bool:
-        ready = [host.id for host in self._site or () if host.removed and self.may_go(host)]
+        leaving = [host for host in self._committer.present or () if host.removed]
+        ready = [host.id for host in leaving if not self._real_hosts or self._real_hosts.may_go(host)]
         in_use = scheduler.hosts_in_use() if ready else 0
         if going := {host_id for host_id in ready if not in_use >> host_id & 1}:
             self._set_hosts({key: host for key, host in scheduler.hosts.items() if key not in going})
@@ -383,8 +241,8 @@ class Engine:
         return bool(going)
 
     def _plan_wake(self) -> None:
-        scheduler = self._scheduler
-        pending = self.outbox.has_work or self._results or self._hosts_may_go
+        scheduler = self._committer.built
+        pending = self.outbox.has_work or self._inbox or self._hosts_may_go
         if scheduler is None or self.problem or pending or scheduler.wants_pass:
             self._alarm.wake_in(0)
         elif scheduler.next_wake is not None:
@@ -394,11 +252,3 @@ class Engine:
 def _aged(host: Host, seconds: int) -> Host:
     silence = host.silence
     return host._replace(silence=silence._replace(since=silence.since + seconds)) if silence else host
-
-
-def _with_urgency(scheduler: Scheduler, actions: Iterable[Action]) -> list[Action]:
-    return [action._replace(urgent=True) if scheduler.is_urgent(action) else action for action in actions]
-
-
-def _asked(by: str) -> str:
-    return by and f" (asked by {by})"

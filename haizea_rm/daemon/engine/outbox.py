@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from twisted.internet.interfaces import IReactorTime
 
 from haizea_rm.drivers.calls import Calls
-from haizea_rm.drivers.executor import RETRIED, Executor
+from haizea_rm.drivers.executor import RETRIED, Executor, HostWatch
 from haizea_rm.drivers.image_transfers import ImageTransfers
 from haizea_rm.drivers.interface import Driver
 from haizea_rm.model.hosts import Host
@@ -16,12 +16,18 @@ from haizea_rm.model.messages.events import ActionDone, ActionFailed, Report, Vm
 
 class Outbox:
     def __init__(
-        self, driver: Driver, clock: IReactorTime, hosts: Mapping[int, Host], report: Callable[[Report], None]
+        self,
+        driver: Driver,
+        clock: IReactorTime,
+        hosts: Mapping[int, Host],
+        report: Callable[[Report], None],
+        on_settled: Callable[[Report | VmEnded], None],
+        watch: HostWatch | None,
     ) -> None:
         self._calls = Calls(clock, hosts)
-        self.executor = Executor(driver, self._calls, report)
+        self.executor = Executor(driver, self._calls, report, watch)
         self.image_transfers = ImageTransfers(driver, self._calls, report)
-        self.on_settled: Callable[[Report | VmEnded], None] = lambda _: None  # once for each answer
+        self._on_settled = on_settled  # once for each answer
         self._unsent: deque[Action | Eviction | Transfer] = deque()
         self._unanswered: set[tuple[int, ActionKind, int]] = set()
         self._hosts_changed = False  # and calls in flight have yet to hear of it
@@ -57,7 +63,7 @@ class Outbox:
             self._calls.abandon_hopeless()
 
     def settle(self, result: Report | VmEnded) -> None:
-        self.on_settled(result)
+        self._on_settled(result)
         if isinstance(result, ActionDone) or (
             isinstance(result, ActionFailed) and result.action.kind not in RETRIED
         ):

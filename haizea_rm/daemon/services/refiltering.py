@@ -39,7 +39,6 @@ class Refilterer:
         self._has_filters = self._all_due = self._working = False
         self._due: dict[int, None] = {}  # lease ids, in their turn
         self._failed: dict[int, None] = {}
-        engine.observers.append(self)
 
     def plugins_changed(self, *, has_filters: bool) -> None:
         """Also at start-up, and if their code is the same: what they read may have changed."""

@@ -6,7 +6,9 @@ from typing import Any
 
 from haizea_rm.daemon.accounting.legacy import Accountant, SiteScheduler
 from haizea_rm.daemon.accounting.quotas import QuotaChecker
-from haizea_rm.daemon.engine.engine import Engine, NewScheduler, Observer
+from haizea_rm.daemon.engine.collaborators import Collaborators, Observer
+from haizea_rm.daemon.engine.committer import NewScheduler
+from haizea_rm.daemon.engine.engine import Engine
 from haizea_rm.daemon.runtime.clock import Clock
 from haizea_rm.daemon.services.balancer import Balancer
 from haizea_rm.daemon.services.clock_watch import ClockWatch
@@ -43,30 +45,52 @@ class Services:
         self.driver = driver or registry.make_driver(
             reactor, config.driver, DriverContext(store.site_id, config.state_folder)
         )
-        self._fenced = FencedDriver(self.driver, store.fence, reactor)
-        fenced = self._fenced.driver
-        self._accountant = Accountant(config, clock)
-        self.engine = Engine(store, self._scheduler_for(config), fenced, reactor, clock)
-        self._clock_watch = ClockWatch(clock, self.engine, reactor)
-        self.engine.on_loaded = self._clock_watch.store_loaded
         self.config = config  # the one in force
-        self._notice_dispatcher = NoticeDispatcher(self.engine, reactor, config.timezone)
-        self.engine.pending_notices_for = self._notice_dispatcher.pending_notices_for
-        self.lenders = Lenders(self.engine, reactor)
-        self.plugin_pool = PluginPool(self.engine, reactor)
-        self._balancer = Balancer(self.engine, self.plugin_pool, reactor)
-        self._health = HealthChecks(self.engine, fenced, reactor, self._lapse)
+        self._fenced = FencedDriver(self.driver, store.fence, reactor)
+        self._accountant = Accountant(config, clock)
+        make_parts = partial(self._make_parts, reactor, clock, observers, on_report)
+        self.engine = Engine(
+            store, self._scheduler_for(config), self._fenced.driver, reactor, clock, make_parts
+        )
+
+    def _make_parts(
+        self,
+        reactor: Any,
+        clock: Clock,
+        observers: Sequence[Observer],
+        on_report: Callable[[Report | VmEnded], None],
+        engine: Engine,
+    ) -> Collaborators:
+        config, fenced = self.config, self._fenced.driver
+        self._clock_watch = ClockWatch(clock, engine, reactor)
+        self._notice_dispatcher = NoticeDispatcher(engine, reactor, config.timezone)
+        self.lenders = Lenders(engine, reactor)
+        self.plugin_pool = PluginPool(engine, reactor)
+        self.quota_checker = QuotaChecker(engine, config.timezone)
+        self._balancer = Balancer(engine, self.plugin_pool, reactor)
+        self._health = HealthChecks(engine, fenced, reactor, self._lapse)
         self._reconciler: Reconciler | None = None
+        of_hosts: Sequence[Observer] = ()
         if config.driver.capabilities.real_hosts:
-            self._reconciler = Reconciler(self.engine, fenced, reactor, self._health.passes)
-            self.engine.observers += self._health, self._reconciler, self._reconciler.visibility
-            self.engine.outbox.executor.watch = self._reconciler
-            self.engine.may_go = self._reconciler.may_go
-            self.engine.on_built = self._reconciler.survey_all  # image caches are not in the store
+            self._reconciler = Reconciler(engine, fenced, reactor, self._health.passes)
             self.driver.watch(self._reconciler)
-        self.quota_checker = QuotaChecker(self.engine, config.timezone)
-        self.engine.observers += observers
-        self.engine.outbox.on_settled = on_report
+            of_hosts = self._health, self._reconciler, self._reconciler.visibility
+        return Collaborators(
+            # The order matters: timers that they set for the same moment ring in it.
+            observers=(
+                self.lenders,
+                self.plugin_pool.refilterer,
+                *of_hosts,
+                *observers,
+                self.quota_checker.accounts,
+            ),
+            on_loaded=self._clock_watch.store_loaded,
+            on_report=on_report,
+            pending_notices_for=self._notice_dispatcher.pending_notices_for,
+            new_lent_capacity=self.lenders.new_lent_capacity,
+            real_hosts=self._reconciler,
+            watch=self._reconciler,
+        )
 
     def start(self) -> None:
         """Take up where the store left off."""

@@ -154,10 +154,11 @@ def test_a_new_week_begins_on_monday_in_the_sites_zone(make_site):
     assert site.book("now") == 2
 
 
-def test_a_site_without_quotas_keeps_no_accounts(site):
-    observers = list(site.engine.observers)
+def test_a_site_without_quotas_keeps_no_accounts(site, monkeypatch):
+    charged = []
+    monkeypatch.setattr("haizea_rm.daemon.accounting.quotas.runs", lambda lease: charged.append(lease) or [])
     site.rpc.update_lease(site.book("now"), {"extend": "1h"})
-    assert site.engine.observers == observers
+    assert charged == []
 
 
 def test_a_deadline_lease_is_not_moved_past_max_ahead(limited):

@@ -47,8 +47,6 @@ class Lenders:
         self._told: Scheduler | None = None
         self._last_reset = self._last_review = clock.seconds()
         self._alarm = Alarm(clock, self._review)
-        engine.observers.append(self)
-        engine.new_lent_capacity = self._new_lent_capacity
 
     def configure(self, config: Config) -> None:
         """At start-up and after each reload."""
@@ -139,7 +137,7 @@ class Lenders:
             lender.account.total, lender.account.hold = self._total(host_id), self._settings.hold
             lender.settle(self._running(host_id), self._clock.seconds())
 
-    def _new_lent_capacity(self) -> list[LentCapacity]:
+    def new_lent_capacity(self) -> list[LentCapacity]:
         if self._told is not self._engine.scheduler:
             self._told = self._engine.scheduler
             self._unsettled.update(self._configured)
