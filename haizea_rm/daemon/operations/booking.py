@@ -51,10 +51,9 @@ class BookingOperations:
         """create_lease(request), or (start, duration, preemptible, numnodes, cpu, mem, vmimage, vmimagesize)
 
         Books a lease, and returns its id once it is on disk; of a series, the first id. A request needs
-        start ("now", "best_effort" or a time) and duration or end. Its other keys are numnodes, cpu, mem,
-        vmimage, vmimagesize, resources, tags, roles, name, preemptible, on_preempt, request_id, disk,
-        keep_disk, ssh_key, user_data, deadline, repeat, hold and earliest. Fault 409 says why it does not
-        fit, and fault 403 which quota it would pass or which admission rule refuses it.
+        start ("now", "best_effort" or a time) and duration or end. The manual's API reference lists its
+        other keys, such as numnodes, cpu, mem and vmimage. Fault 409 says why it does not fit, and fault
+        403 which quota it would pass or which admission rule refuses it.
         """
         if len(arguments) == 1:
             if isinstance(arguments[0], str) and arguments[0].lstrip().startswith("<"):
