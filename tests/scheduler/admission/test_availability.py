@@ -81,3 +81,46 @@ def test_preemptible_work_counts_only_until_it_could_be_saved():
 def test_too_many_steps_are_refused():
     with pytest.raises(InputError, match="longer step"):
         free(Pool(1), role(), step=1, hours=1000)
+
+
+def test_each_step_shows_its_fewest_with_boot_and_shutdown_allowed_for():
+    pool = Pool(3, boot=60, shutdown=30)
+    pool.submit(reservation("09:41:29", 60))  # its boot begins a second before a shutdown after 09:40 ends
+    pool.submit(reservation("10:21:30", 600, 2))
+    entries = free(pool, role(), step=1200)
+    assert [entry.start for entry in entries] == list(range(at("09:00"), at("11:00"), 1200))
+    assert [entry.numnodes for entry in entries] == [0, 2, 2, 3, 1, 3]
+
+
+def test_times_with_the_same_number_are_one_entry():
+    pool = Pool(2)
+    pool.submit(reservation("09:00"))
+    pool.submit(reservation("10:00"))
+    assert free(pool, role()) == [(at("09:00"), at("11:00"), 1)]
+
+
+def test_places_count_only_if_the_same_hosts_have_them_throughout():
+    pool = Pool([host(tags="a"), host(tags="b"), host()])
+    pool.submit(reservation("09:00", vms=role(tags="a")))
+    pool.submit(reservation("10:00", vms=role(tags="b")))
+    assert [entry.numnodes for entry in free(pool, role(), step=HOUR)] == [2, 2]
+    assert [entry.numnodes for entry in free(pool, role(), step=2 * HOUR)] == [1]
+
+
+def test_a_host_that_only_lends_is_not_shown():
+    pool = Pool([host(), host()._replace(lends=True)])
+    pool.lend(2, 1)
+    assert [entry.numnodes for entry in free(pool, role())] == [1]
+
+
+def test_the_limit_on_steps_counts_from_the_beginning_asked():
+    assert len(free(Pool(1, now="9000:00"), role(), step=600)) == 12
+
+
+def test_too_many_changes_are_refused_with_the_time_that_was_reached(monkeypatch):
+    monkeypatch.setattr("haizea_rm.scheduler.admission.availability.MAX_CHANGES", 3)
+    pool = Pool(1)
+    for start in ("09:10", "09:30"):
+        pool.submit(reservation(start, 600))
+    with pytest.raises(InputError, match="over 3 times by 09:20:00; ask for less time"):
+        free(pool, role())

@@ -64,3 +64,12 @@ def test_on_one_host_it_is_accepted_exactly_when_some_order_keeps_every_deadline
         if pool.check(request).fits:
             pool.submit(request)
             accepted.append(job)
+
+
+def test_those_that_are_not_in_a_newcomers_way_keep_their_times():
+    pool = Pool(1)
+    gone = pool.submit(reservation("11:00", 2 * HOUR))
+    moved, kept = pool.submit(by_deadline("10:00", "15:00")), pool.submit(by_deadline("11:00", "16:00"))
+    pool.cancel(gone)
+    pool.submit(reservation("10:00"))
+    assert [pool.planned_start(each) for each in (moved, kept)] == ["11:00:00", "13:00:00"]

@@ -95,3 +95,12 @@ def test_host_sets_agree_with_lists(seed):
     assert [host_ids(first_hosts(hosts, n)) for n in range(len(ids) + 2)] == [
         ids[:n] for n in range(len(ids) + 2)
     ]
+
+
+def test_the_next_beginning_is_found_among_slots_of_any_length():
+    inventory, table = Inventory(HOSTS), SlotTable()
+    for lease_id, (begin, end) in enumerate([(10, 11), (20, 10**6), (30, 31)]):
+        table.put(
+            make_allocation(inventory, Lease(lease_id, immediate(), 0), Slot(begin, begin, end, end, ()))
+        )
+    assert [table.next_beginning(after) for after in (9, 10, 20, 30)] == [10, 20, 30, None]
