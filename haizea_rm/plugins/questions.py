@@ -27,25 +27,13 @@ _TITLES = {
 }
 
 
-class _Table(Protocol):
-    def overlapping(self, begin: int, end: int) -> Sequence[Allocation]: ...
-
-
 class _QueueEntry(Protocol):
     @property
     def lease(self) -> Lease: ...
 
 
-class _SchedulerState(Protocol):
-    @property
-    def table(self) -> _Table: ...
-
-    @property
-    def queue(self) -> Iterable[_QueueEntry]: ...
-
-
 class Schedule(Protocol):
-    """What is read of the scheduler."""
+    """The part of the scheduler's view that plugins are shown."""
 
     @property
     def hosts(self) -> Mapping[int, Host]: ...
@@ -53,8 +41,9 @@ class Schedule(Protocol):
     @property
     def leases(self) -> Mapping[int, Lease]: ...
 
-    @property
-    def state(self) -> _SchedulerState: ...
+    def allocations(self, begin: int, end: int) -> Sequence[Allocation]: ...
+
+    def queue_entries(self) -> Iterable[_QueueEntry]: ...
 
 
 class Question(NamedTuple):
@@ -111,7 +100,7 @@ def pose_again(worker: WorkerClient, schedule: Schedule, now: int, lease: Lease)
 
 
 def pose_balance(worker: WorkerClient, schedule: Schedule, now: int) -> Callable[[], Proposal | None]:
-    worker.look(schedule.hosts, schedule.state.table.overlapping(now, now + 1), now)
+    worker.look(schedule.hosts, schedule.allocations(now, now + 1), now)
 
     def proposal() -> Proposal | None:
         for use in worker.settings.of(Kind.BALANCE):
@@ -136,11 +125,11 @@ def _show(
         start = lease.slot.start if lease and lease.slot else now
     begin, end, queued = now, now + 1, 0
     if start is None:
-        waiting = [each.lease for each in schedule.state.queue if each.lease.id < lease_id]
+        waiting = [each.lease for each in schedule.queue_entries() if each.lease.id < lease_id]
         queued = sum([each.request.numnodes for each in waiting if not each.slot])
     else:
         begin, end = max(start, now), request.deadline or start + request.duration
-    allocations = schedule.state.table.overlapping(begin, end)
+    allocations = schedule.allocations(begin, end)
     if lease:  # it is not in its own way
         allocations = [
             allocation

@@ -1,12 +1,10 @@
 """The scheduler: events in, changes and actions out. It reads no clock and does no I/O."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
-from operator import or_
+from collections.abc import Callable, Iterable, Sequence
 
 from haizea_rm.model.advice import NO_ADVICE, Advice
 from haizea_rm.model.errors import ConflictError, NotFoundError
-from haizea_rm.model.hosts import Host, HostSet
+from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import Action, ActionKind
 from haizea_rm.model.messages.events import (
@@ -41,7 +39,7 @@ from haizea_rm.model.messages.events import (
 from haizea_rm.model.messages.verdict import Availability, Verdict
 from haizea_rm.model.request import LeaseType, Request, Role
 from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy
-from haizea_rm.model.states import ABOUT_TO_BEGIN, WAITING, State
+from haizea_rm.model.states import ABOUT_TO_BEGIN, State
 from haizea_rm.scheduler.admission.availability import availability
 from haizea_rm.scheduler.admission.refusal import Refusal
 from haizea_rm.scheduler.admission.search import Search
@@ -52,16 +50,13 @@ from haizea_rm.scheduler.handlers.host_changes import change_hosts
 from haizea_rm.scheduler.handlers.queue_pass import heal_first, queue_pass
 from haizea_rm.scheduler.handlers.replanning import refilter, replan
 from haizea_rm.scheduler.handlers.update import update
-from haizea_rm.scheduler.lifecycle import host_loss, recovery, run_records, transitions
+from haizea_rm.scheduler.lifecycle import recovery, run_records, transitions
 from haizea_rm.scheduler.queue.forecast import Forecast
-from haizea_rm.scheduler.queue.responsive import new_pass
-from haizea_rm.scheduler.state.scheduler_state import SchedulerState
-
-_VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
-_SOON = 60  # seconds after a slot's end within which a promise may be held up by it
+from haizea_rm.scheduler.state.scheduler_state import SchedulerState, WeekOf, utc_week
+from haizea_rm.scheduler.view import SchedulerView
 
 
-class Scheduler:
+class Scheduler(SchedulerView):
     def __init__(
         self,
         hosts: Iterable[Host],
@@ -70,83 +65,32 @@ class Scheduler:
         show_time: Callable[[int], str],
         leases: Iterable[Lease] = (),
         imaging: Imaging = Imaging(),  # noqa: B008 - a tuple
+        week_of: WeekOf = utc_week,
     ) -> None:
         """`leases` are the live ones of an earlier run, and `hosts` as they were then."""
-        self.state = SchedulerState(hosts, policy, overheads, show_time, leases, imaging)
+        super().__init__(SchedulerState(hosts, policy, overheads, show_time, leases, imaging, week_of))
 
-    @property
-    def leases(self) -> Mapping[int, Lease]:
-        """The live leases, in the order of their ids."""
-        return self.state.leases
-
-    @property
-    def hosts(self) -> Mapping[int, Host]:
-        return self.state.inventory.hosts
+    def recall_room(self, found: RoomFound) -> None:
+        """For a new scheduler, before its first event: what was known of a host, and is not stored."""
+        self._state.room_found(found)
 
     @property
     def next_wake(self) -> int | None:
         """When to send a Tick."""
-        state = self.state
-        first = state.timers.first()
-        for time in state.lapses.first(), state.repository.next_start(), state.review_at:
-            if time is not None and (first is None or time < first):
-                first = time
-        return first
+        return self._state.next_wake()
 
     @property
     def wants_pass(self) -> bool:
         """Whether to send a QueuePass."""
-        state = self.state
-        if state.short_of_disk or state.crowded:
-            return True
-        return bool(state.needs_full_pass or state.newcomers) and bool(state.queue or state.blocked)
+        return self._state.wants_pass()
 
     @property
     def wants_healing(self) -> bool:
         """Whether to send a Heal before a booking or a change."""
-        return self.state.capacity_freed and bool(self.state.blocked)
-
-    def queue(self) -> list[Lease]:
-        return [entry.lease for entry in new_pass(self.state).queue if entry.lease.state in WAITING]
-
-    def preparing(self) -> Iterable[Lease]:
-        """The leases that wait for images to reach their hosts."""
-        return self.state.repository.preparing.values()
-
-    def suspendable(self, request: Request) -> bool:
-        return self.state.timing.suspendable(request)
-
-    def next_beginning(self, after: int) -> int | None:
-        """When the next slot after that time begins."""
-        return self.state.table.next_beginning(after)
-
-    def hosts_due(self, after: int, until: int) -> HostSet:
-        """The hosts on which VMs are to start in that time, `until` included."""
-        allocations = self.state.table.beginning(after + 1, until + 1)
-        return reduce(
-            or_, (allocation.hosts for allocation in allocations if not allocation.lease.request.hosts), 0
-        )
-
-    def hosts_in_use(self) -> HostSet:
-        """Those that have VMs, running or saved."""
-        return reduce(
-            or_, (lease.hosts_in_use for lease in self.leases.values() if lease.vms or lease.leaving), 0
-        )
-
-    def is_urgent(self, action: Action) -> bool:
-        """Whether a promise waits for it: for its own start, or for these VMs to leave its hosts."""
-        if action.kind not in _VACATING:
-            return action.kind is ActionKind.START and action.request.type is not LeaseType.BEST_EFFORT
-        table, now = self.state.table, self.state.now
-        own = table.allocations.get(action.lease_id)
-        return own is not None and any(
-            allocation.hosts & own.hosts and allocation.lease.request.type is not LeaseType.BEST_EFFORT
-            for allocation in table.overlapping(now, max(own.end, now) + _SOON)
-            if allocation.lease.state in ABOUT_TO_BEGIN
-        )
+        return self._state.wants_healing()
 
     def unconfirmed_actions(self) -> list[Action]:
-        return [transitions.unconfirmed(lease) for lease in self.state.in_flight.values()]
+        return [transitions.unconfirmed(lease) for lease in self._state.in_flight.values()]
 
     def check(self, request: Request, now: int) -> Verdict:
         state = self._at(now)
@@ -176,23 +120,22 @@ class Scheduler:
 
     def handle(self, event: Event, now: int) -> Outcome:
         """Raises a HaizeaError only before it has changed anything."""
-        state = self._at(now)
+        state = self._state
+        state.called_at(now)
         try:
             self._dispatch(event)
         except Refusal as refused:
             raise refused.error from None
         if state.repository.enabled:
             image_transfers.keep_going(state)
-        outcome, state.outcome = state.outcome, Outcome()
-        return outcome
+        return state.take_outcome()
 
     def _at(self, now: int) -> SchedulerState:
-        self.state.search_limit.renew()
-        self.state.now = now
-        return self.state
+        self._state.called_at(now)
+        return self._state
 
     def _dispatch(self, event: Event) -> None:
-        state = self.state
+        state = self._state
         match event:
             case ActionDone():  # the commonest first, and with nothing to unpack
                 self._action_done(event.action)
@@ -204,7 +147,7 @@ class Scheduler:
             case VmEnded():
                 self._end_vms(self._lease(event.lease_id), event)
             case Tick():
-                state.delay_cause = event.delay_cause
+                state.woken(event)
                 tick.tick(state)
             case SubmitSeries(lease_id, requests):
                 leases = self._series(lease_id, requests)
@@ -228,13 +171,13 @@ class Scheduler:
             case VmCameUp(lease_id, vm_id, age) if lease_id in self.leases:
                 run_records.came_up(state, self.leases[lease_id], vm_id, age)
             case Sighting():
-                host_loss.note_sighting(state, event)
+                state.host_sighted(event)
             case TransferEnded():
                 image_transfers.transfer_ended(state, event)
-            case ImagesFound(host_id, images):
-                state.repository.found(host_id, images)
+            case ImagesFound():
+                state.images_found(event)
             case RoomFound():
-                state.note_room(event)
+                state.room_found(event)
             case Move(lease_id, vm_id, destinations):
                 live_migration.move(state, self._lease(lease_id), vm_id, destinations)
             case LentCapacity():
@@ -252,19 +195,19 @@ class Scheduler:
 
     def _plan(self, lease: Lease, earliest: bool) -> Draft:
         if earliest:
-            return submission.plan_earliest(self.state, lease)
-        return submission.plan(Search(self.state), lease)
+            return submission.plan_earliest(self._state, lease)
+        return submission.plan(Search(self._state), lease)
 
     def _unused_id(self) -> int:
         """The last in order, as a real one would be: ids break ties, and a trial must break them alike."""
-        return next(reversed(self.state.leases), 0) + 1
+        return self._state.last_id() + 1
 
     def _trial_lease(self, request: Request) -> Lease:
-        return submission.new_lease(self.state, self._unused_id(), request)
+        return submission.new_lease(self._state, self._unused_id(), request)
 
     def _series(self, first_id: int, requests: Sequence[Request]) -> list[Lease]:
         return [
-            submission.new_lease(self.state, lease_id, request._replace(series=first_id))
+            submission.new_lease(self._state, lease_id, request._replace(series=first_id))
             for lease_id, request in enumerate(requests, first_id)
         ]
 
@@ -275,7 +218,7 @@ class Scheduler:
 
     def _awaiting(self, action: Action) -> Lease | None:
         """The action's lease, unless the action has been superseded or answered before."""
-        lease = self.state.in_flight.get(action.lease_id)
+        lease = self._state.in_flight.get(action.lease_id)
         if lease is None:
             return None
         if action.kind is ActionKind.REMOVE:
@@ -285,20 +228,20 @@ class Scheduler:
     def _action_done(self, action: Action) -> None:
         lease = self._awaiting(action)
         if lease and action.kind is ActionKind.STOP and lease.state is State.READY:
-            recovery.try_elsewhere(self.state, lease)
+            recovery.try_elsewhere(self._state, lease)
         elif lease:
-            transitions.action_done(self.state, lease, action)
+            transitions.action_done(self._state, lease, action)
 
     def _confirm(self, lease: Lease) -> None:
         if lease.finished:
             raise _already_finished(lease)
         if lease.lapses is not None:
             lease.lapses = None
-            self.state.record(lease, "confirmed")
+            self._state.record(lease, "confirmed")
 
     def _cancel(self, lease: Lease) -> None:
         if not lease.finished:
-            transitions.finish(self.state, lease, State.CANCELLED, "cancelled on request")
+            transitions.finish(self._state, lease, State.CANCELLED, "cancelled on request")
         elif lease.state is not State.CANCELLED:
             raise _already_finished(lease)
 
@@ -311,7 +254,7 @@ class Scheduler:
         if lease.state in (State.QUEUED, *ABOUT_TO_BEGIN) or (lease.state is State.READY and not crash):
             raise ConflictError(f"lease {lease.id} is {lease.state.label}: its VMs have not started")
         if not lease.finished:
-            recovery.end_vms(self.state, lease, end)
+            recovery.end_vms(self._state, lease, end)
 
 
 def _verdict(plan: Callable[[], Draft]) -> Verdict:

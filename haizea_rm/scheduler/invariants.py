@@ -27,7 +27,7 @@ _ACTIONS: dict[State, set[ActionKind | None]] = {
 
 
 def broken_invariants(scheduler: Scheduler) -> list[str]:
-    state = scheduler.state
+    state = scheduler._state  # noqa: SLF001 - it checks what the view hides
     faults = [*_overbookings(state), *_index_faults(state)]
     for lease in state.leases.values():
         faults += [f"lease {lease.id} {fault}" for fault in _lease_faults(state, lease)]
@@ -80,12 +80,7 @@ def _index_faults(state: SchedulerState) -> Iterator[str]:
 def _lease_faults(state: SchedulerState, lease: Lease) -> Iterator[str]:
     if lease.action not in _ACTIONS.get(lease.state, ()):
         yield f"rests in {lease.state.label} with action {lease.action}"
-    if not (
-        lease.state in WAITING
-        or lease.action
-        or lease.id in state.overrunning
-        or state.timers.get(lease.id) is not None
-    ):
+    if not (lease.state in WAITING or lease.action or state.will_be_woken(lease)):
         yield "waits for nothing"
     hosts = hosts_of(lease.slot.placement) if lease.slot else 0
     if not short_of_hosts(lease) and any(hosts & ~allowed for _, allowed, _ in lease.request.advice.filters):

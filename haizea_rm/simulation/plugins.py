@@ -12,7 +12,7 @@ from haizea_rm.model.settings.plugins import Kind, PluginSettings
 from haizea_rm.plugins.catalogue import discover
 from haizea_rm.plugins.questions import Question, pose, pose_balance
 from haizea_rm.plugins.worker_client import WorkerClient
-from haizea_rm.scheduler.core import Scheduler
+from haizea_rm.scheduler.view import SchedulerView
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class SimulatedPlugins:
         self._warned: set[str] = set()
         self.next_balance: int | None = None
 
-    def advised(self, scheduler: Scheduler, lease_id: int, request: Request, now: int) -> Request:
+    def advised(self, scheduler: SchedulerView, lease_id: int, request: Request, now: int) -> Request:
         """Raises what the daemon would answer, if the plugins refuse it or fail."""
         if not self._settings.judges_requests:
             return request
@@ -38,7 +38,7 @@ class SimulatedPlugins:
             raise ForbiddenError(opinion.refusal)
         return request._replace(advice=opinion.advice)
 
-    def balance(self, scheduler: Scheduler, now: int, handle: Callable[[Event], None]) -> None:
+    def balance(self, scheduler: SchedulerView, now: int, handle: Callable[[Event], None]) -> None:
         """Call it at the end of each instant. After a turn without a move, it waits for the next instant."""
         every = self._settings.balance_every
         if not self._settings.of(Kind.BALANCE):

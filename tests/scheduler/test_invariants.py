@@ -94,7 +94,7 @@ def test_a_host_that_cannot_serve_the_request_is_reported(pool, changes, fault):
 
 
 def test_a_queue_out_of_order_is_reported(pool):
-    pool.scheduler.state.queue.reverse()
+    pool.scheduler._state.queue.reverse()
     assert broken_invariants(pool.scheduler) == [
         "the queue is not the waiting leases in the order of arrival"
     ]

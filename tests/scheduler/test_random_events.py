@@ -35,9 +35,9 @@ def test_every_promise_is_kept_and_all_work_is_done(planned_slots, suspension, s
             assert request.start <= lease.started <= lease.ended <= request.deadline
         if lease.id in player.interrupted or (lease.preemptions and request.on_preempt is OnPreempt.CANCEL):
             continue
-        work = pool.scheduler.state.timing.work(request)
+        work = pool.scheduler._state.timing.work(request)
         assert (lease.state, lease.worked) == (State.DONE, work)
-        if pool.scheduler.state.timing.suspendable(request) or not request.preemptible:
+        if pool.scheduler._state.timing.suspendable(request) or not request.preemptible:
             runs = [phase.end - phase.start for phase in lease.past if phase.kind is PhaseKind.RUN]
             assert sum(runs) == work
         assert request.preemptible or not lease.preemptions

@@ -48,9 +48,11 @@ class SiteScheduler(Scheduler):
         def show_time(seconds: int) -> str:
             return format_time(seconds, config.timezone)
 
-        super().__init__(hosts, config.policy, config.overheads, show_time, leases, config.imaging)
+        def week_of(time: int) -> tuple[int, int]:
+            return weeks.period(time)[:2]
+
         weeks = Calendar(Unit.WEEK, config.timezone)
-        self.state.week_of = lambda time: weeks.period(time)[:2]
+        super().__init__(hosts, config.policy, config.overheads, show_time, leases, config.imaging, week_of)
         self._admit, self._probes = config.admission.admit, probes
         if probes:  # at the time of its last point
             probes.note(Outcome(dict(self.leases)), 0)

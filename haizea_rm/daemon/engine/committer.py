@@ -73,7 +73,7 @@ class Committer:
                 try:
                     scheduler = self.new_scheduler(hosts, leases)
                     for room in self._inbox.rooms():
-                        scheduler.state.note_room(room)
+                        scheduler.recall_room(room)
                     unconfirmed = scheduler.unconfirmed_actions()
                 except Exception as error:
                     raise self._scheduler_failed("the stored leases", error) from error

@@ -8,9 +8,9 @@ from icalendar import Calendar, Event, vDuration
 from haizea_rm import __version__
 from haizea_rm.daemon.operations.views.calendar_entries import title_of
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.plurals import counted
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
-from haizea_rm.scheduler.placement.phrases import counted
 
 REFRESH = timedelta(minutes=15)  # a hint to calendar programs
 

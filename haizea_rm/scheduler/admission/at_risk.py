@@ -11,6 +11,7 @@ from dataclasses import replace
 from haizea_rm.model.hosts import HostSet, HostState, first_hosts, host_ids, host_set
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Placement, Share, Vm, hosts_of, placement_of, vms_of
+from haizea_rm.model.plurals import counted, named_leases
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, room_beside
@@ -102,7 +103,7 @@ def cause(state: SchedulerState, lease: Lease, slot: Slot, verb: str = "is") -> 
         _trouble(state, lease, slot, host_id, verb) for host_id in host_ids(first_hosts(blocked, _MOST_NAMED))
     ]
     if more := blocked.bit_count() - len(stories):
-        stories[-1] += f" and {phrases.counted(more, 'other host')} too"
+        stories[-1] += f" and {counted(more, 'other host')} too"
     if not stories and only_delayed(state, lease, slot):
         stories = [f"there {verb} too little time to clear its hosts and boot its VMs"]
     story = ", ".join(stories) or f"there {verb} too little room on its hosts{_beside(state, lease, slot)}"
@@ -119,7 +120,7 @@ def _beside(state: SchedulerState, lease: Lease, slot: Slot) -> str:
             if allocation.hosts & own
         }
     )
-    return f" beside {phrases.leases(others)}" if others else ""
+    return f" beside {named_leases(others)}" if others else ""
 
 
 def _trouble(state: SchedulerState, lease: Lease, slot: Slot, host_id: int, verb: str) -> str:

@@ -7,6 +7,7 @@ from itertools import takewhile
 from haizea_rm.model.errors import ConflictError, ForbiddenError, HaizeaError
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.messages.verdict import Alternative, Verdict
+from haizea_rm.model.plurals import counted, named_leases
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Role
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.admission import quota
@@ -70,9 +71,7 @@ def _refusal(search: Search, lease: Lease) -> Refusal:
         fitting = _most_that_fit(search, lease)
         most = sum(role.count for role in fitting)
         by_role = ", ".join(f"{role.count} {role.name}" for role in fitting if role.name)
-        sentences.append(
-            f"At the time asked, {phrases.counted(most, 'VM')} would fit{by_role and f' ({by_role})'}"
-        )
+        sentences.append(f"At the time asked, {counted(most, 'VM')} would fit{by_role and f' ({by_role})'}")
         if most:
             alternatives.append(Alternative(asked, most))
     return Refusal(sentences, blockers, alternatives)
@@ -91,7 +90,7 @@ def over_quota(search: Search, lease: Lease, start: int, stop: int) -> Refusal |
     if own:
         when = search.state.show_time(max(start, *(allocation.slot.start for allocation in own)))
         used = sum(quota.nodes(allocation.lease) for allocation in own)
-        story += f", with {used} in use by {phrases.leases(ids)} at {when}"
+        story += f", with {used} in use by {named_leases(ids)} at {when}"
     return Refusal([story], ids, kind=ForbiddenError)
 
 
@@ -156,7 +155,7 @@ def _obstacles(search: Search, lease: Lease, slot: Slot) -> tuple[list[int], lis
     saved = sorted({allocation.lease.id for allocation in in_the_way if is_saved(allocation)})
     if saved and (not short or phrases.SHORT_OF_DISK in short):
         short = short or "its hosts would be short of disk"
-        sentences.append(f"Suspended work keeps its disks and its saved memory: {phrases.leases(saved)}")
+        sentences.append(f"Suspended work keeps its disks and its saved memory: {named_leases(saved)}")
     return blockers, [f"{heading}: {short or 'its roles each fit alone, but not together'}", *sentences]
 
 
@@ -176,7 +175,7 @@ def _who(in_the_way: list[Lease], search: Search, begin: int) -> tuple[list[int]
         "There is no time to save or stop best-effort": unsaved,
         "Still on their hosts: the VMs of": stopping,
     }
-    return firm, [f"{story} {phrases.leases(ids)}" for story, ids in stories.items() if ids]
+    return firm, [f"{story} {named_leases(ids)}" for story, ids in stories.items() if ids]
 
 
 def _most_that_fit(search: Search, lease: Lease) -> list[Role]:

@@ -10,7 +10,7 @@ from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, room_beside
 from haizea_rm.scheduler.capacity.inventory import Inventory, Need, Shape
 from haizea_rm.scheduler.capacity.saved_disks import left_by
 from haizea_rm.scheduler.capacity.search_limit import SearchLimit
-from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTable
+from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTableView
 
 _FIRST_LOOK = 2 * 86400  # a timeline reads this far ahead, then four times as far, and so on
 _MAX_STEPS = 25_000  # of a timeline, read one by one in a search for openings
@@ -21,7 +21,7 @@ class Draft:
     def __init__(
         self,
         inventory: Inventory,
-        table: SlotTable,
+        table: SlotTableView,
         now: int,
         search_limit: SearchLimit,
         barred: HostSet = 0,
@@ -77,11 +77,12 @@ class Draft:
     def saved(self) -> list[Allocation]:
         """The allocations of the VMs that are suspended, or are to be. A plan to resume frees no disk."""
         if self._saved is None:
-            by_lease = self._table.saved | {
+            changed = {
                 lease_id: left_by(self.inventory, allocation) if allocation else []
                 for lease_id, allocation in self.changes.items()
                 if not (allocation and allocation.planned and allocation.lease.vms)
             }
+            by_lease = {**self._table.saved, **changed}
             self._saved = [allocation for allocations in by_lease.values() for allocation in allocations]
         return self._saved
 

@@ -111,16 +111,16 @@ class Inventory:
         if lent_capacity is not None and self.lending:
             self.capacities = self.fixed | {self._capacity(Resources(0, 0)): self.lending}
             for lent in lent_capacity.values():
-                self.lend(lent)
+                self._lend(lent)
         for room in found:
-            self.note_room(room)
+            self._note_room(room)
 
-    def note_room(self, found: RoomFound) -> None:
+    def _note_room(self, found: RoomFound) -> None:
         self.rooms[found.host_id] = found
         self._recount(found.host_id)
         self.__dict__.pop("at_best", None)
 
-    def lend(self, lent: LentCapacity) -> None:
+    def _lend(self, lent: LentCapacity) -> None:
         """A host that lends has nothing but its lent capacity, and is taken after the others."""
         if not (host := self.lending & 1 << lent.host_id):
             return
@@ -248,6 +248,16 @@ class Inventory:
 
 def avoiding(need: Need, hosts: HostSet) -> Need:
     return tuple([(replace(shape, hosts=shape.hosts & ~hosts), count) for shape, count in need])
+
+
+class CurrentInventory(Inventory):
+    """The inventory as the scheduler's state has it. All other code gets only the queries."""
+
+    def lend(self, lent: LentCapacity) -> None:
+        self._lend(lent)
+
+    def note_room(self, found: RoomFound) -> None:
+        self._note_room(found)
 
 
 def _regrouped(groups: dict[Key, HostSet], host: HostSet, key: Key) -> dict[Key, HostSet]:

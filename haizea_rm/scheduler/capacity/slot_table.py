@@ -78,7 +78,7 @@ def make_allocation(
     )
 
 
-class SlotTable:
+class SlotTableView:
     """One allocation per lease, shelved by length and sorted by beginning.
 
     On a shelf of allocations shorter than L, only those that begin less than L before a window can reach into
@@ -89,7 +89,32 @@ class SlotTable:
         self._allocations: dict[int, Allocation] = {}
         self.allocations: Mapping[int, Allocation] = self._allocations
         self._shelves: dict[int, tuple[list[int], list[Allocation]]] = {}
-        self.saved: dict[int, list[Allocation]] = {}  # by lease id; only a draft's queries include them
+        self._saved: dict[int, list[Allocation]] = {}
+        # By lease id. Only a draft's queries include them.
+        self.saved: Mapping[int, list[Allocation]] = self._saved
+
+    def overlapping(self, begin: int, end: int) -> list[Allocation]:
+        near: list[Allocation] = []
+        for longest, (begins, allocations) in self._shelves.items():
+            near += allocations[bisect_right(begins, begin - longest) : bisect_left(begins, end)]
+        return [allocation for allocation in near if allocation.end > begin]
+
+    def next_beginning(self, after: int) -> int | None:
+        shelves = self._shelves.values()
+        return min(
+            (begins[bisect_right(begins, after)] for begins, _ in shelves if begins[-1] > after), default=None
+        )
+
+    def beginning(self, since: int, before: int) -> list[Allocation]:
+        return [
+            allocation
+            for begins, allocations in self._shelves.values()
+            for allocation in allocations[bisect_left(begins, since) : bisect_left(begins, before)]
+        ]
+
+
+class SlotTable(SlotTableView):
+    """The table as the scheduler's state has it. All other code gets only the queries."""
 
     def put(self, allocation: Allocation) -> None:
         self.remove(allocation.lease.id)
@@ -110,24 +135,17 @@ class SlotTable:
         if not allocations:
             del self._shelves[shelf]
 
-    def overlapping(self, begin: int, end: int) -> list[Allocation]:
-        near: list[Allocation] = []
-        for longest, (begins, allocations) in self._shelves.items():
-            near += allocations[bisect_right(begins, begin - longest) : bisect_left(begins, end)]
-        return [allocation for allocation in near if allocation.end > begin]
+    def replace_saved(self, lease_id: int, allocations: list[Allocation]) -> list[Allocation]:
+        """Returns those that the lease had before."""
+        before = self._saved.pop(lease_id, [])
+        if allocations:
+            self._saved[lease_id] = allocations
+        return before
 
-    def next_beginning(self, after: int) -> int | None:
-        shelves = self._shelves.values()
-        return min(
-            (begins[bisect_right(begins, after)] for begins, _ in shelves if begins[-1] > after), default=None
-        )
-
-    def beginning(self, since: int, before: int) -> list[Allocation]:
-        return [
-            allocation
-            for begins, allocations in self._shelves.values()
-            for allocation in allocations[bisect_left(begins, since) : bisect_left(begins, before)]
-        ]
+    def clear(self) -> None:
+        self._allocations.clear()
+        self._shelves.clear()
+        self._saved.clear()
 
 
 def _shelf(allocation: Allocation) -> int:

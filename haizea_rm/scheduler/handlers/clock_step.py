@@ -19,7 +19,7 @@ def follow_step(state: SchedulerState, seconds: int) -> None:
     """The state's time is that after the step."""
     cause = f"the clock was set {'forward' if seconds > 0 else 'back'}"
     moved = []
-    state.unseen = {host_id: since + seconds for host_id, since in state.unseen.items()}
+    state.clock_stepped(seconds)
     for lease in list(state.leases.values()):
         before = lease.slot, lease.since, lease.lapses
         _move_history(state, lease, seconds)
@@ -40,8 +40,7 @@ def follow_step(state: SchedulerState, seconds: int) -> None:
         _end_before_maintenance(state, lease)
     _settle_promises(state, moved, cause)
     if transfer := state.repository.in_flight:
-        state.repository.send(transfer, state.now)  # it is expected to end within its whole length
-    state.review_at, state.needs_full_pass, state.capacity_freed = None, True, True
+        state.transfer_retimed(transfer)
     state.retry_blocked()
 
 

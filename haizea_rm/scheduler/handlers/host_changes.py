@@ -12,9 +12,8 @@ from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 def change_hosts(state: SchedulerState, hosts: Iterable[Host]) -> None:
     before = state.inventory.hosts
-    state.use_hosts(hosts)
+    state.hosts_changed(hosts)
     after = state.inventory.hosts
-    state.former_hosts.update({host_id: host for host_id, host in before.items() if host_id not in after})
     changed = host_set(host_id for host_id, host in before.items() if after.get(host_id) != host)
     host_loss.write_off(state, changed, before)
 

@@ -5,9 +5,9 @@ from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.messages.actions import Transfer
 from haizea_rm.model.messages.events import TransferEnded
 from haizea_rm.model.placement import hosts_of
+from haizea_rm.model.plurals import counted
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.lifecycle import recovery, transitions
-from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.place import place, unplaced
 from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
@@ -25,13 +25,12 @@ def keep_going(state: SchedulerState) -> None:
             _fix_hosts(state, lease, slot)
     if due:
         _send(state, due[0])
-    state.outcome.evictions += repository.caches.trim(state.outcome.transfers)
+    state.trim_caches()
 
 
 def transfer_ended(state: SchedulerState, end: TransferEnded) -> None:
     repository, transfer, failure = state.repository, end.transfer, end.failure
-    repository.ended(transfer, arrived=not failure)
-    state.needs_full_pass = True
+    state.transfer_ended(transfer, arrived=not failure)
     if failure:
         for lease in list(repository.preparing.values()):
             if hosts := _lacking(state, lease, transfer.image) & transfer.hosts:
@@ -42,10 +41,7 @@ def transfer_ended(state: SchedulerState, end: TransferEnded) -> None:
 def _note_arrivals(state: SchedulerState) -> None:
     for lease in list(state.repository.preparing.values()):
         if lease.slot and not state.repository.lacking(lease.request, lease.slot.placement):
-            lease.staged = state.needs_full_pass = True
-            state.capacity_freed |= lease.at_risk  # if it was at risk for its image, the next pass heals it
-            state.record(lease, "its hosts have its image")
-            state.timers.set(lease.id, lease.slot.begin)
+            state.images_arrived(lease)
 
 
 def _fix_hosts(state: SchedulerState, lease: Lease, slot: Slot) -> None:
@@ -66,11 +62,8 @@ def _send(state: SchedulerState, lease: Lease) -> None:
         for other in repository.preparing.values():
             hosts |= _lacking(state, other, image)
     transfer = Transfer(image, size, hosts if repository.multicast else first_hosts(hosts, 1))
-    repository.send(transfer, state.now)
-    state.outcome.transfers.append(transfer)
-    state.outcome.decisions.append(
-        (lease.id, f"sending its image to {phrases.counted(transfer.hosts.bit_count(), 'host')}")
-    )
+    state.transfer_began(transfer)
+    state.log(lease, f"sending its image to {counted(transfer.hosts.bit_count(), 'host')}")
 
 
 def _lacking(state: SchedulerState, lease: Lease, image: str) -> HostSet:

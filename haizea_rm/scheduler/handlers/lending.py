@@ -11,7 +11,7 @@ def lend(state: SchedulerState, lent: LentCapacity) -> None:
     host = state.inventory.hosts.get(lent.host_id)
     if host is None or not host.lends or state.inventory.lent_capacity.get(host.id) == lent:
         return
-    state.lend(lent)
+    state.host_lent(lent)
     take_back(state, host.id)
 
 

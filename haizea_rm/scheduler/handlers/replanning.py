@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from haizea_rm.model.advice import Filtered
-from haizea_rm.model.hosts import Host, host_set
+from haizea_rm.model.hosts import Host, HostSet, host_set
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.placement import hosts_of
@@ -31,12 +31,12 @@ def refit(state: SchedulerState, leases: Sequence[Lease], cause: str) -> None:
     planned = [lease for lease in leases if not at_risk.short_of_hosts(lease)]
     planned.sort(key=lambda lease: lease.request.type is LeaseType.BEST_EFFORT)
     for lease in claims + planned:
-        state.table.remove(lease.id)
+        state.allocation_withdrawn(lease)
     displaced = [lease for lease in planned if lease.slot and not _keep(state, lease, lease.slot)]
     newly = {lease.id: lease for lease in displaced if not lease.at_risk}
     for lease in claims:
         if lease.slot:
-            state.table.put(make_allocation(state.inventory, lease, lease.slot))
+            state.allocated(make_allocation(state.inventory, lease, lease.slot))
     for lease in displaced:
         _displace(state, lease, cause)
     slot_start.heal(state, newly)
@@ -46,11 +46,10 @@ def refit(state: SchedulerState, leases: Sequence[Lease], cause: str) -> None:
     state.retry_blocked()
 
 
-def relieve_hosts(state: SchedulerState) -> None:
+def relieve_hosts(state: SchedulerState, short_of_disk: HostSet, crowded: HostSet) -> None:
     """Plan again what has not begun on the hosts that have turned out to have less room."""
-    short, crowded, state.short_of_disk, state.crowded = state.short_of_disk, state.crowded, 0, 0
     allocations = disk_space.overdraft(
-        state.draft(overdue_by=GRACE), short, state.now, state.inventory.usable_disk
+        state.draft(overdue_by=GRACE), short_of_disk, state.now, state.inventory.usable_disk
     ).allocations
     if crowded:
         allocations += [
@@ -67,7 +66,7 @@ def relieve_hosts(state: SchedulerState) -> None:
 
 def replan(state: SchedulerState, former_hosts: Iterable[Host]) -> None:
     """Fit the slots to the state's overheads, policy and imaging. Those that fit already are only read."""
-    state.former_hosts.update({host.id: host for host in former_hosts})
+    state.hosts_left(former_hosts)
     affected: dict[int, Lease] = {}
     overruns = []
     for allocation in list(state.table.allocations.values()):
@@ -76,7 +75,8 @@ def replan(state: SchedulerState, former_hosts: Iterable[Host]) -> None:
             continue
         if new.begin < state.now <= old.begin and not lease.reason:
             lease.reason = "the time to boot was raised shortly before its start"
-        lease.slot, state.needs_full_pass, state.capacity_freed = new, True, True
+        lease.slot = new
+        state.terms_changed()
         state.record(lease, f"will be preempted at {state.show_time(new.stop)}" if new.cut else "")
         if lease.state in ABOUT_TO_BEGIN and (new.begin < old.begin or new.end > old.end):
             affected[lease.id] = lease
@@ -109,9 +109,9 @@ def refilter(state: SchedulerState, answers: Mapping[int, tuple[Filtered, ...]])
         request = lease.request
         if (filters := _in_force(lease, answer)) != request.advice.filters:
             lease.request = request._replace(advice=request.advice._replace(filters=filters))
-            state.table.remove(lease.id)  # its allocation includes its cap on VMs to a host
+            state.allocation_withdrawn(lease)  # its allocation includes its cap on VMs to a host
             state.record(lease)
-            state.needs_full_pass = state.capacity_freed = True
+            state.terms_changed()
             if lease.state in ABOUT_TO_BEGIN:
                 unbegun.append(lease)
     if unbegun:
@@ -137,7 +137,7 @@ def _keep(state: SchedulerState, lease: Lease, slot: Slot) -> bool:
     promise = lease.request.type is not LeaseType.BEST_EFFORT
     # One that is only delayed will still run there, so the next on those hosts must allow for it.
     if kept or (promise and at_risk.only_delayed(state, lease, slot)):
-        state.table.put(allocation)
+        state.allocated(allocation)
     return kept
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.messages.notices import Notice
+from haizea_rm.model.plurals import named_leases
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.admission import at_risk, quota
@@ -13,7 +14,6 @@ from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.free_capacity import room_beside
 from haizea_rm.scheduler.capacity.slot_table import make_allocation
 from haizea_rm.scheduler.lifecycle import transitions
-from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 _NO_IMAGE = "its image had not reached its hosts"
@@ -40,7 +40,7 @@ def begin(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     elif displaced:
         state.record(lease)
     elif lingering:
-        lease.reason = f"the VMs of {phrases.leases(lingering)} had not left its hosts"
+        lease.reason = f"the VMs of {named_leases(lingering)} had not left its hosts"
         state.record(lease, f"late: {lease.reason}" if now > slot.begin else "")
     elif state.repository.lacking(request, slot.placement):
         lease.reason = _NO_IMAGE

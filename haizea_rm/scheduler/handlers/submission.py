@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.plurals import counted
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.admission.admit import admit
@@ -10,7 +11,6 @@ from haizea_rm.scheduler.admission.refusal import Refusal, over_quota, refusal
 from haizea_rm.scheduler.admission.search import Search
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.lifecycle import transitions
-from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.packing import fits_idle_site
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
@@ -77,7 +77,7 @@ def plan_series(state: SchedulerState, leases: Sequence[Lease]) -> Draft:
 def accept(state: SchedulerState, leases: Sequence[Lease], draft: Draft) -> None:
     for lease in leases:
         request, allocation = lease.request, draft.allocation_of(lease.id)
-        size = phrases.counted(request.numnodes, "host" if request.hosts else "VM")
+        size = counted(request.numnodes, "host" if request.hosts else "VM")
         what = f"{request.type.value}, {size} for {request.duration} s"
         decision = (
             f"accepted: {what} from {state.show_time(allocation.slot.start)}"
@@ -86,7 +86,4 @@ def accept(state: SchedulerState, leases: Sequence[Lease], draft: Draft) -> None
         )
         state.record(lease, decision)
     transitions.apply(state, draft)
-    if state.queue_head is not None and leases[0].state is State.QUEUED:
-        state.newcomers.append(leases[0].id)
-    else:
-        state.needs_full_pass = True
+    state.accepted(leases[0])

@@ -11,14 +11,12 @@ from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 
 def tick(state: SchedulerState) -> None:
-    if state.review_at is not None and state.review_at <= state.now:
-        state.review_at, state.needs_full_pass = None, True
-    if not (state.timers.any_due(state.now) or state.lapses.any_due(state.now)):
+    if not state.catch_up():
         return
-    for lease_id in state.lapses.pop_due(state.now):
-        transitions.finish(state, state.leases[lease_id], State.CANCELLED, "its hold lapsed unconfirmed")
+    for lease in state.take_lapsed():
+        transitions.finish(state, lease, State.CANCELLED, "its hold lapsed unconfirmed")
     beginning: deque[Lease] = deque()
-    while (due := [state.leases[lease_id] for lease_id in state.timers.pop_due(state.now)]) or beginning:
+    while (due := state.take_due()) or beginning:
         # Ends first, even those that a beginning brought forward: the next must see which VMs are to leave.
         for lease in due:
             if lease.state in ABOUT_TO_BEGIN:

@@ -62,7 +62,7 @@ def update(state: SchedulerState, lease: Lease, request: Request) -> None:
     state.record(lease, f"changed: {', '.join(changes) or 'nothing'}")
     if draft:
         transitions.apply(state, draft)
-    state.needs_full_pass = state.capacity_freed = True
+    state.terms_changed()
 
 
 def _book_anew(state: SchedulerState, lease: Lease, request: Request) -> tuple[Lease, Draft]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.messages.actions import Transfer
+from haizea_rm.model.messages.actions import Eviction, Transfer
 from haizea_rm.model.placement import Placement, placement_of
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.settings.scheduling import Imaging
@@ -35,36 +35,18 @@ class _Turn(NamedTuple):
     elapsed: int  # seconds of sending, from the first turn to the end of this one; shared turns have the same
 
 
-class Repository:
+class RepositoryView:
     def __init__(self, imaging: Imaging, rate: float) -> None:
         self.enabled = imaging.transfers
         self.multicast = imaging.multicast
-        self.caches = Caches(imaging.cache)
-        self.preparing: dict[int, Lease] = {}  # their hosts are fixed, and still lack images
+        self._caches = Caches(imaging.cache)
+        self._preparing: dict[int, Lease] = {}
+        self.preparing: Mapping[int, Lease] = self._preparing  # their hosts are fixed, and still lack images
         self.in_flight: Transfer | None = None
         self._rate = rate
         self._busy_until = 0
         self._booked: dict[int, Delivery] = {}
         self._timetable: list[_Turn] | None = None
-
-    def index(self, lease: Lease) -> None:
-        slot, state, request = lease.slot, lease.state, lease.request
-        if not self.serves(request):
-            return
-        self._timetable = None
-        self._booked.pop(lease.id, None)
-        self.preparing.pop(lease.id, None)
-        uses = _copies(request, placement_of(lease.vms + lease.leaving))
-        if slot and state is State.PREPARING:
-            uses = _copies(request, slot.placement)
-        elif slot and not lease.at_risk and state is State.SCHEDULED:
-            self._booked[lease.id] = self.worst_case(lease, slot.begin)
-        self.caches.use(lease.id, uses)
-        if state is State.PREPARING and not lease.staged:
-            self.preparing[lease.id] = lease
-        else:
-            for copies in uses:
-                self.caches.add(copies)
 
     def serves(self, request: Request) -> bool:
         return self.enabled and any(
@@ -76,7 +58,7 @@ class Repository:
         hosts = -1 if self.serves(request) else 0
         for role in request.roles:
             if role.image:
-                hosts &= self.caches.holders(role.image)
+                hosts &= self._caches.holders(role.image)
         return hosts
 
     def lacking(self, request: Request, placement: Placement) -> list[Transfer]:
@@ -85,7 +67,7 @@ class Repository:
         return [
             each._replace(hosts=hosts)
             for each in wanted
-            if (hosts := each.hosts & ~self.caches.holders(each.image))
+            if (hosts := each.hosts & ~self._caches.holders(each.image))
         ]
 
     def delivery(self, lease: Lease, placement: Placement, deadline: int) -> Delivery:
@@ -160,21 +142,6 @@ class Repository:
         start, turns = self.free_at(now), self._promised_turns()
         return [turn.delivery.lease_id for turn in turns if start + turn.elapsed > turn.delivery.deadline]
 
-    def send(self, transfer: Transfer, now: int) -> None:
-        self.in_flight, self._busy_until = transfer, now + ceil(transfer.size / self._rate)
-        self._timetable = None
-
-    def ended(self, transfer: Transfer, *, arrived: bool) -> None:
-        if transfer == self.in_flight:
-            self.in_flight = None
-        if arrived:
-            self.caches.add(transfer)
-        self._timetable = None
-
-    def found(self, host: int, images: Mapping[str, int]) -> None:
-        self.caches.found(host, images)
-        self._timetable = None
-
     def _delivery(self, lease: Lease, deadline: int, unsent: Iterable[tuple[str, int, int]]) -> Delivery:
         copies = {
             image: ceil(size / self._rate) * (1 if self.multicast else hosts)
@@ -225,6 +192,47 @@ class Repository:
             ):
                 leader, elapsed = delivery, elapsed + delivery.seconds
             yield _Turn(delivery, elapsed)
+
+
+class Repository(RepositoryView):
+    """The repository as the scheduler's state has it. All other code gets only the queries."""
+
+    def index(self, lease: Lease) -> None:
+        slot, state, request = lease.slot, lease.state, lease.request
+        if not self.serves(request):
+            return
+        self._timetable = None
+        self._booked.pop(lease.id, None)
+        self._preparing.pop(lease.id, None)
+        uses = _copies(request, placement_of(lease.vms + lease.leaving))
+        if slot and state is State.PREPARING:
+            uses = _copies(request, slot.placement)
+        elif slot and not lease.at_risk and state is State.SCHEDULED:
+            self._booked[lease.id] = self.worst_case(lease, slot.begin)
+        self._caches.use(lease.id, uses)
+        if state is State.PREPARING and not lease.staged:
+            self._preparing[lease.id] = lease
+        else:
+            for copies in uses:
+                self._caches.add(copies)
+
+    def send(self, transfer: Transfer, now: int) -> None:
+        self.in_flight, self._busy_until = transfer, now + ceil(transfer.size / self._rate)
+        self._timetable = None
+
+    def ended(self, transfer: Transfer, *, arrived: bool) -> None:
+        if transfer == self.in_flight:
+            self.in_flight = None
+        if arrived:
+            self._caches.add(transfer)
+        self._timetable = None
+
+    def found(self, host: int, images: Mapping[str, int]) -> None:
+        self._caches.found(host, images)
+        self._timetable = None
+
+    def trim_caches(self, coming: list[Transfer]) -> list[Eviction]:
+        return self._caches.trim(coming)
 
 
 def _first(turns: list[_Turn]) -> list[Delivery]:

@@ -5,16 +5,10 @@ from collections.abc import Mapping
 from haizea_rm.model.hosts import Host, HostSet, HostState, first_hosts, host_ids, host_set
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import ActionKind
-from haizea_rm.model.messages.events import Sighting
+from haizea_rm.model.plurals import counted
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.lifecycle import recovery
-from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
-
-
-def note_sighting(state: SchedulerState, sighting: Sighting) -> None:
-    sighting.apply_to(state.unseen)
-    state.retry_overrunning()
 
 
 def write_off(state: SchedulerState, changed: HostSet, before: Mapping[int, Host]) -> None:
@@ -23,11 +17,10 @@ def write_off(state: SchedulerState, changed: HostSet, before: Mapping[int, Host
     lost = [host_id for host_id in host_ids(changed) if host_id not in after or after[host_id].lost]
     gone = host_set(lost)
     for_good = host_set(host_id for host_id in lost if host_id not in after or after[host_id].removed)
-    state.retry_overrunning()
     if (transfer := state.repository.in_flight) and not transfer.hosts & ~(
         changed & state.inventory.down | gone
     ):
-        state.repository.ended(transfer, arrived=False)  # so that a hung host holds up no other's images
+        state.transfer_ended(transfer, arrived=False)  # so that a hung host holds up no other's images
     for lease in list(state.leases.values()) if gone else ():
         if hosts := gone & lease.hosts_in_use:
             _let_go_of_copies(state, lease, hosts)
@@ -59,4 +52,4 @@ def what_happened(hosts: HostSet, before: Mapping[int, Host], after: Mapping[int
             why = host.status_reason and f" ({host.status_reason})"
             stories.append(f"host {name} was {host.status.value}{why}")
     more = hosts.bit_count() - len(stories)
-    return ", ".join(stories) + (f" and {phrases.counted(more, 'other host')} too" if more else "")
+    return ", ".join(stories) + (f" and {counted(more, 'other host')} too" if more else "")

@@ -22,9 +22,7 @@ def action_failed(state: SchedulerState, lease: Lease, failure: ActionFailed) ->
         stay_put(state, lease, cause)
         return
     if kind in (ActionKind.STOP, ActionKind.REMOVE):
-        if state.stuck.get(lease.id) != cause:
-            state.outcome.decisions.append((lease.id, f"keeps its hosts for now: {cause}"))
-        state.stuck[lease.id] = cause
+        state.removal_failed(lease, cause)
     elif failure.unharmed:
         _back_to_saved(state, lease, failure)
     else:
@@ -37,7 +35,7 @@ def action_failed(state: SchedulerState, lease: Lease, failure: ActionFailed) ->
 def stay_put(state: SchedulerState, lease: Lease, cause: str) -> None:
     """A VM that does not move runs on where it was."""
     lease.settle(unmoved={vm.id for vm in lease.vms})
-    state.outcome.decisions.append((lease.id, f"stays on its hosts: {cause}"))
+    state.log(lease, f"stays on its hosts: {cause}")
     transitions.action_done(state, lease, transitions.unconfirmed(lease))
 
 
@@ -63,8 +61,7 @@ def try_elsewhere(state: SchedulerState, lease: Lease) -> None:
     """For a promise that could not begin, once nothing of it is left on its hosts."""
     lease.action, lease.vms = None, ()
     lease.become(State.SCHEDULED, state.now)
-    state.stuck.pop(lease.id, None)
-    state.needs_full_pass = True
+    state.start_abandoned(lease)
     if lease.slot and (draft := find_other_hosts(state, lease, lease.slot)):
         transitions.apply(state, draft)
         state.record(lease)

@@ -9,12 +9,12 @@ from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
 from haizea_rm.model.messages.actions import Action, ActionKind
 from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.placement import Vm, hosts_of, moved_to, only_on, placement_of, vms_of
+from haizea_rm.model.plurals import counted, named_leases
 from haizea_rm.model.request import LeaseType, OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.lifecycle import run_records
-from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES
 from haizea_rm.scheduler.placement.place import claim
 from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
@@ -49,11 +49,11 @@ def boot(state: SchedulerState, lease: Lease, slot: Slot) -> None:
         advance(state, lease)  # maintenance has nothing to start
         return
     lease.vms, lease.unstarted = vms_of(slot.placement), True
-    if slot.cut and lease.staged:
-        state.needs_full_pass = True  # while it was Preparing, it may have become free to run longer
+    if lease.staged:
+        state.preparation_ended(slot)
     lease.staged = False
     until = f"{'to be preempted at' if slot.cut else 'until'} {state.show_time(slot.stop)}"
-    act(state, lease, ActionKind.START, f"starting {phrases.counted(len(lease.vms), 'VM')}, {until}")
+    act(state, lease, ActionKind.START, f"starting {counted(len(lease.vms), 'VM')}, {until}")
 
 
 def advance(state: SchedulerState, lease: Lease) -> None:
@@ -65,7 +65,7 @@ def advance(state: SchedulerState, lease: Lease) -> None:
         state.record(lease)
     elif slot.cut and run_records.progress(state, lease) < state.timing.left(lease):
         if state.inventory.silent and not hosts_of(slot.placement) & ~state.inventory.silent:
-            state.overrun(lease)  # nobody else can use its hosts either
+            state.overran(lease)  # nobody else can use its hosts either
         else:
             _preempt(state, lease, slot)
     elif lease.request.type is LeaseType.BEST_EFFORT and (state.unseen or lease.paused):
@@ -106,7 +106,7 @@ def carry_on_without(state: SchedulerState, lease: Lease, ended: tuple[Vm, ...],
     if cause:
         lease.reason, lease.detail = cause, ""
     if not lease.action:  # else the driver may still be working on them
-        state.outcome.actions.append(unconfirmed(lease)._replace(vms=ended))
+        state.tell_driver(unconfirmed(lease)._replace(vms=ended))
     if lease.paused:
         set_paused(state, lease, {vm_id: why for vm_id, why in lease.paused if vm_id not in gone})
     state.record(lease, cause or f"VM {ended[0].id} ended")
@@ -134,7 +134,7 @@ def suspend_again(state: SchedulerState, lease: Lease) -> None:
         end = min(slot.end, now + state.timing.tail(lease, slot.placement))
         lease.slot = Slot(slot.begin, min(slot.start, now), now, end, slot.placement, cut=True)
     lease.become(State.SUSPENDING, state.now)
-    state.needs_full_pass = True
+    state.slot_shortened()
     act(state, lease, ActionKind.SUSPEND, f"suspending again: {lease.reason}")
 
 
@@ -209,13 +209,13 @@ def act(state: SchedulerState, lease: Lease, kind: ActionKind, decision: str) ->
         lease.written_off |= lease.hosts_in_use  # a start that was cut short may yet reach its host
     lease.action = kind
     lease.serial += 1
-    state.outcome.actions.append(unconfirmed(lease, hurry=interrupts))
+    state.tell_driver(unconfirmed(lease, hurry=interrupts))
     state.record(lease, decision)
 
 
 def _remove_leaving(state: SchedulerState, lease: Lease) -> None:
     if lease.leaving and not lease.action:
-        state.outcome.actions.append(unconfirmed(lease))
+        state.tell_driver(unconfirmed(lease))
 
 
 def _finish_if_seen(state: SchedulerState, lease: Lease, slot: Slot) -> None:
@@ -226,13 +226,13 @@ def _finish_if_seen(state: SchedulerState, lease: Lease, slot: Slot) -> None:
         return
     if seen and not (lease.paused or lease.action):
         carry_on_without(state, lease, seen, "")
-    state.overrun(lease)
+    state.overran(lease)
 
 
 def _take(state: SchedulerState, allocation: Allocation) -> None:
     lease, slot, before, now = allocation.lease, allocation.slot, allocation.lease.slot, state.now
     lease.slot = slot
-    state.table.put(allocation)
+    state.allocated(allocation)
     if lease.state is State.QUEUED:
         lease.become(State.SCHEDULED, now)
         lease.reason = ""
@@ -269,7 +269,7 @@ def _promise(state: SchedulerState, allocation: Allocation, before: Slot | None)
         )
     if not (allocation.movable or request.hosts):
         prepare(state, lease)
-    state.timers.set(lease.id, slot.begin)
+    state.retry(lease)
 
 
 def _activate(state: SchedulerState, lease: Lease, slot: Slot) -> None:
@@ -290,7 +290,7 @@ def _activate(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     lease.unstarted = False
     if lease.started is None:
         lease.started = began
-    state.outcome.decisions.append((lease.id, "active"))
+    state.log(lease, "active")
 
 
 def _go_on_early(state: SchedulerState, lease: Lease) -> None:
@@ -298,7 +298,7 @@ def _go_on_early(state: SchedulerState, lease: Lease) -> None:
     if (slot := lease.slot) and (early := slot.start - state.now) > 0:
         stop = min(slot.stop, state.now + state.timing.left(lease)) if slot.cut else slot.stop - early
         lease.slot = slot._replace(start=state.now, stop=stop, end=slot.end - (0 if slot.cut else early))
-        state.needs_full_pass = True
+        state.slot_shortened()
 
 
 def _make_up_for_lateness(state: SchedulerState, lease: Lease, slot: Slot) -> None:
@@ -326,7 +326,7 @@ def _make_up_for_lateness(state: SchedulerState, lease: Lease, slot: Slot) -> No
 
 def _preempt(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     next_up = sorted(allocation.lease.id for allocation in state.table.beginning(slot.end, slot.end + 1))
-    cause = f"preempted for {phrases.leases(next_up) if next_up else 'work ahead of it in the queue'}"
+    cause = f"preempted for {named_leases(next_up) if next_up else 'work ahead of it in the queue'}"
     if lease.reason.endswith(TAKEN_BACK):
         cause = lease.reason
     lease.preemptions += 1
@@ -347,7 +347,7 @@ def _bring_back(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     lease.vms = moved_to(lease.vms, slot.placement)
     if moving := sum([1 for vm in lease.vms if vm.source]):
         lease.become(State.MIGRATING, state.now)
-        act(state, lease, ActionKind.MIGRATE, f"moving {phrases.counted(moving, 'saved VM')} to other hosts")
+        act(state, lease, ActionKind.MIGRATE, f"moving {counted(moving, 'saved VM')} to other hosts")
     else:
         _resume(state, lease)
 
@@ -366,7 +366,7 @@ def _vacate(state: SchedulerState, lease: Lease, decision: str) -> None:
         now = state.now
         end = min(slot.end, now + state.timing.overheads.shutdown)
         lease.slot = Slot(slot.begin, min(slot.start, now), now, end, slot.placement)
-    state.needs_full_pass = True
+    state.slot_shortened()
     act(state, lease, ActionKind.STOP, decision)
 
 
@@ -379,12 +379,5 @@ def _removed(state: SchedulerState, lease: Lease, vms: tuple[Vm, ...]) -> None:
 
 def _release(state: SchedulerState, lease: Lease, staying: tuple[Vm, ...], decision: str = "") -> None:
     """Give up its hosts, but for the places of the VMs that stay."""
-    state.stuck.pop(lease.id, None)
-    state.needs_full_pass |= (
-        bool(lease.slot) or lease.live or state.queue_head is None or lease.id in state.queue_head
-    )
     places = only_on(placement_of(staying), hosts_of(lease.slot.placement)) if lease.slot and staying else ()
-    lease.slot = lease.slot._replace(placement=places) if lease.slot and places else None
-    state.capacity_freed |= not lease.request.preemptible
-    state.record(lease, decision)
-    state.retry_blocked()
+    state.left_hosts(lease, places, decision)

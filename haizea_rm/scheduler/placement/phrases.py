@@ -1,27 +1,17 @@
 """Phrases that refusals, reasons and the log share."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from haizea_rm.model.hosts import HostSet, host_set
+from haizea_rm.model.plurals import counted
 from haizea_rm.model.request import Request, Role
 from haizea_rm.model.resources import MAX_AMOUNT
 from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, idle_room
 from haizea_rm.scheduler.capacity.inventory import Inventory, Need, Shape, how_many
 from haizea_rm.scheduler.placement.packing import fits_idle_site
 
-_MOST_NAMED = 10
 SHORT_OF_DISK = "short of disk"
 CROWDED = "taken by VMs that are set aside"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def leases(ids: Sequence[int]) -> str:
-    more = f" and {len(ids) - _MOST_NAMED} more" if len(ids) > _MOST_NAMED else ""
-    return f"lease{'' if len(ids) == 1 else 's'} {', '.join(map(str, ids[:_MOST_NAMED]))}{more}"
 
 
 def vms(role: Role, count: int) -> str:

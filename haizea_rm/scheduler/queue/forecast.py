@@ -4,6 +4,7 @@ from functools import cached_property
 
 from haizea_rm.model.hosts import host_ids
 from haizea_rm.model.lease import Lease, Slot
+from haizea_rm.model.plurals import named_leases
 from haizea_rm.model.states import WAITING
 from haizea_rm.scheduler.admission import quota
 from haizea_rm.scheduler.capacity.draft import Draft
@@ -103,7 +104,7 @@ class Forecast:
             return f"waiting for hosts: {impossible or 'those that hold its saved VMs are not up'}"
         lengths = entry.lengths
         if own := quota.in_the_way(self._draft, lease, state.now, state.now + lengths.whole):
-            others = phrases.leases(sorted(allocation.lease.id for allocation in own))
+            others = named_leases(sorted(allocation.lease.id for allocation in own))
             return (
                 f"waiting for its owner's quota: max_nodes is {lease.request.max_nodes}, shared with {others}"
             )
@@ -120,7 +121,7 @@ class Forecast:
                 for allocation in self._draft.overlapping(reach, reach + 1)
                 if allocation.begin == reach
             ]
-            who = f" by {phrases.leases(sorted(next_up))}" if next_up else ""
+            who = f" by {named_leases(sorted(next_up))}" if next_up else ""
             return f"waiting for a longer gap: the free hosts are needed{who} at {state.show_time(reach)}"
         if lease.id != self._first_in_queue:
             return f"waiting behind lease {self._first_in_queue} in the queue"

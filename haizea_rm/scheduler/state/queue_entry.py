@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.placement import Placement, hosts_of, placement_of
 from haizea_rm.model.states import UNDER_WAY, State
@@ -78,6 +79,12 @@ class QueueEntry:
         if self.may_move:
             return fits_idle_site(self._inventory, self.need)
         return self.may_stay and self.may_fit(idle_room(self._inventory))
+
+    def hosts_for(self, role: int) -> HostSet:
+        return self.need[role][0].hosts
+
+    def vms_needed(self, role: int) -> int:
+        return self.need[role][1]
 
     def may_fit(self, room: FreeCapacity) -> bool:
         if self.may_move:

@@ -1,35 +1,48 @@
-"""The scheduler's state. The leases are the truth; every index is derived from them in one place."""
+"""The scheduler's state. The leases are the truth; every index is derived from them in one place.
+
+Its public attributes are read-only views. To change it, a handler calls the method named for what has
+happened, and the state works out what follows: which indexes change, and whether the queue needs a pass.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
+from typing import Final, TypeAlias
 
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.messages.actions import ActionKind
-from haizea_rm.model.messages.events import LentCapacity, Outcome, RoomFound
+from haizea_rm.model.messages.actions import Action, ActionKind, Transfer
+from haizea_rm.model.messages.events import ImagesFound, LentCapacity, Outcome, RoomFound, Sighting, Tick
 from haizea_rm.model.messages.notices import Notice
-from haizea_rm.model.placement import only_on, vms_of
+from haizea_rm.model.placement import Placement, only_on, vms_of
 from haizea_rm.model.resources import MAX_AMOUNT, Resources, total_of
 from haizea_rm.model.settings.drivers import DISK
-from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy
+from haizea_rm.model.settings.scheduling import Imaging, Overheads, Policy, QueueOrder
 from haizea_rm.model.states import ABOUT_TO_BEGIN, UNDER_WAY, WAITING, State
 from haizea_rm.scheduler.capacity.draft import Draft
-from haizea_rm.scheduler.capacity.inventory import Inventory
+from haizea_rm.scheduler.capacity.inventory import CurrentInventory, Inventory
 from haizea_rm.scheduler.capacity.saved_disks import saved_allocations
 from haizea_rm.scheduler.capacity.search_limit import SearchLimit
-from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTable, make_allocation
+from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTable, SlotTableView, make_allocation
 from haizea_rm.scheduler.capacity.timers import Timers
 from haizea_rm.scheduler.capacity.timing import Timing
-from haizea_rm.scheduler.images.transfer_plan import Repository
+from haizea_rm.scheduler.images.transfer_plan import Repository, RepositoryView
 from haizea_rm.scheduler.placement.preemption import can_give_way
 from haizea_rm.scheduler.state.queue_entry import QueueEntry
 
-GRACE = 2  # seconds that hosts may be late before anything is done about it
+GRACE = 2  # seconds that hosts may be late, so that a slow answer moves no promise and requeues no work
 _LEASE_ID = attrgetter("lease.id")
 _WEEK = 7 * 86400
 _A_MONDAY = 4 * 86400
+
+WeekOf: TypeAlias = Callable[[int], tuple[int, int]]
+"""The bounds of a time's week, for quotas."""
+
+
+def utc_week(time: int) -> tuple[int, int]:
+    start = time - (time - _A_MONDAY) % _WEEK
+    return start, start + _WEEK
 
 
 class SchedulerState:
@@ -41,120 +54,118 @@ class SchedulerState:
         show_time: Callable[[int], str],
         leases: Iterable[Lease],
         imaging: Imaging,
+        week_of: WeekOf,
     ) -> None:
-        self.policy = policy
-        self.timing = Timing(policy, overheads)
-        self.show_time = show_time
-        self.week_of: Callable[[int], tuple[int, int]] = _utc_week  # the bounds of a time's week, for quotas
-        self.former_hosts: dict[int, Host] = {}  # by id; a promise at risk may still claim them
-        self.leases = {lease.id: lease for lease in sorted(leases, key=lambda lease: lease.id)}
-        self.now = max((lease.since for lease in self.leases.values() if lease.slot and lease.vms), default=0)
-        self.outcome = Outcome()
-        self.repository = Repository(imaging, overheads.network_rate)
-        self.inventory = Inventory(hosts, {}, {}, self.timing.suspendable)
-        for lent in self._lent_in_use():
-            self.inventory.lend(lent)
-        self.table = SlotTable()
-        self.timers = Timers()
-        self.lapses = Timers()
-        self.search_limit = SearchLimit()
-        # Queued, suspended, or under way in a slot that ends before their work does; by arrival.
-        self.queue: list[QueueEntry] = []
-        self.review_at: int | None = None  # when the queue is due a pass, even if nothing happens
+        self.policy: Final = policy
+        self.timing: Final = Timing(policy, overheads)
+        self.show_time: Final = show_time
+        self.week_of: Final = week_of
+        self.search_limit: Final = SearchLimit()
+
+        self._leases = {lease.id: lease for lease in sorted(leases, key=lambda lease: lease.id)}
+        self._now = max((each.since for each in self._leases.values() if each.slot and each.vms), default=0)
+        self._outcome = Outcome()
+        self._inventory = CurrentInventory(hosts, {}, {}, self.timing.suspendable)
+        self._former_hosts: dict[int, Host] = {}
+        self._unseen: dict[int, int] = {}
+        self._stuck: dict[int, str] = {}
+        self._delay_cause = Tick().delay_cause
+
+        # The indexes.
+        self._table = SlotTable()
+        self._repository = Repository(imaging, overheads.network_rate)
+        self._queue: list[QueueEntry] = []
         self._entries: dict[int, QueueEntry] = {}
-        self.preemptible: dict[int, Lease] = {}  # those that hold hosts, and could give them up
-        self.in_flight: dict[int, Lease] = {}  # the driver has yet to answer about them
-        self.unseen: dict[int, int] = {}  # by host id: since when nobody has seen what its VMs do
-        self.overrunning: dict[int, Lease] = {}  # their time is up, but they cannot be taken off their hosts
-        self.delay_cause = "the daemon was not running"  # why it may be behind its timers
-        self.stuck: dict[int, str] = {}  # why their VMs could not be removed at the last try
-        self.blocked: dict[int, Lease] = {}  # they are short of hosts, or cannot begin on them yet
-        self.short_of_disk: HostSet = 0  # they may have too little for what is promised there
-        self.crowded: HostSet = 0  # likewise, because of VMs that are set aside
-        self.needs_full_pass = True  # something happened that may let waiting work start
+        self._timers = Timers()
+        self._lapses = Timers()  # of the bookings that are on hold
+        self._preemptible: dict[int, Lease] = {}
+        self._in_flight: dict[int, Lease] = {}
+        self._blocked: dict[int, Lease] = {}
+        self._overrunning: dict[int, Lease] = {}  # their time is up, but they cannot be taken off their hosts
+
+        # What the next pass has to do.
+        self._needs_full_pass = True  # something happened that may let waiting work start
         # Until then whoever could not start still cannot, so a pass looks only at the head and newcomers.
-        self.queue_head: list[int] | None = None  # the leases that hold up others, if the order is steady
-        self.newcomers: list[int] = []
-        self.capacity_freed = True  # and it may let a promise at risk find hosts
+        self._queue_head: list[int] | None = None  # the leases that hold up others, if the order is steady
+        self._newcomers: list[int] = []
+        self._capacity_freed = True  # a promise at risk may now find hosts
+        self._review_at: int | None = None  # when the queue is due a pass, even if nothing happens
+        self._short_of_disk: HostSet = 0  # they may have too little for what is promised there
+        self._crowded: HostSet = 0  # likewise, because of VMs that are set aside
+
+        # The views are the same objects under read-only types: reading them costs no call.
+        self.leases: Final[Mapping[int, Lease]] = self._leases
+        self.table: Final[SlotTableView] = self._table
+        self.repository: Final[RepositoryView] = self._repository
+        # Queued, suspended, or under way in a slot that ends before their work does; by arrival.
+        self.queue: Final[Sequence[QueueEntry]] = self._queue
+        # They hold hosts, and could give them up.
+        self.preemptible: Final[Mapping[int, Lease]] = self._preemptible
+        # The driver has yet to answer about them.
+        self.in_flight: Final[Mapping[int, Lease]] = self._in_flight
+        # They are short of hosts, or cannot begin on them yet.
+        self.blocked: Final[Mapping[int, Lease]] = self._blocked
+        # By lease id: what the driver said when it last failed to remove their VMs.
+        self.stuck: Final[Mapping[int, str]] = self._stuck
+        # By host id: since when nobody has seen what its VMs do.
+        self.unseen: Final[Mapping[int, int]] = self._unseen
+        # They have left the site, but a promise at risk may still claim them.
+        self.former_hosts: Final[Mapping[int, Host]] = self._former_hosts
+
+        for lent in self._lent_in_use():
+            self._inventory.lend(lent)
         # In this order the slot table only appends.
-        for lease in sorted(self.leases.values(), key=lambda lease: lease.slot.begin if lease.slot else 0):
+        for lease in sorted(self._leases.values(), key=lambda lease: lease.slot.begin if lease.slot else 0):
             self._index(lease)
         self.retry_blocked()
 
-    def use_hosts(self, hosts: Iterable[Host]) -> None:
-        before, self.inventory = (
-            self.inventory,
-            Inventory(hosts, self.inventory.lent_capacity, self.inventory.rooms, self.inventory.suspendable),
-        )
-        self.needs_full_pass = self.capacity_freed = True
-        self._entries.clear()
-        stale = [entry.lease for entry in self.queue]
-        if _layout(before) != _layout(self.inventory):
-            self.table = SlotTable()
-            stale = list(self.leases.values())
-        for lease in stale:
-            self._index(lease)
+    # Questions
 
-    def lend(self, lent: LentCapacity) -> None:
-        self.inventory.lend(lent)
-        self.needs_full_pass = True
-        self._entries.clear()
-        self.queue = [self.queue_entry(entry.lease) for entry in self.queue]
+    @property
+    def now(self) -> int:
+        return self._now
 
-    def note_room(self, found: RoomFound) -> None:
-        inventory, host_id = self.inventory, found.host_id
-        if host_id not in inventory.hosts or found == (
-            before := inventory.rooms.get(host_id, RoomFound(host_id))
-        ):
-            return
-        had = inventory.usable_disk(host_id) if inventory.with_disk else MAX_AMOUNT
-        inventory.note_room(found)
-        if found.disk is not None and DISK not in inventory.countable:
-            self.use_hosts(inventory.hosts.values())
-        self.needs_full_pass = self.capacity_freed = True
-        if self.inventory.with_disk and self.inventory.usable_disk(host_id) < had:
-            self.short_of_disk |= 1 << host_id
-        if found.strays.cpu > before.strays.cpu or found.strays.mem > before.strays.mem:
-            self.crowded |= 1 << host_id
-        self._entries.clear()
-        self.queue = [self.queue_entry(entry.lease) for entry in self.queue]
+    @property
+    def inventory(self) -> Inventory:
+        return self._inventory
 
-    def retry_blocked(self) -> None:
-        """Those whose time has come get another try at the next tick."""
-        for lease in self.blocked.values():
-            if lease.slot:
-                self.timers.set(lease.id, lease.slot.begin)
+    @property
+    def delay_cause(self) -> str:
+        """Why the scheduler may be behind its timers."""
+        return self._delay_cause
 
-    def overrun(self, lease: Lease) -> None:
-        """It keeps its hosts past its slot, until it changes or `retry_overrunning` is called."""
-        self.record(lease)
-        self.timers.set(lease.id, None)
-        self.overrunning[lease.id] = lease
+    def next_wake(self) -> int | None:
+        first = self._timers.first()
+        for time in self._lapses.first(), self._repository.next_start(), self._review_at:
+            if time is not None and (first is None or time < first):
+                first = time
+        return first
 
-    def retry_overrunning(self) -> None:
-        for lease_id in self.overrunning:
-            self.timers.set(lease_id, self.now)
+    def wants_pass(self) -> bool:
+        if self._short_of_disk or self._crowded:
+            return True
+        return bool(self._needs_full_pass or self._newcomers) and bool(self._queue or self._blocked)
 
-    def record(self, lease: Lease, decision: str = "") -> None:
-        """Call after every change to a lease."""
-        self.outcome.changed[lease.id] = lease
-        if decision:
-            self.outcome.decisions.append((lease.id, decision))
-        if lease.detail and not (lease.reason or lease.id in self.stuck):
-            lease.detail = ""
-        if lease.live:
-            self.leases[lease.id] = lease
-        else:
-            self.leases.pop(lease.id, None)
-        self._index(lease)
+    def wants_healing(self) -> bool:
+        return self._capacity_freed and bool(self._blocked)
+
+    def partial_queue(self) -> list[QueueEntry] | None:
+        """The part of the queue that the next pass must look at, or None if that is all of it."""
+        if self._needs_full_pass or self._queue_head is None:
+            return None
+        ids = self._queue_head + self._newcomers
+        return [self.queue_entry(self._leases[each]) for each in ids if each in self._leases]
+
+    def last_id(self) -> int:
+        return next(reversed(self._leases), 0)
+
+    def will_be_woken(self, lease: Lease) -> bool:
+        return lease.id in self._overrunning or self._timers.get(lease.id) is not None
 
     def queue_entry(self, lease: Lease) -> QueueEntry:
         if lease.id not in self._entries:
-            self._entries[lease.id] = QueueEntry(lease, self.inventory, self.timing, self.policy.migration)
+            self._entries[lease.id] = QueueEntry(lease, self._inventory, self.timing, self.policy.migration)
         return self._entries[lease.id]
-
-    def notify(self, lease: Lease, notice: Notice) -> None:
-        self.outcome.notices.append((lease.id, notice))
 
     def warning_time(self, lease: Lease) -> int | None:
         """Once for each end that it is given. A lease no longer than the warning gets none."""
@@ -165,8 +176,8 @@ class SchedulerState:
 
     def overdue(self, by: int = 0) -> list[Allocation]:
         """Allocations that ended at least so long ago, whose VMs are not known to be gone."""
-        allocations, latest = self.table.allocations, self.now - by
-        late = self.in_flight | self.overrunning if self.overrunning else self.in_flight
+        allocations, latest = self._table.allocations, self._now - by
+        late = self._in_flight | self._overrunning if self._overrunning else self._in_flight
         return [
             allocation
             for lease_id in late
@@ -179,59 +190,289 @@ class SchedulerState:
         for allocation in self.overdue(overdue_by):
             barred |= allocation.hosts
         return Draft(
-            self.inventory, self.table, self.now, self.search_limit, barred, barred_until or self.now
+            self._inventory, self._table, self._now, self.search_limit, barred, barred_until or self._now
         )
+
+    # What an event leads to
+
+    def log(self, lease: Lease, decision: str) -> None:
+        self._outcome.decisions.append((lease.id, decision))
+
+    def notify(self, lease: Lease, notice: Notice) -> None:
+        self._outcome.notices.append((lease.id, notice))
+
+    def tell_driver(self, action: Action) -> None:
+        self._outcome.actions.append(action)
+
+    def take_outcome(self) -> Outcome:
+        outcome, self._outcome = self._outcome, Outcome()
+        return outcome
+
+    # What happens to time
+
+    def called_at(self, now: int) -> None:
+        """An event or a question has come. Each may search as much as any other."""
+        self.search_limit.renew()
+        self._now = now
+
+    def woken(self, tick: Tick) -> None:
+        self._delay_cause = tick.delay_cause
+
+    def catch_up(self) -> bool:
+        """Notes a review of the queue that has fallen due. Returns whether any lease may be due too."""
+        now = self._now
+        if self._review_at is not None and self._review_at <= now:
+            self._review_at, self._needs_full_pass = None, True
+        return self._timers.any_due(now) or self._lapses.any_due(now)
+
+    def take_lapsed(self) -> list[Lease]:
+        """The bookings whose hold has run out."""
+        return [self._leases[lease_id] for lease_id in self._lapses.pop_due(self._now)]
+
+    def take_due(self) -> list[Lease]:
+        """The leases whose slots call for something now."""
+        return [self._leases[lease_id] for lease_id in self._timers.pop_due(self._now)]
+
+    def clock_stepped(self, seconds: int) -> None:
+        for host_id in self._unseen:
+            self._unseen[host_id] += seconds
+        self._review_at, self._needs_full_pass, self._capacity_freed = None, True, True
+
+    def retry(self, lease: Lease) -> None:
+        """If its slot should have begun, it gets another try at the next tick."""
+        if lease.slot:
+            self._timers.set(lease.id, lease.slot.begin)
+
+    def retry_blocked(self) -> None:
+        for lease in self._blocked.values():
+            self.retry(lease)
+
+    # What happens to a lease
+
+    def record(self, lease: Lease, decision: str = "") -> None:
+        """Call after every change to a lease."""
+        self._outcome.changed[lease.id] = lease
+        if decision:
+            self._outcome.decisions.append((lease.id, decision))
+        if lease.detail and not (lease.reason or lease.id in self._stuck):
+            lease.detail = ""
+        if lease.live:
+            self._leases[lease.id] = lease
+        else:
+            self._leases.pop(lease.id, None)
+        self._index(lease)
+
+    def accepted(self, lease: Lease) -> None:
+        if self._queue_head is not None and lease.state is State.QUEUED:
+            self._newcomers.append(lease.id)
+        else:
+            self._needs_full_pass = True
+
+    def terms_changed(self) -> None:
+        """A lease's request, or the overheads in its slot, are not what the plans were made with."""
+        self._needs_full_pass = self._capacity_freed = True
+
+    def allocated(self, allocation: Allocation) -> None:
+        self._table.put(allocation)
+
+    def allocation_withdrawn(self, lease: Lease) -> None:
+        """Until it is allocated or recorded again."""
+        self._table.remove(lease.id)
+
+    def slot_shortened(self) -> None:
+        """A lease will leave its hosts, or finish its work, sooner than was planned."""
+        self._needs_full_pass = True
+
+    def preparation_ended(self, slot: Slot) -> None:
+        """While a lease was Preparing, it may have become free to run longer."""
+        self._needs_full_pass |= slot.cut
+
+    def start_abandoned(self, lease: Lease) -> None:
+        """Nothing of a promise that failed to start is left on its hosts."""
+        self._stuck.pop(lease.id, None)
+        self._needs_full_pass = True
+
+    def overran(self, lease: Lease) -> None:
+        """It keeps its hosts past its slot, until it changes or there is news of a host."""
+        self.record(lease)
+        self._timers.set(lease.id, None)
+        self._overrunning[lease.id] = lease
+
+    def removal_failed(self, lease: Lease, failure: str) -> None:
+        """The driver tries again and again, so the same failure is logged once."""
+        if self._stuck.get(lease.id) != failure:
+            self.log(lease, f"keeps its hosts for now: {failure}")
+        self._stuck[lease.id] = failure
+
+    def left_hosts(self, lease: Lease, kept: Placement, decision: str) -> None:
+        """It has given up all its places but those that are `kept`."""
+        self._stuck.pop(lease.id, None)
+        # Only the end of a queued lease that held up nobody lets nothing else start.
+        self._needs_full_pass |= (
+            bool(lease.slot) or lease.live or self._queue_head is None or lease.id in self._queue_head
+        )
+        lease.slot = lease.slot._replace(placement=kept) if lease.slot and kept else None
+        self._capacity_freed |= not lease.request.preemptible
+        self.record(lease, decision)
+        self.retry_blocked()
+
+    # What happens to the queue
+
+    def healing_ended(self) -> None:
+        """The promises at risk have had their pick of what was freed."""
+        self._capacity_freed, self._needs_full_pass = False, True
+
+    def pass_ended(self, head: list[int], *, partial: bool, unfinished: bool, review_at: int | None) -> None:
+        """`head` has the ids of the leases that hold up others."""
+        before = self._queue_head if partial and self._queue_head else []
+        self._needs_full_pass = unfinished or head[: len(before)] != before
+        self._capacity_freed, self._newcomers, self._review_at = False, [], review_at
+        # With transfers, or in another order, time alone changes who can start.
+        steady = self.policy.queue_order is QueueOrder.ARRIVAL and not self._repository.enabled
+        self._queue_head = head if steady else None
+
+    # What happens to hosts
+
+    def hosts_changed(self, hosts: Iterable[Host]) -> None:
+        """`hosts` are all of them, as they are now."""
+        before = self._inventory.hosts
+        self._use_hosts(hosts)
+        self.hosts_left(host for host in before.values() if host.id not in self._inventory.hosts)
+        self._retry_overrunning()
+
+    def hosts_left(self, hosts: Iterable[Host]) -> None:
+        self._former_hosts.update({host.id: host for host in hosts})
+
+    def host_sighted(self, sighting: Sighting) -> None:
+        sighting.apply_to(self._unseen)
+        self._retry_overrunning()
+
+    def host_lent(self, lent: LentCapacity) -> None:
+        self._inventory.lend(lent)
+        self._needs_full_pass = True
+        self._renew_entries()
+
+    def room_found(self, found: RoomFound) -> None:
+        inventory, host_id = self._inventory, found.host_id
+        if host_id not in inventory.hosts or found == (
+            before := inventory.rooms.get(host_id, RoomFound(host_id))
+        ):
+            return
+        had = inventory.usable_disk(host_id) if inventory.with_disk else MAX_AMOUNT
+        inventory.note_room(found)
+        if found.disk is not None and DISK not in inventory.countable:
+            self._use_hosts(inventory.hosts.values())
+        self._needs_full_pass = self._capacity_freed = True
+        if self._inventory.with_disk and self._inventory.usable_disk(host_id) < had:
+            self._short_of_disk |= 1 << host_id
+        if found.strays.cpu > before.strays.cpu or found.strays.mem > before.strays.mem:
+            self._crowded |= 1 << host_id
+        self._renew_entries()
+
+    def take_overcommitted(self) -> tuple[HostSet, HostSet]:
+        """The hosts that may have too little disk for their plans, and those crowded by VMs set aside."""
+        found = self._short_of_disk, self._crowded
+        self._short_of_disk = self._crowded = 0
+        return found
+
+    # What happens to images
+
+    def images_found(self, found: ImagesFound) -> None:
+        self._repository.found(found.host_id, found.images)
+
+    def transfer_began(self, transfer: Transfer) -> None:
+        self._repository.send(transfer, self._now)
+        self._outcome.transfers.append(transfer)
+
+    def transfer_retimed(self, transfer: Transfer) -> None:
+        """It is expected to end within its whole length from now."""
+        self._repository.send(transfer, self._now)
+
+    def transfer_ended(self, transfer: Transfer, *, arrived: bool) -> None:
+        self._repository.ended(transfer, arrived=arrived)
+        self._needs_full_pass = True
+
+    def images_arrived(self, lease: Lease) -> None:
+        lease.staged = self._needs_full_pass = True
+        self._capacity_freed |= lease.at_risk  # if it was at risk for its image, the next pass heals it
+        self.record(lease, "its hosts have its image")
+        self.retry(lease)
+
+    def trim_caches(self) -> None:
+        self._outcome.evictions += self._repository.trim_caches(self._outcome.transfers)
+
+    # Deriving the indexes
+
+    def _use_hosts(self, hosts: Iterable[Host]) -> None:
+        before = self._inventory
+        self._inventory = CurrentInventory(hosts, before.lent_capacity, before.rooms, before.suspendable)
+        self._needs_full_pass = self._capacity_freed = True
+        self._entries.clear()
+        stale = [entry.lease for entry in self._queue]
+        if _layout(before) != _layout(self._inventory):
+            self._table.clear()
+            stale = list(self._leases.values())
+        for lease in stale:
+            self._index(lease)
+
+    def _renew_entries(self) -> None:
+        self._entries.clear()
+        self._queue[:] = [self.queue_entry(entry.lease) for entry in self._queue]
+
+    def _retry_overrunning(self) -> None:
+        for lease_id in self._overrunning:
+            self._timers.set(lease_id, self._now)
 
     def _lent_in_use(self) -> list[LentCapacity]:
         sizes: dict[int, list[Resources]] = defaultdict(list)
-        for lease in self.leases.values() if self.inventory.lending else ():
+        for lease in self._leases.values() if self._inventory.lending else ():
             if lease.slot and lease.request.preemptible:
-                for vm in vms_of(only_on(lease.slot.placement, self.inventory.lending)):
+                for vm in vms_of(only_on(lease.slot.placement, self._inventory.lending)):
                     sizes[vm.host].append(lease.request.roles[vm.role].size)
         return [LentCapacity(host_id, total_of(parts)) for host_id, parts in sizes.items()]
 
     def _index(self, lease: Lease) -> None:
         lease_id, slot, state = lease.id, lease.slot, lease.state
         if slot is None:
-            self.table.remove(lease_id)
+            self._table.remove(lease_id)
         else:
             promised = state is State.SCHEDULED and not (lease.at_risk or lease.request.hosts)
-            allocation = self.table.allocations.get(lease_id)
+            allocation = self._table.allocations.get(lease_id)
             if allocation is None or allocation.slot is not slot or allocation.movable != promised:
-                self.table.put(make_allocation(self.inventory, lease, slot, movable=promised))
-        if self.inventory.with_disk and lease.request.preemptible:
+                self._table.put(make_allocation(self._inventory, lease, slot, movable=promised))
+        if self._inventory.with_disk and lease.request.preemptible:
             self._index_saved(lease)
 
         self._entries.pop(lease_id, None)
-        position = bisect_left(self.queue, lease_id, key=_LEASE_ID)
-        in_queue = position < len(self.queue) and self.queue[position].lease.id == lease_id
+        position = bisect_left(self._queue, lease_id, key=_LEASE_ID)
+        in_queue = position < len(self._queue) and self._queue[position].lease.id == lease_id
         if state in WAITING or (slot and slot.cut and state in UNDER_WAY):
-            self.queue[position : position + in_queue] = [self.queue_entry(lease)]
+            self._queue[position : position + in_queue] = [self.queue_entry(lease)]
         elif in_queue:
-            del self.queue[position]
+            del self._queue[position]
 
-        self.overrunning.pop(lease_id, None)
-        _keep_if(self.in_flight, lease, lease.action or lease.leaving)
-        _keep_if(self.blocked, lease, lease.reason and state in ABOUT_TO_BEGIN)
-        _keep_if(self.preemptible, lease, can_give_way(lease))
-        if self.repository.enabled:
-            self.repository.index(lease)
-        self.timers.set(lease_id, self._wake_time(lease, slot) if slot else None)
-        self.lapses.set(lease_id, lease.lapses)
+        self._overrunning.pop(lease_id, None)
+        _keep_if(self._in_flight, lease, lease.action or lease.leaving)
+        _keep_if(self._blocked, lease, lease.reason and state in ABOUT_TO_BEGIN)
+        _keep_if(self._preemptible, lease, can_give_way(lease))
+        if self._repository.enabled:
+            self._repository.index(lease)
+        self._timers.set(lease_id, self._wake_time(lease, slot) if slot else None)
+        self._lapses.set(lease_id, lease.lapses)
 
     def _index_saved(self, lease: Lease) -> None:
-        before = self.table.saved.pop(lease.id, [])
-        if allocations := saved_allocations(self.inventory, lease):
-            self.table.saved[lease.id] = allocations
+        allocations = saved_allocations(self._inventory, lease)
+        before = self._table.replace_saved(lease.id, allocations)
+        if allocations:
             # Not every suspension is planned: a host may fail, or a start be late.
             if (
                 not before
                 or allocations[0].hosts & ~before[0].hosts
                 or 0 < allocations[0].begin < before[0].begin
             ):
-                self.short_of_disk |= allocations[0].hosts
+                self._short_of_disk |= allocations[0].hosts
         elif before:
-            self.needs_full_pass = self.capacity_freed = True
+            self._needs_full_pass = self._capacity_freed = True
 
     def _wake_time(self, lease: Lease, slot: Slot) -> int | None:
         if lease.action and (slot.cut or lease.action is not ActionKind.MOVE):
@@ -243,7 +484,9 @@ class SchedulerState:
             case State.READY | State.RESUMED_READY:
                 return slot.start
             case State.SCHEDULED | State.PREPARING if lease.reason:
-                return next((time for time in (slot.begin, slot.begin + GRACE) if time > self.now), slot.stop)
+                return next(
+                    (time for time in (slot.begin, slot.begin + GRACE) if time > self._now), slot.stop
+                )
             case State.SCHEDULED | State.PREPARING:
                 return slot.begin
         return None
@@ -252,11 +495,6 @@ class SchedulerState:
 def _layout(inventory: Inventory) -> object:
     """All that an allocation is worked out from."""
     return inventory.fixed, inventory.countable, inventory.with_disk
-
-
-def _utc_week(time: int) -> tuple[int, int]:
-    start = time - (time - _A_MONDAY) % _WEEK
-    return start, start + _WEEK
 
 
 def _keep_if(index: dict[int, Lease], lease: Lease, belongs: object) -> None:

@@ -109,7 +109,7 @@ def test_a_pass_that_looks_only_at_newcomers_starts_what_a_whole_one_would(plann
         dice, pool = Random(planned_slots), Pool(6, planned_slots=planned_slots, suspension=suspension)
         for _ in range(60):
             queue = pool.scheduler.queue()
-            pool.scheduler.state.needs_full_pass |= always_whole
+            pool.scheduler._state._needs_full_pass |= always_whole
             if queue and dice.random() < 0.3:
                 pool.cancel(dice.choice(queue).id)
             else:

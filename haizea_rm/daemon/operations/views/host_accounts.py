@@ -12,10 +12,10 @@ from haizea_rm.daemon.services.offers.shortage import shortages
 from haizea_rm.model.hosts import HostState, host_ids, host_set
 from haizea_rm.model.resources import CORE, Resources
 from haizea_rm.model.states import State
-from haizea_rm.scheduler.core import Scheduler
+from haizea_rm.scheduler.view import SchedulerView
 
 
-def site_status(scheduler: Scheduler, lenders: Mapping[int, Lender], now: int) -> Struct:
+def site_status(scheduler: SchedulerView, lenders: Mapping[int, Lender], now: int) -> Struct:
     leases = scheduler.leases.values()
     running = in_use(leases)
     in_maintenance = {

@@ -154,11 +154,7 @@ class Lenders:
             if claim and claim.closes(lender):
                 amounts = amounts & lender.account.running
             lent = LentCapacity(host_id, resources_of(amounts), lender.doubt)
-        return (
-            []
-            if lent == self._engine.scheduler.state.inventory.lent_capacity.get(host_id, nothing)
-            else [lent]
-        )
+        return [] if lent == (self._engine.scheduler.lent_by(host_id) or nothing) else [lent]
 
     def _review(self) -> None:
         now = self._clock.seconds()

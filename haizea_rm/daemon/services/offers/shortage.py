@@ -10,20 +10,19 @@ from haizea_rm.daemon.services.offers.lender import Lender
 from haizea_rm.model.hosts import HostSet, first_hosts, host_ids, host_set
 from haizea_rm.model.resources import Resources
 from haizea_rm.model.states import WAITING
-from haizea_rm.scheduler.core import Scheduler
-from haizea_rm.scheduler.state.queue_entry import QueueEntry
+from haizea_rm.scheduler.view import QueueEntryView, SchedulerView
 
 PATIENCE = 10  # seconds of waiting that are no shortage yet
 _MAX_CLAIMANTS = 32  # at the head of the queue
 
 
-def shortages(scheduler: Scheduler, active: HostSet, now: int) -> dict[int, Amounts]:
+def shortages(scheduler: SchedulerView, active: HostSet, now: int) -> dict[int, Amounts]:
     """By host id. Waiting VMs are spread over the lenders that suit them, the active ones if any do."""
-    wanted = Counter[tuple[Resources, HostSet]]()
+    wanted, lending = Counter[tuple[Resources, HostSet]](), scheduler.lending_hosts
     for entry in _long_waiting(scheduler, now):
-        for role, (shape, count) in zip(entry.lease.request.roles, entry.need, strict=True):
-            if suitable := shape.hosts & scheduler.state.inventory.lending:
-                wanted[role.size, suitable & active or suitable] += count
+        for index, role in enumerate(entry.lease.request.roles):
+            if suitable := entry.hosts_for(index) & lending:
+                wanted[role.size, suitable & active or suitable] += entry.vms_needed(index)
     short: dict[int, Amounts] = defaultdict(Counter)
     for (size, suitable), count in wanted.items():
         hosts = host_ids(first_hosts(suitable, count))
@@ -46,7 +45,7 @@ class Claim(NamedTuple):
 
 
 def review_claims(
-    claims: Mapping[int, Claim], lenders: Mapping[int, Lender], scheduler: Scheduler, now: int
+    claims: Mapping[int, Claim], lenders: Mapping[int, Lender], scheduler: SchedulerView, now: int
 ) -> dict[int, Claim]:
     """By host id. A claim lasts while its lease waits and the watermark says that offers may return."""
     entries = {each.lease.id: each for each in islice(_long_waiting(scheduler, now), _MAX_CLAIMANTS)}
@@ -62,9 +61,9 @@ def review_claims(
     )
     for lease_id, entry in entries.items():
         need, suitable = NOTHING, busy if entry.possible else 0
-        for role, (shape, count) in zip(entry.lease.request.roles, entry.need, strict=True):
-            need = sum_of([need, amounts_of(role.size, count)])
-            suitable &= shape.hosts
+        for index, role in enumerate(entry.lease.request.roles):
+            need = sum_of([need, amounts_of(role.size, entry.vms_needed(index))])
+            suitable &= entry.hosts_for(index)
         for host_id in host_ids(suitable):
             if need["cpu"] <= lenders[host_id].amounts["cpu"] and need <= lenders[host_id].amounts:
                 reviewed[host_id] = Claim(lease_id, entry.lease.since, need)
@@ -73,8 +72,8 @@ def review_claims(
     return reviewed
 
 
-def _long_waiting(scheduler: Scheduler, now: int) -> Iterator[QueueEntry]:
-    for entry in scheduler.state.queue:
+def _long_waiting(scheduler: SchedulerView, now: int) -> Iterator[QueueEntryView]:
+    for entry in scheduler.queue_entries():
         lease = entry.lease
         if lease.state in WAITING and lease.request.preemptible and now - lease.since >= PATIENCE:
             yield entry
