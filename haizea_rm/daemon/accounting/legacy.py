@@ -1,4 +1,4 @@
-"""The site's rules of admission and its probes, around the scheduler."""
+"""What only an old Haizea site's configuration turns on: rules of admission, probes and a data file."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,11 +6,9 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from haizea_rm.daemon.accounting.usage import Calendar, Unit
 from haizea_rm.formats.config.file import Config
 from haizea_rm.formats.legacy.datafile import prepare, write_data
 from haizea_rm.formats.legacy.probes import Probes
-from haizea_rm.formats.values.times import format_time
 from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
@@ -41,17 +39,18 @@ class Accountant:
                 log.error("%s", error)
 
 
-class SiteScheduler(Scheduler):
+class LegacyScheduler(Scheduler):
+    """Puts an old site's rules before each booking, and shows each outcome to its probes."""
+
     def __init__(
-        self, config: Config, probes: Probes | None, hosts: Sequence[Host], leases: Sequence[Lease]
+        self,
+        config: Config,
+        probes: Probes | None,
+        hosts: Sequence[Host],
+        leases: Sequence[Lease],
+        show_time: Callable[[int], str],
+        week_of: Callable[[int], tuple[int, int]],
     ) -> None:
-        def show_time(seconds: int) -> str:
-            return format_time(seconds, config.timezone)
-
-        def week_of(time: int) -> tuple[int, int]:
-            return weeks.period(time)[:2]
-
-        weeks = Calendar(Unit.WEEK, config.timezone)
         super().__init__(hosts, config.policy, config.overheads, show_time, leases, config.imaging, week_of)
         self._admit, self._probes = config.admission.admit, probes
         if probes:  # at the time of its last point

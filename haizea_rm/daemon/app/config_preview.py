@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from copy import copy
 from enum import StrEnum
 
-from haizea_rm.daemon.accounting.legacy import SiteScheduler
+from haizea_rm.daemon.accounting.schedulers import new_scheduler
 from haizea_rm.daemon.engine.host_ids import identified, removed
 from haizea_rm.formats.config.file import Config
 from haizea_rm.model.hosts import Host
@@ -30,7 +30,7 @@ def preview(config: Config, store: Store, leases: Sequence[Lease], now: int) -> 
     present = {host.id: host for host in store.hosts(present=True)}
     known = present | {host.id: removed(host) for host in store.hosts(present=False)}
     before = {lease.id: copy(lease) for lease in leases}
-    scheduler = SiteScheduler(config, None, list(present.values()), leases)
+    scheduler = new_scheduler(config, None, list(present.values()), leases)
     site = identified(config.hosts, known, scheduler)
     changed = scheduler.handle(HostsChanged(tuple(sorted(site.values()))), now).changed
     changed |= scheduler.handle(Replan(), now).changed

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from haizea_rm.daemon.accounting.legacy import Accountant, SiteScheduler
+from haizea_rm.daemon.accounting.legacy import Accountant
 from haizea_rm.daemon.accounting.quotas import QuotaChecker
+from haizea_rm.daemon.accounting.schedulers import new_scheduler
 from haizea_rm.daemon.engine.collaborators import Collaborators, Observer
 from haizea_rm.daemon.engine.committer import NewScheduler
 from haizea_rm.daemon.engine.engine import Engine
@@ -167,7 +168,7 @@ class Services:
         self._balancer.plan()
 
     def _scheduler_for(self, config: Config) -> NewScheduler:
-        return partial(SiteScheduler, config, self._accountant.probes)
+        return partial(new_scheduler, config, self._accountant.probes)
 
     def _watch_hosts(self) -> None:
         self._health.configure(self.config.health, self.config.driver.capabilities.health_checks)
