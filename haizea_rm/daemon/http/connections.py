@@ -36,13 +36,13 @@ class Connection(ProtocolWrapper):
         """Autobahn takes the connection over from HTTP by putting its protocol here."""
         if protocol and self.transport:
             # It leaves HTTP as the producer. It could then register none, and TLS would never close.
-            self.unregisterProducer()
+            self.unregisterProducer()  # type: ignore[no-untyped-call]
             # It fails on a transport that provides ISSLTransport but is not Twisted's own class for TLS.
             directlyProvides(self)
         self._protocol = protocol
 
 
-class ConnectionLimit(WrappingFactory):  # type: ignore[type-arg]
+class ConnectionLimit(WrappingFactory):
     """At the limit the stalest connection goes, so that idle ones cannot lock everyone out."""
 
     protocol = Connection

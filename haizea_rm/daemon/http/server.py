@@ -28,7 +28,7 @@ class Request(server.Request):
     """Unlike Twisted's own, it never holds more than MAX_BODY, and parses no form before it is checked."""
 
     body: bytes
-    transport: Connection
+    transport: Connection  # type: ignore[assignment]
 
     def __init__(self, channel: http.HTTPChannel, queued: object = False) -> None:
         super().__init__(channel, queued, parsePOSTFormSubmission=False)  # type: ignore[no-untyped-call]
