@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from haizea_rm.model.causes.cause import Cause
+from haizea_rm.model.causes.wording import describe
 from haizea_rm.model.hosts import HostSet, host_set
 from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.placement import Placement, Vm
@@ -69,7 +71,7 @@ class Lease:
     preemptions: int = 0
     started: int | None = None
     ended: int | None = None
-    reason: str = ""
+    cause: Cause | None = None  # of its end, its wait, its lateness or its risk
     detail: str = ""  # what a driver said of its last failure, for operators only
     past: tuple[Phase, ...] = ()
     incidents: tuple[Incident, ...] = ()
@@ -90,6 +92,11 @@ class Lease:
     def booked(self) -> int:
         """Never changes, so its VMs are stamped with it."""
         return self.first_submitted or self.submitted
+
+    @property
+    def reason(self) -> str:
+        """Its cause in words. They are for people: code decides by `cause`."""
+        return describe(self.cause)
 
     @property
     def finished(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from haizea_rm.model.advice import NO_ADVICE, Advice
+from haizea_rm.model.causes.cause import Cause, CauseKind
 from haizea_rm.model.errors import ConflictError, NotFoundError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
@@ -241,7 +242,7 @@ class Scheduler(SchedulerView):
 
     def _cancel(self, lease: Lease) -> None:
         if not lease.finished:
-            transitions.finish(self._state, lease, State.CANCELLED, "cancelled on request")
+            transitions.finish(self._state, lease, State.CANCELLED, Cause(CauseKind.CANCELLED))
         elif lease.state is not State.CANCELLED:
             raise _already_finished(lease)
 

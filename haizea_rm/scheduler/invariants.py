@@ -100,7 +100,7 @@ def _promise_faults(state: SchedulerState, lease: Lease, slot: Slot) -> Iterator
         yield "is not promised the time that it asked for"
     if request.deadline and not (request.start or 0) <= slot.start <= slot.stop <= request.deadline:
         yield "is planned outside its window"
-    if lease.at_risk and not lease.reason:
+    if lease.at_risk and not lease.cause:
         yield "is at risk for no reason"
     if request.hosts:
         return

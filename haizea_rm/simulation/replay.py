@@ -12,6 +12,7 @@ from typing import TextIO
 from haizea_rm.formats.config.file import Config
 from haizea_rm.formats.legacy.datafile import prepare, write_data
 from haizea_rm.formats.legacy.probes import Probes
+from haizea_rm.model.causes.cause import quoted
 from haizea_rm.model.errors import ConflictError, ForbiddenError, InputError, UnavailableError
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
@@ -155,7 +156,9 @@ class _Replay:
                 request = simulated_plugins.advised(self._scheduler, lease_id, request, self._now)
             self._handle(Submit(lease_id, request))
         except (ConflictError, ForbiddenError, UnavailableError) as refusal:
-            self._report(Lease(lease_id, job.request, job.arrival, State.REJECTED, reason=str(refusal)))
+            self._report(
+                Lease(lease_id, job.request, job.arrival, State.REJECTED, cause=quoted(str(refusal)))
+            )
         else:
             slowed = job.request.type is LeaseType.BEST_EFFORT
             self._hosts.expect(lease_id, self._overheads.in_a_vm(job.runtime) if slowed else job.runtime)

@@ -15,6 +15,7 @@ import pytest
 from alembic import command
 from sqlalchemy import MetaData, create_engine, select
 
+from haizea_rm.model.causes.cause import CauseKind
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import Request
@@ -86,11 +87,30 @@ def test_every_field_of_a_lease_and_a_host_is_kept(state, tmp_path):
     stored(file, "UPDATE hosts SET data = ? WHERE id = 1", host)
     install(file, state)
     old = json.loads(lease)
+    old["cause"] = old.pop("reason")
     request = Request(**{name: getattr(FULL.request, name) for name in old["request"]})
     with open_state(state) as connection:
         store = Store(connection)
         assert store.load()[0] == Lease(**{name: getattr(FULL, name) for name in old} | {"request": request})
         assert store.hosts(present=True)[0] == Host(1, "h1", SIZE, {"ssd"}, "down", "fans", lends=True)
+
+
+@pytest.mark.parametrize(
+    ("words", "kind"),
+    [
+        ("host h1 took back what it had lent", CauseKind.TAKEN_BACK),
+        ("requeued: host h1 took back what it had lent", CauseKind.QUOTED),
+        ("preempted for leases 3, 4 {text}", CauseKind.QUOTED),
+    ],
+)
+def test_a_reason_keeps_its_words_and_what_the_scheduler_acts_on(state, tmp_path, words, kind):
+    lease = json.loads(RECORDS.read_text().splitlines()[0]) | {"reason": words}
+    shutil.copy(PLAIN, file := tmp_path / "old.db")
+    stored(file, "UPDATE leases SET data = ?, live = 1 WHERE id = 1", json.dumps(lease))
+    install(file, state)
+    with open_state(state) as connection:
+        lease = Store(connection).load()[0]
+    assert (lease.reason, lease.cause.kind) == (words, kind)
 
 
 def test_secrets_are_erased_or_left_to_operators(state, tmp_path):

@@ -1,6 +1,7 @@
 """A lease with every field filled, and the plainest request."""
 
 from haizea_rm.model.advice import Advice, Filtered
+from haizea_rm.model.causes.cause import quoted
 from haizea_rm.model.hosts import host_set
 from haizea_rm.model.lease import Incident, Lease, Phase, PhaseKind, Slot
 from haizea_rm.model.messages.actions import ActionKind
@@ -50,7 +51,7 @@ FULL = Lease(
     preemptions=6,
     started=30,
     ended=40,
-    reason="why",
+    cause=quoted("why"),
     past=(Phase(PhaseKind.SUSPEND, 30, 35, (Vm(1, 1, 3, 2),)),),
     staged=True,
     failures=2,

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from haizea_rm.model.advice import Filtered
+from haizea_rm.model.causes.cause import Cause, CauseKind
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import Action, Eviction, Transfer
 from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.request import Request
 from haizea_rm.model.resources import NOTHING, Resources
+
+_NOT_RUNNING = Cause(CauseKind.DAEMON_DOWN)
 
 
 @dataclass(slots=True)
@@ -184,7 +187,7 @@ class Heal:
 class Tick:
     """Deal with all that is due."""
 
-    delay_cause: str = "the daemon was not running"  # of whatever has been due for long
+    delay_cause: Cause = _NOT_RUNNING  # of whatever has been due for long
 
 
 @dataclass(slots=True)

@@ -8,10 +8,10 @@ keeps newcomers out, and displaces nobody.
 from collections import Counter
 from dataclasses import replace
 
+from haizea_rm.model.causes.cause import MOST_NAMED, Cause, CauseKind, about_hosts, about_leases, not_up
 from haizea_rm.model.hosts import HostSet, HostState, first_hosts, host_ids, host_set
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.placement import Placement, Share, Vm, hosts_of, placement_of, vms_of
-from haizea_rm.model.plurals import counted, named_leases
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, room_beside
@@ -22,8 +22,6 @@ from haizea_rm.scheduler.placement.packing import pack
 from haizea_rm.scheduler.placement.place import with_placement
 from haizea_rm.scheduler.placement.preemption import can_give_way
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
-
-_MOST_NAMED = 3
 
 
 def short_of_hosts(lease: Lease) -> bool:
@@ -94,57 +92,53 @@ def restore_claims(draft: Draft, claims: list[Allocation], lease: Lease, before:
         draft.put(with_placement(draft, claim, tuple(placement)))
 
 
-def cause(state: SchedulerState, lease: Lease, slot: Slot, verb: str = "is") -> str:
-    """From the hosts as they are now. `verb` is "was" for a reason that will outlast them."""
+def cause(state: SchedulerState, lease: Lease, slot: Slot, *, past: bool = False) -> Cause:
+    """From the hosts as they are now. `past` is for a cause that will outlast that."""
     inventory, request = state.inventory, lease.request
     room = _room_beside_saved(state, lease, slot)
-    blocked = unsuitable(state, lease, slot) | room.lacking(inventory.usage(request, slot.placement))
-    stories = [
-        _trouble(state, lease, slot, host_id, verb) for host_id in host_ids(first_hosts(blocked, _MOST_NAMED))
-    ]
-    if more := blocked.bit_count() - len(stories):
-        stories[-1] += f" and {counted(more, 'other host')} too"
-    if not stories and only_delayed(state, lease, slot):
-        stories = [f"there {verb} too little time to clear its hosts and boot its VMs"]
-    story = ", ".join(stories) or f"there {verb} too little room on its hosts{_beside(state, lease, slot)}"
-    impossible = phrases.why_impossible(inventory, request) if verb == "is" else ""
-    return f"{story}, and {impossible or 'no other hosts were free'}"
+    if blocked := unsuitable(state, lease, slot) | room.lacking(inventory.usage(request, slot.placement)):
+        named = host_ids(first_hosts(blocked, MOST_NAMED))
+        own = about_hosts([_trouble(state, lease, slot, each, past) for each in named], blocked.bit_count())
+    elif only_delayed(state, lease, slot):
+        own = Cause(CauseKind.TOO_LITTLE_TIME, past=past)
+    else:
+        others = _beside(state, lease, slot)
+        kind = CauseKind.TOO_LITTLE_ROOM_BESIDE if others else CauseKind.TOO_LITTLE_ROOM
+        own = about_leases(kind, others)._replace(past=past)
+    impossible = "" if past else phrases.why_impossible(inventory, request)
+    return Cause(CauseKind.IMPOSSIBLE if impossible else CauseKind.NO_OTHER_HOSTS, (own,), text=impossible)
 
 
-def _beside(state: SchedulerState, lease: Lease, slot: Slot) -> str:
+def _beside(state: SchedulerState, lease: Lease, slot: Slot) -> list[int]:
     own = hosts_of(slot.placement)
-    others = sorted(
-        {
-            allocation.lease.id
-            for allocation in _firm_allocations(state, lease, slot)
-            if allocation.hosts & own
-        }
-    )
-    return f" beside {named_leases(others)}" if others else ""
+    return sorted({each.lease.id for each in _firm_allocations(state, lease, slot) if each.hosts & own})
 
 
-def _trouble(state: SchedulerState, lease: Lease, slot: Slot, host_id: int, verb: str) -> str:
+def _trouble(state: SchedulerState, lease: Lease, slot: Slot, host_id: int, past: bool) -> Cause:
     inventory, request = state.inventory, lease.request
     if (host := inventory.hosts.get(host_id)) is None:
         former = state.former_hosts.get(host_id)
-        return f"host {former.name} was removed" if former else "one of its hosts was removed"
-    if host.status is not HostState.UP:
         return (
-            f"host {host.name} {verb} {host.status.value}{host.status_reason and f' ({host.status_reason})'}"
+            Cause(CauseKind.HOST_REMOVED, host=former.name)
+            if former
+            else Cause(CauseKind.UNKNOWN_HOST_REMOVED)
         )
+    if host.status is not HostState.UP:
+        return not_up(host, past=past)
+    unsuited = Cause(CauseKind.HOST_UNSUITABLE, host=host.name, past=past)
     for share in slot.placement:
         role = request.roles[share.role]
         for objection, hosts in inventory.objections(role.size, role.tags, False, request.advice).items():
             if (hosts & share.hosts) >> host_id & 1:
-                return f"host {host.name} {verb} {objection}"
+                return unsuited._replace(text=objection)
     if lease.avoid >> host_id & 1:
-        return f"it failed to start on host {host.name}"
+        return Cause(CauseKind.FAILED_ON_HOST, host=host.name)
     left = _room_beside_saved(state, lease, slot).less(inventory.usage(request, slot.placement)).free
     if any(inventory.disk_in(amounts) < 0 for amounts, hosts in left.items() if hosts >> host_id & 1):
-        return f"host {host.name} {verb} {phrases.SHORT_OF_DISK}"
+        return unsuited._replace(text=phrases.SHORT_OF_DISK)
     if host_id in inventory.rooms and inventory.rooms[host_id].strays.mem:
-        return f"host {host.name} {verb} {phrases.CROWDED}"
-    return f"host {host.name} {verb} too small for its VMs there"
+        return unsuited._replace(text=phrases.CROWDED)
+    return Cause(CauseKind.HOST_TOO_SMALL, host=host.name, past=past)
 
 
 def _firm_allocations(state: SchedulerState, lease: Lease, slot: Slot) -> list[Allocation]:

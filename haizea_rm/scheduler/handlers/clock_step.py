@@ -5,6 +5,7 @@ What was promised a time of day keeps it. All else moves with the clock, and so 
 
 from collections import defaultdict
 
+from haizea_rm.model.causes.cause import Cause, CauseKind
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
 from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.placement import Vm
@@ -17,7 +18,7 @@ from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 def follow_step(state: SchedulerState, seconds: int) -> None:
     """The state's time is that after the step."""
-    cause = f"the clock was set {'forward' if seconds > 0 else 'back'}"
+    cause = Cause(CauseKind.CLOCK_FORWARD if seconds > 0 else CauseKind.CLOCK_BACK)
     moved = []
     state.clock_stepped(seconds)
     for lease in list(state.leases.values()):
@@ -31,8 +32,8 @@ def follow_step(state: SchedulerState, seconds: int) -> None:
                 lease.warned = lease.slot.stop
             if lease.slot != slot:
                 moved.append(lease)
-            elif lease.state in ABOUT_TO_BEGIN and slot.begin < state.now and not lease.reason:
-                lease.reason = cause
+            elif lease.state in ABOUT_TO_BEGIN and slot.begin < state.now and not lease.cause:
+                lease.cause = cause
                 state.record(lease)
         if before != (lease.slot, lease.since, lease.lapses):
             state.record(lease)
@@ -118,11 +119,11 @@ def _end_before_maintenance(state: SchedulerState, lease: Lease) -> None:
         min(slot.begin, stop), min(slot.start, stop), stop, end, slot.placement, cut or slot.cut
     )
     if lease.state in UNDER_WAY and not cut:
-        lease.reason = "it ends early: the clock was set forward, which brought maintenance nearer"
+        lease.cause = Cause(CauseKind.MAINTENANCE_NEARER)
     state.record(lease, f"must leave its hosts by {state.show_time(end)}, for maintenance")
 
 
-def _settle_promises(state: SchedulerState, moved: list[Lease], cause: str) -> None:
+def _settle_promises(state: SchedulerState, moved: list[Lease], cause: Cause) -> None:
     """Those that a moved slot is in the way of take other hosts, preempt it, or are at risk."""
     touched: dict[int, Lease] = {}
     for lease in moved:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from haizea_rm.model.causes.cause import Cause, CauseKind
 from haizea_rm.model.hosts import Host, host_ids, host_set
 from haizea_rm.model.states import ABOUT_TO_BEGIN
 from haizea_rm.scheduler.handlers import lending
@@ -30,7 +31,7 @@ def change_hosts(state: SchedulerState, hosts: Iterable[Host]) -> None:
         and not allocation.lease.request.hosts
     ]
     unbegun.sort(key=lambda lease: lease.id)
-    refit(state, unbegun, "its hosts could no longer take it")
+    refit(state, unbegun, Cause(CauseKind.HOSTS_CHANGED))
     for host_id in host_ids(altered & state.inventory.lending):
         lending.take_back(state, host_id)
 

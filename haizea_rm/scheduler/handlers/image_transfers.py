@@ -1,5 +1,6 @@
 """Getting images to the hosts of leases that are about to begin."""
 
+from haizea_rm.model.causes.cause import Cause, CauseKind
 from haizea_rm.model.hosts import HostSet, first_hosts
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.messages.actions import Transfer
@@ -34,7 +35,7 @@ def transfer_ended(state: SchedulerState, end: TransferEnded) -> None:
     if failure:
         for lease in list(repository.preparing.values()):
             if hosts := _lacking(state, lease, transfer.image) & transfer.hosts:
-                recovery.set_back(state, lease, f"its image could not be transferred: {failure}", hosts)
+                recovery.set_back(state, lease, Cause(CauseKind.TRANSFER_FAILED, text=failure), hosts)
                 lease.detail = end.detail
 
 

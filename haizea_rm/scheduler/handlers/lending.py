@@ -1,5 +1,7 @@
 """Hosts that lend only what they offer, and may take it back."""
 
+from haizea_rm.model.causes.cause import Cause, CauseKind
+from haizea_rm.model.causes.wording import describe
 from haizea_rm.model.messages.events import LentCapacity
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.lifecycle import transitions
@@ -30,12 +32,12 @@ def take_back(state: SchedulerState, host_id: int) -> None:
         if _fit(draft, [*kept, candidate], host_id):
             kept.append(candidate)
     victims = [victim for victim in candidates if victim not in kept]
-    cause = f"host {state.inventory.hosts[host_id].name} {transitions.TAKEN_BACK}"
+    cause = Cause(CauseKind.TAKEN_BACK, host=state.inventory.hosts[host_id].name)
     for victim in victims:
         lease = victim.allocation.lease
         if lease.vms and (allocation := cut_short(draft, timing, [victim], now).allocation_of(lease.id)):
-            lease.reason, lease.slot = cause, allocation.slot._replace(granted=0)
-            state.record(lease, f"will be preempted: {cause}")
+            lease.cause, lease.slot = cause, allocation.slot._replace(granted=0)
+            state.record(lease, f"will be preempted: {describe(cause)}")
         else:
             transitions.requeue(state, lease, cause)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from haizea_rm.model.advice import Filtered
+from haizea_rm.model.causes.cause import Cause, CauseKind
 from haizea_rm.model.hosts import Host, HostSet, host_set
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.messages.notices import Notice
@@ -21,7 +22,7 @@ from haizea_rm.scheduler.placement.place import claim
 from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 
-def refit(state: SchedulerState, leases: Sequence[Lease], cause: str) -> None:
+def refit(state: SchedulerState, leases: Sequence[Lease], cause: Cause) -> None:
     """Check the slots of leases that have not begun; promises first, and otherwise in the order given.
 
     Each keeps its hosts if they will still do. Else a promise moves or is at risk, and best-effort work is
@@ -61,7 +62,7 @@ def relieve_hosts(state: SchedulerState, short_of_disk: HostSet, crowded: HostSe
         if allocation.lease.state in ABOUT_TO_BEGIN
     }
     if unbegun := [lease for _, lease in sorted(leases.items()) if not lease.request.hosts]:
-        refit(state, unbegun, "its hosts had too little room")
+        refit(state, unbegun, Cause(CauseKind.HOSTS_OVERCOMMITTED))
 
 
 def replan(state: SchedulerState, former_hosts: Iterable[Host]) -> None:
@@ -73,8 +74,8 @@ def replan(state: SchedulerState, former_hosts: Iterable[Host]) -> None:
         lease, old = allocation.lease, allocation.slot
         if (new := _retimed(state, lease, old)) == old:
             continue
-        if new.begin < state.now <= old.begin and not lease.reason:
-            lease.reason = "the time to boot was raised shortly before its start"
+        if new.begin < state.now <= old.begin and not lease.cause:
+            lease.cause = Cause(CauseKind.BOOT_RAISED)
         lease.slot = new
         state.terms_changed()
         state.record(lease, f"will be preempted at {state.show_time(new.stop)}" if new.cut else "")
@@ -95,7 +96,7 @@ def replan(state: SchedulerState, former_hosts: Iterable[Host]) -> None:
         by_start = sorted(
             affected.values(), key=lambda lease: (state.table.allocations[lease.id].begin, lease.id)
         )
-        refit(state, by_start, "the overheads were changed")
+        refit(state, by_start, Cause(CauseKind.OVERHEADS_CHANGED))
     _check_images(state)
 
 
@@ -115,7 +116,7 @@ def refilter(state: SchedulerState, answers: Mapping[int, tuple[Filtered, ...]])
             if lease.state in ABOUT_TO_BEGIN:
                 unbegun.append(lease)
     if unbegun:
-        refit(state, unbegun, "a filter ruled out its hosts")
+        refit(state, unbegun, Cause(CauseKind.FILTERED_OUT))
 
 
 def _in_force(lease: Lease, answer: tuple[Filtered, ...]) -> tuple[Filtered, ...]:
@@ -141,13 +142,13 @@ def _keep(state: SchedulerState, lease: Lease, slot: Slot) -> bool:
     return kept
 
 
-def _displace(state: SchedulerState, lease: Lease, cause: str) -> None:
+def _displace(state: SchedulerState, lease: Lease, cause: Cause) -> None:
     if lease.request.type is LeaseType.BEST_EFFORT:
         transitions.requeue(state, lease, cause)
         return
     if lease.state is State.PREPARING:
         lease.become(State.SCHEDULED, state.now)
-    lease.reason, lease.at_risk = cause, True  # healing finds it hosts, or a fuller reason
+    lease.cause, lease.at_risk = cause, True  # healing finds it hosts, or a fuller cause
     state.record(lease)
 
 
@@ -192,6 +193,6 @@ def _check_images(state: SchedulerState) -> None:
             and lease.request.type is not LeaseType.BEST_EFFORT
             and not lease.at_risk
         ):
-            lease.reason, lease.at_risk = "its image cannot reach its hosts in time", True
+            lease.cause, lease.at_risk = Cause(CauseKind.IMAGE_TOO_LATE), True
             _announce(state, lease)
     state.retry_blocked()

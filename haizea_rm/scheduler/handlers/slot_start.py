@@ -3,9 +3,9 @@
 from collections.abc import Container
 from dataclasses import replace
 
+from haizea_rm.model.causes.cause import Cause, CauseKind, about_leases, due_to
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.messages.notices import Notice
-from haizea_rm.model.plurals import named_leases
 from haizea_rm.model.request import LeaseType
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.admission import at_risk, quota
@@ -16,37 +16,37 @@ from haizea_rm.scheduler.capacity.slot_table import make_allocation
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
-_NO_IMAGE = "its image had not reached its hosts"
+_NO_IMAGE = Cause(CauseKind.NO_IMAGE)
 
 
 def begin(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     now, request = state.now, lease.request
     displaced = at_risk.short_of_hosts(lease)
     if lease.at_risk and not displaced:
-        lease.reason = _NO_IMAGE
-    cause = lease.reason or state.delay_cause
+        lease.cause = _NO_IMAGE
+    cause = lease.cause or state.delay_cause
     lingering = _lingering(state, lease, slot)
     held_up = bool(lingering) and now >= slot.begin + GRACE
     if request.type is LeaseType.BEST_EFFORT and (held_up or now >= slot.stop):
-        transitions.requeue(state, lease, f"it could not begin: {cause}")
+        transitions.requeue(state, lease, due_to(CauseKind.COULD_NOT_BEGIN, cause))
     elif _can_move(lease, held_up, now - slot.begin) and (draft := find_other_hosts(state, lease, slot)):
         _move(state, lease, slot, draft)
     elif displaced and now >= slot.stop and (later := _later_in_window(state, lease, slot)):
         lease.slot = later
         state.record(lease, f"still at risk; moved to {state.show_time(later.start)}")
     elif now >= slot.stop:
-        cause = at_risk.cause(state, lease, slot, "was") if displaced else cause
-        transitions.finish(state, lease, State.FAIL, f"its time passed before it could start: {cause}")
+        cause = at_risk.cause(state, lease, slot, past=True) if displaced else cause
+        transitions.finish(state, lease, State.FAIL, due_to(CauseKind.TIME_PASSED, cause))
     elif displaced:
         state.record(lease)
     elif lingering:
-        lease.reason = f"the VMs of {named_leases(lingering)} had not left its hosts"
+        lease.cause = about_leases(CauseKind.HOSTS_NOT_VACATED, lingering)
         state.record(lease, f"late: {lease.reason}" if now > slot.begin else "")
     elif state.repository.lacking(request, slot.placement):
-        lease.reason = _NO_IMAGE
+        lease.cause = _NO_IMAGE
         state.record(lease, f"late: {lease.reason}")
     else:
-        lease.reason, lease.at_risk = cause if _late(lease, now + slot.start - slot.begin) else "", False
+        lease.cause, lease.at_risk = cause if _late(lease, now + slot.start - slot.begin) else None, False
         transitions.boot(state, lease, slot)
 
 
@@ -74,7 +74,7 @@ def _try_to_heal(state: SchedulerState, lease: Lease) -> None:
     elif slot and state.now < slot.begin:
         in_time = repository.free_at(state.now) <= slot.begin and lease.id not in repository.late(state.now)
         if lease.staged or in_time:
-            lease.reason, lease.at_risk = "", False
+            lease.cause, lease.at_risk = None, False
             state.record(lease, "its image is in time after all")
 
 
@@ -87,16 +87,16 @@ def _move(state: SchedulerState, lease: Lease, slot: Slot, draft: Draft) -> None
                 make_allocation(state.inventory, lease, slot._replace(placement=allocation.slot.placement))
             )
         elif at_risk.short_of_hosts(lease):
-            lease.reason = f"it had no hosts to boot on until {state.show_time(allocation.begin)}"
+            lease.cause = Cause(CauseKind.NO_HOSTS_UNTIL, time=state.show_time(allocation.begin))
     transitions.apply(state, draft)
 
 
 def _renew_claim(state: SchedulerState, lease: Lease, slot: Slot) -> None:
-    """So that nothing else is booked where it could go, and its reason is that of the present."""
+    """So that nothing else is booked where it could go, and its cause is that of the present."""
     claimed = slot._replace(placement=at_risk.best_claim(state, lease, slot))
-    reason = at_risk.cause(state, lease, claimed)
-    if (claimed, reason) != (slot, lease.reason):
-        lease.slot, lease.reason = claimed, reason
+    cause = at_risk.cause(state, lease, claimed)
+    if (claimed, cause) != (slot, lease.cause):
+        lease.slot, lease.cause = claimed, cause
         state.record(lease)
 
 

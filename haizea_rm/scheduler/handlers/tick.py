@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from haizea_rm.model.causes.cause import Cause, CauseKind
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.states import ABOUT_TO_BEGIN, State
@@ -14,7 +15,7 @@ def tick(state: SchedulerState) -> None:
     if not state.catch_up():
         return
     for lease in state.take_lapsed():
-        transitions.finish(state, lease, State.CANCELLED, "its hold lapsed unconfirmed")
+        transitions.finish(state, lease, State.CANCELLED, Cause(CauseKind.HOLD_LAPSED))
     beginning: deque[Lease] = deque()
     while (due := state.take_due()) or beginning:
         # Ends first, even those that a beginning brought forward: the next must see which VMs are to leave.

@@ -67,7 +67,7 @@ def update(state: SchedulerState, lease: Lease, request: Request) -> None:
 
 def _book_anew(state: SchedulerState, lease: Lease, request: Request) -> tuple[Lease, Draft]:
     """A copy takes its place, so that a refusal leaves the lease untouched."""
-    changed = replace(lease, request=request, slot=None, reason="", at_risk=False, staged=False)
+    changed = replace(lease, request=request, slot=None, cause=None, at_risk=False, staged=False)
     if changed.state is State.PREPARING:
         changed.become(State.SCHEDULED, state.now)
     search = Search(state).without(lease.id)

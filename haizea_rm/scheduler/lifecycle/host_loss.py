@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from haizea_rm.model.causes.cause import MOST_NAMED, Cause, CauseKind, about_hosts, not_up
 from haizea_rm.model.hosts import Host, HostSet, HostState, first_hosts, host_ids, host_set
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import ActionKind
-from haizea_rm.model.plurals import counted
 from haizea_rm.model.states import State
 from haizea_rm.scheduler.lifecycle import recovery
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
@@ -40,16 +40,14 @@ def _let_go_of_copies(state: SchedulerState, lease: Lease, hosts: HostSet) -> No
         lease.settle(arrived={vm.id for vm in lease.vms if hosts >> vm.source & 1})
 
 
-def what_happened(hosts: HostSet, before: Mapping[int, Host], after: Mapping[int, Host]) -> str:
-    stories = []
-    for host_id in host_ids(first_hosts(hosts, 3)):
+def what_happened(hosts: HostSet, before: Mapping[int, Host], after: Mapping[int, Host]) -> Cause:
+    causes = []
+    for host_id in host_ids(first_hosts(hosts, MOST_NAMED)):
         name, host = before[host_id].name, after.get(host_id)
         if host is None:
-            stories.append(f"host {name} was removed")
+            causes.append(Cause(CauseKind.HOST_REMOVED, host=name))
         elif host.status is HostState.UP:
-            stories.append(f"host {name} was changed")
+            causes.append(Cause(CauseKind.HOST_CHANGED, host=name))
         else:
-            why = host.status_reason and f" ({host.status_reason})"
-            stories.append(f"host {name} was {host.status.value}{why}")
-    more = hosts.bit_count() - len(stories)
-    return ", ".join(stories) + (f" and {counted(more, 'other host')} too" if more else "")
+            causes.append(not_up(host, past=True))
+    return about_hosts(causes, hosts.bit_count())

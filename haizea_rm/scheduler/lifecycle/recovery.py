@@ -1,5 +1,7 @@
 """What becomes of a lease when an action fails, a VM ends or is paused, or a host under it is lost."""
 
+from haizea_rm.model.causes.cause import Cause, CauseKind, all_of, due_to, quoted
+from haizea_rm.model.causes.wording import describe
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import ActionKind
@@ -14,6 +16,7 @@ from haizea_rm.scheduler.placement.packing import fits_idle_site
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 _MAX_FAILURES = 3
+_ENDED_EARLY = Cause(CauseKind.ENDED_EARLY)
 
 
 def action_failed(state: SchedulerState, lease: Lease, failure: ActionFailed) -> None:
@@ -26,7 +29,7 @@ def action_failed(state: SchedulerState, lease: Lease, failure: ActionFailed) ->
     elif failure.unharmed:
         _back_to_saved(state, lease, failure)
     else:
-        set_back(state, lease, cause, failure.hosts)
+        set_back(state, lease, quoted(cause), failure.hosts)
     if lease.detail != failure.detail:
         lease.detail = failure.detail
         state.record(lease)
@@ -39,7 +42,7 @@ def stay_put(state: SchedulerState, lease: Lease, cause: str) -> None:
     transitions.action_done(state, lease, transitions.unconfirmed(lease))
 
 
-def set_back(state: SchedulerState, lease: Lease, cause: str, hosts: HostSet) -> None:
+def set_back(state: SchedulerState, lease: Lease, cause: Cause, hosts: HostSet) -> None:
     """Clear away what there is of it, and start it afresh on other hosts if there are any."""
     lease.failures += 1
     lease.avoid |= hosts
@@ -50,10 +53,10 @@ def set_back(state: SchedulerState, lease: Lease, cause: str, hosts: HostSet) ->
     elif lease.request.type is LeaseType.BEST_EFFORT:
         transitions.requeue(state, lease, cause)
     elif lease.vms:
-        lease.reason = cause
-        transitions.act(state, lease, ActionKind.STOP, f"stopping, to try other hosts: {cause}")
+        lease.cause = cause
+        transitions.act(state, lease, ActionKind.STOP, f"stopping, to try other hosts: {describe(cause)}")
     else:
-        lease.reason = cause
+        lease.cause = cause
         try_elsewhere(state, lease)
 
 
@@ -72,7 +75,7 @@ def try_elsewhere(state: SchedulerState, lease: Lease) -> None:
         state.record(lease, f"at risk: {lease.reason}")
     else:
         detail = lease.detail
-        transitions.finish(state, lease, State.FAIL, f"{lease.reason}; no other hosts are free")
+        transitions.finish(state, lease, State.FAIL, due_to(CauseKind.NOWHERE_ELSE, lease.cause))
         lease.detail = detail
 
 
@@ -82,12 +85,13 @@ def end_vms(state: SchedulerState, lease: Lease, end: VmEnded) -> None:
     if not ended or lease.action is ActionKind.STOP:
         return
     if end.interrupted:
-        lose_vms(state, lease, ended, f"VM {vm_id} was interrupted: {crash}")
+        lose_vms(state, lease, ended, Cause(CauseKind.VM_INTERRUPTED, text=crash, vm=vm_id or 0))
         return
-    cause = crash and f"{'its VMs' if vm_id is None else f'VM {vm_id}'} crashed: {crash}"
+    kind = CauseKind.VMS_CRASHED if vm_id is None else CauseKind.VM_CRASHED
+    cause = Cause(kind, text=crash, vm=vm_id or 0) if crash else None
     if cause or end.powered_off:
-        lease.note(state.now, cause or f"VM {vm_id} powered itself off")
-    if lease.state is State.READY:
+        lease.note(state.now, describe(cause) or f"VM {vm_id} powered itself off")
+    if cause and lease.state is State.READY:
         set_back(state, lease, cause, 0)
     elif len(ended) < len(lease.vms) and not (crash and _any_essential(lease, ended)):
         transitions.carry_on_without(state, lease, ended, cause)
@@ -95,28 +99,28 @@ def end_vms(state: SchedulerState, lease: Lease, end: VmEnded) -> None:
         transitions.finish(state, lease, State.FAIL, cause)
     else:
         worked = lease.worked + run_records.progress(state, lease)
-        story = [
-            lease.reason if lease.state is State.ACTIVE else "",
-            "its VMs ended early" if worked < state.timing.work(lease.request) else "",
-        ]
-        lease.reason = ""
-        transitions.finish(state, lease, State.DONE, "; ".join(filter(None, story)))
+        cause = all_of(
+            lease.cause if lease.state is State.ACTIVE else None,
+            _ENDED_EARLY if worked < state.timing.work(lease.request) else None,
+        )
+        lease.cause = None
+        transitions.finish(state, lease, State.DONE, cause)
 
 
-def lose_vms(state: SchedulerState, lease: Lease, lost: tuple[Vm, ...], cause: str) -> None:
+def lose_vms(state: SchedulerState, lease: Lease, lost: tuple[Vm, ...], cause: Cause) -> None:
     """Their host has failed them, which is no fault of the lease's: work that can start again does."""
     if lease.action is ActionKind.STOP:
         return
     if lease.state is State.READY or lease.action not in (None, ActionKind.MOVE):
         set_back(state, lease, cause, 0)
     elif len(lost) < len(lease.vms) and not _any_essential(lease, lost):
-        cause = f"lost {len(lost)} of its {len(lease.vms)} VMs: {cause}"
-        lease.note(state.now, cause)
+        cause = Cause(CauseKind.VMS_LOST, (cause,), number=len(lost), total=len(lease.vms))
+        lease.note(state.now, describe(cause))
         transitions.carry_on_without(state, lease, lost, cause)
     elif lease.request.type is LeaseType.BEST_EFFORT and lease.request.on_preempt is not OnPreempt.CANCEL:
         transitions.requeue(state, lease, cause)
     else:
-        lease.note(state.now, f"lost its VMs: {cause}")
+        lease.note(state.now, f"lost its VMs: {describe(cause)}")
         transitions.finish(state, lease, State.FAIL, cause)
 
 
@@ -142,7 +146,7 @@ def _back_to_saved(state: SchedulerState, lease: Lease, failure: ActionFailed) -
     """It could not be moved or restored, but its work is whole: it waits for other hosts, or its own."""
     lease.settle(arrived={vm.id for vm in lease.vms} - failure.unmoved, unmoved=failure.unmoved)
     lease.unfit |= failure.hosts
-    lease.reason = failure.cause
+    lease.cause = quoted(failure.cause)
     lease.note(state.now, f"stays suspended: {failure.cause}")
     if lease.state is State.MIGRATING:
         transitions.rest(state, lease, f"stays suspended: {failure.cause}")

@@ -4,12 +4,14 @@ A lease has one action in flight at most, besides the removal of VMs that ended 
 released only when the driver has confirmed that its VMs are saved or gone.
 """
 
+from haizea_rm.model.causes.cause import Cause, CauseKind, about_leases, due_to
+from haizea_rm.model.causes.wording import describe
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
 from haizea_rm.model.messages.actions import Action, ActionKind
 from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.placement import Vm, hosts_of, moved_to, only_on, placement_of, vms_of
-from haizea_rm.model.plurals import counted, named_leases
+from haizea_rm.model.plurals import counted
 from haizea_rm.model.request import LeaseType, OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.capacity.draft import Draft
@@ -21,7 +23,6 @@ from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 # Seconds of a late start that best-effort work loses, rather than be preempted for them.
 _TIME_WRITTEN_OFF = 60
-TAKEN_BACK = "took back what it had lent"
 _ENDINGS = {State.DONE: Notice.ENDED, State.CANCELLED: Notice.CANCELLED, State.FAIL: Notice.FAILED}
 
 
@@ -29,7 +30,7 @@ def apply(state: SchedulerState, draft: Draft) -> None:
     """Make a draft's slots the leases' own. Plans are dropped; waiting leases that got a slot begin."""
     for lease_id, allocation in draft.changes.items():
         if allocation is None:
-            requeue(state, state.leases[lease_id], "it gave way to a promise before it began")
+            requeue(state, state.leases[lease_id], Cause(CauseKind.GAVE_WAY))
         elif not allocation.planned and (
             allocation.slot != allocation.lease.slot or (allocation.movable and allocation.lease.at_risk)
         ):
@@ -74,42 +75,43 @@ def advance(state: SchedulerState, lease: Lease) -> None:
         finish(state, lease, State.DONE)
 
 
-def finish(state: SchedulerState, lease: Lease, lease_state: State, reason: str = "") -> None:
+def finish(state: SchedulerState, lease: Lease, lease_state: State, cause: Cause | None = None) -> None:
     run_records.close(state, lease)
     lease.become(lease_state, state.now)
     lease.ended, lease.at_risk, lease.lapses = state.now, False, None
-    if reason:
-        lease.reason, lease.detail = reason, ""
+    if cause:
+        lease.cause, lease.detail = cause, ""
     if lease.request.user_data:  # it often holds passwords
         lease.request = lease.request._replace(user_data="")
     state.notify(lease, _ENDINGS[lease_state])
-    _vacate(state, lease, f"{lease_state.label.lower()}{f': {reason}' if reason else ''}")
+    _vacate(state, lease, f"{lease_state.label.lower()}{f': {describe(cause)}' if cause else ''}")
 
 
-def requeue(state: SchedulerState, lease: Lease, cause: str) -> None:
+def requeue(state: SchedulerState, lease: Lease, cause: Cause) -> None:
     """Its work so far is lost. It keeps its place in the queue."""
     run_records.close(state, lease)
     lease.worked = lease.unfit = 0
     lease.become(State.QUEUED, state.now)
-    lease.reason, lease.detail = f"requeued: {cause}", ""
+    lease.cause, lease.detail = due_to(CauseKind.REQUEUED, cause), ""
+    reason = lease.reason
     if lease.vms:
-        lease.note(state.now, lease.reason)
+        lease.note(state.now, reason)
         state.notify(lease, Notice.REQUEUED)
-    _vacate(state, lease, lease.reason)
+    _vacate(state, lease, reason)
 
 
-def carry_on_without(state: SchedulerState, lease: Lease, ended: tuple[Vm, ...], cause: str) -> None:
+def carry_on_without(state: SchedulerState, lease: Lease, ended: tuple[Vm, ...], cause: Cause | None) -> None:
     run_records.close_for(state, lease, ended)
     gone = {vm.id for vm in ended}
     lease.vms = tuple([vm for vm in lease.vms if vm.id not in gone])
     lease.leaving += ended
     if cause:
-        lease.reason, lease.detail = cause, ""
+        lease.cause, lease.detail = cause, ""
     if not lease.action:  # else the driver may still be working on them
         state.tell_driver(unconfirmed(lease)._replace(vms=ended))
     if lease.paused:
         set_paused(state, lease, {vm_id: why for vm_id, why in lease.paused if vm_id not in gone})
-    state.record(lease, cause or f"VM {ended[0].id} ended")
+    state.record(lease, describe(cause) or f"VM {ended[0].id} ended")
 
 
 def set_paused(state: SchedulerState, lease: Lease, causes: dict[int, str]) -> None:
@@ -225,7 +227,7 @@ def _finish_if_seen(state: SchedulerState, lease: Lease, slot: Slot) -> None:
         finish(state, lease, State.DONE)
         return
     if seen and not (lease.paused or lease.action):
-        carry_on_without(state, lease, seen, "")
+        carry_on_without(state, lease, seen, None)
     state.overran(lease)
 
 
@@ -235,7 +237,7 @@ def _take(state: SchedulerState, allocation: Allocation) -> None:
     state.allocated(allocation)
     if lease.state is State.QUEUED:
         lease.become(State.SCHEDULED, now)
-        lease.reason = ""
+        lease.cause = None
         if slot.begin > now or state.repository.lacking(lease.request, slot.placement):
             prepare(state, lease)
         else:
@@ -247,7 +249,7 @@ def _take(state: SchedulerState, allocation: Allocation) -> None:
     elif slot.cut:
         state.record(lease, f"will be preempted at {state.show_time(slot.stop)}")
     else:
-        lease.reason = "" if lease.reason.endswith(TAKEN_BACK) else lease.reason
+        lease.cause = None if _taken_back(lease) else lease.cause
         state.record(lease, f"no longer to be preempted; runs until {state.show_time(slot.stop)}")
 
 
@@ -260,7 +262,7 @@ def _promise(state: SchedulerState, allocation: Allocation, before: Slot | None)
         lease.become(State.SCHEDULED, state.now)
     lease.at_risk = False
     if request.fixed_start is None or slot.start <= request.fixed_start + GRACE:
-        lease.reason = ""  # else it stays, to explain the late start
+        lease.cause = None  # else it stays, to explain the late start
     if before is None:
         state.record(lease)
     else:
@@ -280,11 +282,11 @@ def _activate(state: SchedulerState, lease: Lease, slot: Slot) -> None:
         _make_up_for_lateness(state, lease, slot)
     elif late and began >= slot.stop:
         lease.unstarted = False  # they are known to run, so a silent host must not write them off
-        finish(state, lease, State.FAIL, "its VMs did not start before its end")
+        finish(state, lease, State.FAIL, Cause(CauseKind.NEVER_STARTED))
         return
     if request.fixed_start is not None and began - request.fixed_start > GRACE:
-        cause = lease.reason or "its VMs were not up in time"
-        lease.reason = f"started {began - request.fixed_start} s late: {cause}"
+        cause = lease.cause or Cause(CauseKind.SLOW_BOOT)
+        lease.cause = Cause(CauseKind.STARTED_LATE, (cause,), number=began - request.fixed_start)
     state.notify(lease, Notice.STARTED if lease.state is State.READY else Notice.RESUMED)
     lease.become(State.ACTIVE, began)
     lease.unstarted = False
@@ -324,17 +326,24 @@ def _make_up_for_lateness(state: SchedulerState, lease: Lease, slot: Slot) -> No
     lease.slot = slot._replace(start=state.now, stop=stop, cut=True)
 
 
-def _preempt(state: SchedulerState, lease: Lease, slot: Slot) -> None:
+def _taken_back(lease: Lease) -> Cause | None:
+    """Its cause, if that is a host that no longer lends what it runs on."""
+    return lease.cause if lease.cause and lease.cause.kind is CauseKind.TAKEN_BACK else None
+
+
+def _preempted_for(state: SchedulerState, slot: Slot) -> Cause:
     next_up = sorted(allocation.lease.id for allocation in state.table.beginning(slot.end, slot.end + 1))
-    cause = f"preempted for {named_leases(next_up) if next_up else 'work ahead of it in the queue'}"
-    if lease.reason.endswith(TAKEN_BACK):
-        cause = lease.reason
+    return about_leases(CauseKind.PREEMPTED_FOR_LEASES if next_up else CauseKind.PREEMPTED_FOR_QUEUE, next_up)
+
+
+def _preempt(state: SchedulerState, lease: Lease, slot: Slot) -> None:
+    cause = _taken_back(lease) or _preempted_for(state, slot)
     lease.preemptions += 1
     if state.timing.suspendable(lease.request):
         run_records.close(state, lease)
         lease.become(State.SUSPENDING, state.now)
-        lease.reason, lease.detail = cause, ""
-        act(state, lease, ActionKind.SUSPEND, f"suspending: {cause}")
+        lease.cause, lease.detail = cause, ""
+        act(state, lease, ActionKind.SUSPEND, f"suspending: {describe(cause)}")
     elif lease.request.on_preempt is OnPreempt.CANCEL:
         finish(state, lease, State.CANCELLED, cause)
     else:
@@ -343,7 +352,7 @@ def _preempt(state: SchedulerState, lease: Lease, slot: Slot) -> None:
 
 def _bring_back(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     lease.become(State.SUSPENDED_SCHEDULED, state.now)
-    lease.reason = ""
+    lease.cause = None
     lease.vms = moved_to(lease.vms, slot.placement)
     if moving := sum([1 for vm in lease.vms if vm.source]):
         lease.become(State.MIGRATING, state.now)

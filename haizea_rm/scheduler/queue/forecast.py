@@ -2,9 +2,10 @@
 
 from functools import cached_property
 
+from haizea_rm.model.causes.cause import MOST_NAMED, Cause, CauseKind, about_leases, all_of, due_to, quoted
+from haizea_rm.model.causes.wording import describe
 from haizea_rm.model.hosts import host_ids
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.plurals import named_leases
 from haizea_rm.model.states import WAITING
 from haizea_rm.scheduler.admission import quota
 from haizea_rm.scheduler.capacity.draft import Draft
@@ -14,8 +15,6 @@ from haizea_rm.scheduler.queue.backfill import BackfillPass
 from haizea_rm.scheduler.queue.responsive import new_pass
 from haizea_rm.scheduler.state.queue_entry import QueueEntry
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
-
-_MOST_NAMED = 3
 
 
 class Forecast:
@@ -31,36 +30,35 @@ class Forecast:
         return allocation.slot if allocation else None
 
     def reason(self, lease: Lease) -> str:
-        entry = self._entries.get(lease.id) if lease.state in WAITING else None
-        story = [
-            f"at risk: {lease.reason}" if lease.at_risk else lease.reason,
-            self._silence(lease),
-            *(f"VM {vm_id} is paused: {cause}" for vm_id, cause in lease.paused[:_MOST_NAMED]),
-            self._state.stuck.get(lease.id),
-        ]
-        if entry is None:
-            return "; ".join(filter(None, story))
-        slot = self.slot(lease)
-        plan = (
-            f"planned to {'resume' if lease.vms else 'start'} at {self._state.show_time(slot.start)}"
-            if slot
-            else ""
-        )
-        return "; ".join(filter(None, [*story, self._obstacle(entry), plan]))
+        return describe(self.cause(lease))
 
-    def _silence(self, lease: Lease) -> str:
+    def cause(self, lease: Lease) -> Cause | None:
+        """Its own, and all that holds it up now."""
+        causes = [due_to(CauseKind.AT_RISK, lease.cause) if lease.at_risk else lease.cause]
+        if self._state.inventory.silent:
+            causes.append(self._silence(lease))
+        for vm_id, why in lease.paused[:MOST_NAMED]:
+            causes.append(Cause(CauseKind.VM_PAUSED, text=why, vm=vm_id))
+        if failure := self._state.stuck.get(lease.id):
+            causes.append(quoted(failure))
+        if lease.state in WAITING and (entry := self._entries.get(lease.id)):
+            causes.append(self._obstacle(entry))
+            if slot := self.slot(lease):
+                kind = CauseKind.PLANNED_RESUMPTION if lease.vms else CauseKind.PLANNED_START
+                causes.append(Cause(kind, time=self._state.show_time(slot.start)))
+        return all_of(*causes) if len(causes) > 1 else causes[0]
+
+    def _silence(self, lease: Lease) -> Cause | None:
         inventory, show_time = self._state.inventory, self._state.show_time
-        silent = [
-            inventory.hosts[each]
-            for each in host_ids(inventory.silent and inventory.silent & lease.hosts_in_use)
-        ]
-        stories = [
-            f"host {host.name} has not answered since {show_time(host.silence.since)}"
+        silent = [inventory.hosts[each] for each in host_ids(inventory.silent & lease.hosts_in_use)]
+        causes = [
+            Cause(CauseKind.HOST_SILENT, host=host.name, time=show_time(host.silence.since))
             for host in silent
             if host.silence and not host.lost
         ]
-        more = len(stories) - _MOST_NAMED
-        return ", ".join(stories[:_MOST_NAMED]) + (f", nor have {more} more" if more > 0 else "")
+        if (more := len(causes) - MOST_NAMED) > 0:
+            return Cause(CauseKind.MORE_HOSTS_SILENT, tuple(causes[:MOST_NAMED]), number=more)
+        return due_to(CauseKind.HOSTS, *causes) if causes else None
 
     @cached_property
     def _pass(self) -> BackfillPass:
@@ -85,35 +83,24 @@ class Forecast:
     def _first_in_queue(self) -> int:
         return next(lease_id for lease_id, entry in self._entries.items() if entry.possible)
 
-    def _obstacle(self, entry: QueueEntry) -> str:
+    def _obstacle(self, entry: QueueEntry) -> Cause:
         state, lease = self._state, entry.lease
         if lease.action or lease.leaving:
-            return "waiting for its stopped VMs to be removed"
+            return Cause(CauseKind.WAITS_FOR_REMOVAL)
         if (allocation := self._draft.changes.get(lease.id)) and not allocation.planned:
-            return "about to start"
-        if not entry.possible and (lease.avoid or lease.unfit) and entry.may_move:
-            return "waiting for hosts other than those on which it failed"
+            return Cause(CauseKind.ABOUT_TO_START)
         if not entry.possible:
-            impossible = phrases.why_impossible(state.inventory, lease.request) if entry.may_move else ""
-            if entry.may_move and not impossible and state.inventory.lending:
-                idle = idle_room(state.inventory)
-                short = phrases.shortages(
-                    state.inventory, lease.request, entry.need, idle, "lending too little"
-                )
-                return f"waiting for an offer: {'; '.join(short) or 'its roles do not fit together'}"
-            return f"waiting for hosts: {impossible or 'those that hold its saved VMs are not up'}"
+            return self._why_impossible(entry)
         lengths = entry.lengths
         if own := quota.in_the_way(self._draft, lease, state.now, state.now + lengths.whole):
-            others = named_leases(sorted(allocation.lease.id for allocation in own))
-            return (
-                f"waiting for its owner's quota: max_nodes is {lease.request.max_nodes}, shared with {others}"
-            )
+            shared = about_leases(CauseKind.WAITS_FOR_QUOTA, sorted(each.lease.id for each in own))
+            return shared._replace(number=lease.request.max_nodes or 0)
         if short := phrases.shortages(state.inventory, lease.request, entry.need, self._room, "busy"):
-            return f"waiting for hosts: {'; '.join(short)}"
+            return Cause(CauseKind.WAITS_FOR_HOSTS, text="; ".join(short))
         if entry.may_stay and self._room.lacking(state.inventory.usage(lease.request, entry.saved_at)):
-            return "waiting for the hosts that hold its saved VMs"
+            return Cause(CauseKind.WAITS_FOR_OWN_HOSTS)
         if not lease.vms and state.repository.in_flight and state.repository.serves(lease.request):
-            return "waiting for its turn to have its image sent"
+            return Cause(CauseKind.WAITS_FOR_TRANSFER)
         reach = self._draft.reach(entry.need, state.now, state.now + lengths.shortest)
         if reach < state.now + lengths.shortest:
             next_up = [
@@ -121,8 +108,26 @@ class Forecast:
                 for allocation in self._draft.overlapping(reach, reach + 1)
                 if allocation.begin == reach
             ]
-            who = f" by {named_leases(sorted(next_up))}" if next_up else ""
-            return f"waiting for a longer gap: the free hosts are needed{who} at {state.show_time(reach)}"
+            kind = CauseKind.WAITS_FOR_GAP_BEFORE if next_up else CauseKind.WAITS_FOR_GAP
+            return about_leases(kind, sorted(next_up))._replace(time=state.show_time(reach))
         if lease.id != self._first_in_queue:
-            return f"waiting behind lease {self._first_in_queue} in the queue"
-        return "waiting for hosts that can take all its VMs together, for long enough"
+            return about_leases(CauseKind.WAITS_BEHIND, [self._first_in_queue])
+        return Cause(CauseKind.WAITS_FOR_ROOM_TOGETHER)
+
+    def _why_impossible(self, entry: QueueEntry) -> Cause:
+        """For a lease that the hosts that are up could not take even if they were idle."""
+        inventory, lease = self._state.inventory, entry.lease
+        if not entry.may_move:
+            return Cause(CauseKind.WAITS_FOR_OWN_HOSTS_UP)
+        if lease.avoid or lease.unfit:
+            return Cause(CauseKind.WAITS_FOR_OTHER_HOSTS)
+        if impossible := phrases.why_impossible(inventory, lease.request):
+            return Cause(CauseKind.WAITS_FOR_HOSTS, text=impossible)
+        if not inventory.lending:
+            return Cause(CauseKind.WAITS_FOR_OWN_HOSTS_UP)
+        short = phrases.shortages(
+            inventory, lease.request, entry.need, idle_room(inventory), "lending too little"
+        )
+        return Cause(
+            CauseKind.WAITS_FOR_OFFER if short else CauseKind.WAITS_FOR_JOINT_OFFER, text="; ".join(short)
+        )

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Final, TypeAlias
 
+from haizea_rm.model.causes.cause import Cause
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.messages.actions import Action, ActionKind, Transfer
@@ -130,7 +131,7 @@ class SchedulerState:
         return self._inventory
 
     @property
-    def delay_cause(self) -> str:
+    def delay_cause(self) -> Cause:
         """Why the scheduler may be behind its timers."""
         return self._delay_cause
 
@@ -254,7 +255,7 @@ class SchedulerState:
         self._outcome.changed[lease.id] = lease
         if decision:
             self._outcome.decisions.append((lease.id, decision))
-        if lease.detail and not (lease.reason or lease.id in self._stuck):
+        if lease.detail and not (lease.cause or lease.id in self._stuck):
             lease.detail = ""
         if lease.live:
             self._leases[lease.id] = lease
@@ -453,7 +454,7 @@ class SchedulerState:
 
         self._overrunning.pop(lease_id, None)
         _keep_if(self._in_flight, lease, lease.action or lease.leaving)
-        _keep_if(self._blocked, lease, lease.reason and state in ABOUT_TO_BEGIN)
+        _keep_if(self._blocked, lease, lease.cause and state in ABOUT_TO_BEGIN)
         _keep_if(self._preemptible, lease, can_give_way(lease))
         if self._repository.enabled:
             self._repository.index(lease)
@@ -483,7 +484,7 @@ class SchedulerState:
                 return slot.stop if warning is None else warning
             case State.READY | State.RESUMED_READY:
                 return slot.start
-            case State.SCHEDULED | State.PREPARING if lease.reason:
+            case State.SCHEDULED | State.PREPARING if lease.cause:
                 return next(
                     (time for time in (slot.begin, slot.begin + GRACE) if time > self._now), slot.stop
                 )

@@ -6,6 +6,8 @@ from typing import Any, cast
 
 from sqlalchemy import Connection, Row, select
 
+from haizea_rm.model.causes.cause import Cause, CauseKind
+from haizea_rm.model.causes.wording import describe
 from haizea_rm.model.hosts import Host, HostState
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.request import LeaseType, Request, Role
@@ -15,7 +17,8 @@ from haizea_rm.store import codec
 from haizea_rm.store.database import schema
 from haizea_rm.store.database.checksums import checksum, is_sound, report
 
-DAMAGED = "its record in the store is damaged"
+_DAMAGED = Cause(CauseKind.DAMAGED)
+DAMAGED = describe(_DAMAGED)
 
 # The first three make a lease, and the others its stand-in.
 LEASES = select(*schema.leases.c["id", "data", "checksum", "type", "owner", "ended"])
@@ -67,7 +70,7 @@ def lease_stand_in(row: Row[Any]) -> Lease:
     owner = row.owner if isinstance(row.owner, str) and row.owner.isprintable() else ""
     ended = row.ended if isinstance(row.ended, int) and 0 < row.ended < 2**32 else 0
     request = Request(kind, 1, (Role("", 1, Resources(0, 0)),), name="(damaged record)", owner=owner)
-    return Lease(row.id, request, ended, State.FAIL, since=ended, ended=ended, reason=DAMAGED)
+    return Lease(row.id, request, ended, State.FAIL, since=ended, ended=ended, cause=_DAMAGED)
 
 
 def host_row(host: Host, *, present: bool = True) -> dict[str, object]:

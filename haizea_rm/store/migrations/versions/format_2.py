@@ -29,6 +29,7 @@ _LEAD_IN = (
 )
 _TIMED_OUT = re.compile(rf"{_LEAD_IN}(timed out after \S+ s): (.*)")
 _EXITED = re.compile(rf"{_LEAD_IN}(.*) \((exit status \d+|killed by signal \d+)\)")
+_TAKEN_BACK = re.compile(r"host (.+) took back what it had lent")
 
 Values = dict[str, Any]
 
@@ -110,7 +111,16 @@ def _lease(data: Values) -> Values:
     if slot := data.get("slot"):
         slot |= _named(slot.pop("times"), "begin", "start", "stop", "end")
         slot["placement"] = [_named(row, "role", "per_host", "hosts") for row in slot["placement"]]
+    if reason := data.pop("reason", ""):
+        data["cause"] = _cause(reason)
     return _without_nulls(data | {"request": _without_nulls(request)})
+
+
+def _cause(reason: str) -> Values:
+    """Format 1 had only the words. The scheduler acts on one kind of cause; the others are only shown."""
+    if found := _TAKEN_BACK.fullmatch(reason):
+        return {"kind": "taken_back", "host": found[1]}
+    return {"kind": "quoted", "text": reason}
 
 
 def _host(row: Values) -> Values:
