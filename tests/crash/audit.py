@@ -132,7 +132,9 @@ def _lost_work(leases, guests):
     """These hosts lose no VM, so one that has begun to work is destroyed only as its owner asked."""
     destroyed = Counter((guest.lease, guest.vm) for guest in guests if guest.stopped and guest.has_worked)
     for lease in leases:
-        allowed = (lease.finished or _time_is_up(lease)) + lease.preemptions * (lease.request.on_preempt is OnPreempt.REQUEUE)
+        allowed = (lease.finished or _time_is_up(lease)) + lease.preemptions * (
+            lease.request.on_preempt is OnPreempt.REQUEUE
+        )
         if any(destroyed[lease.id, vm] > allowed for vm in range(1, lease.request.numnodes + 1)):
             yield f"lease {lease.id} had a healthy VM destroyed: {lease.reason}"
         if lease.state is State.FAIL and not _NEVER_BEGAN.search(lease.reason):

@@ -169,7 +169,7 @@ class Machines:
                 guest.answered = guest.has_worked = False
 
     def obey(self, action, host, *words):
-        command = _Command(action, host, *(int(word or 0) for word in words[:-2]), *words[-2:])
+        command = _Command(action, host, *(int(word or 0) for word in words[:-3]), *words[-3:])
         with self._lock:
             guest = self._guests.get(command[1:4])
             if action not in ("suspend", "status"):
