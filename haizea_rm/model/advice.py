@@ -11,7 +11,8 @@ from haizea_rm.model.hosts import HostSet
 Ranking: TypeAlias = tuple[HostSet, ...]
 """Hosts in order, with ties: a set for each binary digit of their places, the highest digit first.
 
-So a place for each of 10,000 hosts takes 14 sets. A set may be negative: it holds every later host too.
+So a place for each of 10,000 hosts takes 14 sets, which keeps a stored lease small and lets placement
+compare hosts in bulk. A set may be negative: it holds every later host too.
 """
 
 

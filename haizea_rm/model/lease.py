@@ -13,7 +13,7 @@ from haizea_rm.model.placement import Placement, Vm
 from haizea_rm.model.request import Request
 from haizea_rm.model.states import FINISHED, TRANSITIONS, IllegalTransitionError, State
 
-MAX_INCIDENTS = 200  # the latest are kept
+MAX_INCIDENTS = 200  # the latest are kept, so that a VM that keeps failing cannot swell its lease's row
 
 
 class Slot(NamedTuple):

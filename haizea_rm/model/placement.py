@@ -27,7 +27,8 @@ class Vm(NamedTuple):
     source: int = 0  # while it migrates, the host that it comes from
 
 
-_new_vm = partial(tuple.__new__, Vm)  # Vm(), without a Python call for each of thousands
+# Vm() runs Python code. This does not, so a lease of thousands of VMs starts and is shown sooner.
+_new_vm = partial(tuple.__new__, Vm)
 
 
 def hosts_of(placement: Placement) -> HostSet:

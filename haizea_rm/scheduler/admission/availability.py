@@ -15,7 +15,7 @@ from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.placement.place import ANY_NUMBER, place, unplaced
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
-MAX_ENTRIES = 20_000
+MAX_ENTRIES = 20_000  # in one answer, which bounds its size and the time to build it
 MAX_CHANGES = 40_000  # reading so many takes about half a second
 
 

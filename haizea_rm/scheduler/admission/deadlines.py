@@ -7,8 +7,8 @@ from haizea_rm.scheduler.admission.search import Search
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.slot_table import Allocation
 
-_MAX_MOVED = 32
-_MAX_ORDERS = 8
+_MAX_MOVED = 32  # deadline leases moved for one booking, which bounds its time and its writes
+_MAX_ORDERS = 8  # in which they are tried; each one books them all again
 
 
 def in_window(search: Search, lease: Lease) -> Draft | None:

@@ -19,7 +19,7 @@ from haizea_rm.scheduler.placement import phrases
 from haizea_rm.scheduler.placement.preemption import take_hosts
 from haizea_rm.scheduler.state.scheduler_state import GRACE
 
-_MAX_BLOCKERS = 1000
+_MAX_BLOCKERS = 1000  # lease ids in a verdict, so that a refusal on a full calendar stays small
 
 
 class Refusal(Exception):  # noqa: N818 - an answer, not an error

@@ -14,7 +14,8 @@ from haizea_rm.scheduler.placement.repack import place_promise
 from haizea_rm.scheduler.state.scheduler_state import GRACE, SchedulerState
 
 _CLOSE_LOOKS = 12  # moments at which shared hosts get the full search, before counting says where to look
-_MAX_TURNS = 200  # between a time when hosts are free, and one that the image and the quota allow
+# Turns between a time with free hosts and one that image and quota allow; ends a hopeless search.
+_MAX_TURNS = 200
 
 
 class Search:

@@ -12,8 +12,9 @@ from haizea_rm.scheduler.capacity.saved_disks import left_by
 from haizea_rm.scheduler.capacity.search_limit import SearchLimit
 from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTableView
 
-_FIRST_LOOK = 2 * 86400  # a timeline reads this far ahead, then four times as far, and so on
-_MAX_STEPS = 25_000  # of a timeline, read one by one in a search for openings
+# A timeline reads this far, then four times as far: most searches never read a whole calendar.
+_FIRST_LOOK = 2 * 86400
+_MAX_STEPS = 25_000  # of a timeline, read one by one; bounds a search for openings in a full calendar
 _PATIENCE = 64  # openings tried one by one, before a search takes ever longer strides
 
 

@@ -140,7 +140,7 @@ def _least_free(inventory: Inventory, allocations: list[Allocation]) -> Free:
     return dict(free)
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 16)  # a site has few sizes of host and VM, so the same sums keep coming up
 def _left_beside(capacity: Amounts, loads: tuple[int, ...]) -> Amounts:
     return tuple(
         [have - max([unpacked(load, index) for load in loads]) for index, have in enumerate(capacity)]

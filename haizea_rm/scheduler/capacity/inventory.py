@@ -22,6 +22,7 @@ Amounts: TypeAlias = tuple[int, ...]
 """CPU, memory, the site's countable resources by name, and then berths."""
 
 # Every host has so many berths. A VM with a cap of N to a host takes an Nth of them, and any other none.
+# So a cap is counted like any resource. The number is large so that rounding an Nth loses no VM.
 _BERTHS = 2**40
 
 Usage: TypeAlias = tuple[HostSet, Amounts]
@@ -42,7 +43,7 @@ Need: TypeAlias = tuple[tuple[Shape, int], ...]
 """How many VMs of what shape, for each role of a lease."""
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 16)  # a site has few sizes of host and VM, so the same pairs keep coming up
 def how_many(free: Amounts, size: Amounts) -> int:
     if min(free) < 0:
         return 0
@@ -101,6 +102,7 @@ class Inventory:
         # Special hosts are taken last, so that they stay free for those who need them.
         self._by_features = [by_features[features] for features in sorted(by_features)]
 
+        # Asked for every lease, but leases are mostly alike. The bound is for a site where they are not.
         self.shape = lru_cache(maxsize=4096)(self._shape)
         self.portion = lru_cache(maxsize=4096)(self._portion)
         self.lent_capacity: dict[int, LentCapacity] = {}

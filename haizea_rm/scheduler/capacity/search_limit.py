@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
 
-_ALLOCATIONS_PER_SEARCH = 6000  # looked at, among hosts that VMs share
+# Looked at on shared hosts; then it refuses, rather than keep other calls waiting.
+_ALLOCATIONS_PER_SEARCH = 6000
 _ALLOCATIONS_PER_ANSWER = 150_000  # looked at, to move promises aside for what is only a suggestion
 
 

@@ -8,7 +8,7 @@ from haizea_rm.model.hosts import HostSet, host_ids
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.scheduler.capacity.inventory import Inventory, Usage
 
-_AMOUNT_BITS = 56
+_AMOUNT_BITS = 56  # for each resource in a packed load: sums of the largest amounts never carry into the next
 
 
 @dataclass(slots=True, eq=False)
@@ -36,7 +36,10 @@ class Allocation:
         )
 
     def loads(self) -> list[tuple[list[int], int]]:
-        """`shared` as host ids, and amounts packed into one number so that they add up in one step."""
+        """`shared` as host ids, and amounts packed into one number.
+
+        Finding a shared host's peak then takes one addition for each allocation, not one for each resource.
+        """
         if self._loads is None:
             self._loads = [
                 (
@@ -149,5 +152,8 @@ class SlotTable(SlotTableView):
 
 
 def _shelf(allocation: Allocation) -> int:
-    """The first power of 16 above its length."""
+    """The first power of 16 above its length.
+
+    A smaller base gives a query more shelves to search, and a larger one more allocations to discard.
+    """
     return 1 << ((allocation.end - allocation.begin).bit_length() + 3) // 4 * 4

@@ -14,6 +14,7 @@ class Timers:
         elif self._times.get(lease_id) != time:
             self._times[lease_id] = time
             heappush(self._heap, (time, lease_id))
+            # Stale entries cannot fill the memory, and a rebuild is rare enough to cost little per timer.
             if len(self._heap) > 2 * len(self._times) + 1000:
                 self._heap = [(time, lease_id) for lease_id, time in self._times.items()]
                 heapify(self._heap)

@@ -14,7 +14,7 @@ from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement.packing import fits_idle_site
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
-_MOST_DATES = 20
+_MOST_DATES = 20  # named in the refusal of a series, which keeps it readable
 
 
 def new_lease(state: SchedulerState, lease_id: int, request: Request) -> Lease:

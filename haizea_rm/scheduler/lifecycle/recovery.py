@@ -15,7 +15,7 @@ from haizea_rm.scheduler.lifecycle import run_records, transitions
 from haizea_rm.scheduler.placement.packing import fits_idle_site
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
-_MAX_FAILURES = 3
+_MAX_FAILURES = 3  # outlasts a bad host or two, but a broken image does not tour the whole site
 _ENDED_EARLY = Cause(CauseKind.ENDED_EARLY)
 
 

@@ -13,9 +13,9 @@ from haizea_rm.model.placement import Placement, Share
 from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity
 from haizea_rm.scheduler.capacity.inventory import Amounts, Need, how_many
 
-_MAX_PATHS = 2000
-_MAX_SEARCHED_VMS = 40
-_MAX_SEARCHED_STATES = 2000
+_MAX_PATHS = 2000  # augmenting paths: bounds the time spent on a group of very many roles and kinds of host
+_MAX_SEARCHED_VMS = 40  # the exhaustive search grows exponentially, so larger groups go without it
+_MAX_SEARCHED_STATES = 2000  # after so many it gives up, rather than keep other calls waiting
 
 
 class _Kind(NamedTuple):

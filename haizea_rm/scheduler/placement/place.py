@@ -18,7 +18,8 @@ from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.placement.packing import pack
 
 ANY_NUMBER = 2**62  # as `moves`
-_COST_OF_COUNTING = 10  # times that of a look at the same allocations
+# Times that of a look at the same allocations, so that the search limit follows real time.
+_COST_OF_COUNTING = 10
 
 
 def unplaced(lease: Lease, slot: Slot, *, movable: bool, planned: bool = False) -> Allocation:

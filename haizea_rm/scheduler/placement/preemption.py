@@ -22,7 +22,7 @@ from haizea_rm.scheduler.placement.repack import place_promise
 _COST_TO_SUSPEND = 100
 _COST_TO_REQUEUE = 10**9
 _COST_TO_CANCEL = 10**16
-_MAX_KNAPSACK_CELLS = 50_000
+_MAX_KNAPSACK_CELLS = 50_000  # the cheapest victims are found exactly up to this size, and greedily beyond it
 
 
 class Victim(NamedTuple):

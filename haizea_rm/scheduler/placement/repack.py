@@ -9,10 +9,11 @@ from haizea_rm.scheduler.capacity.slot_table import Allocation
 from haizea_rm.scheduler.placement.packing import pack
 from haizea_rm.scheduler.placement.place import ANY_NUMBER, place, with_placement
 
-_MAX_LIFTED = 48
-_MAX_JOINTLY = 12
-_MAX_ORDERS = 8
-_MAX_MOVES = 32
+# Larger values admit a few more promises to a crowded site, and make each refusal slower.
+_MAX_LIFTED = 48  # promises taken off their hosts to be placed again
+_MAX_JOINTLY = 12  # promises placed as one group, where no order did
+_MAX_ORDERS = 8  # in which they are tried
+_MAX_MOVES = 32  # further promises that each of them may push aside
 
 
 def place_promise(draft: Draft, allocation: Allocation, need: Need) -> bool:

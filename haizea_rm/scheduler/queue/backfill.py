@@ -18,8 +18,9 @@ from haizea_rm.scheduler.placement.place import claim, place, unplaced
 from haizea_rm.scheduler.state.queue_entry import QueueEntry
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
-MAX_PLANS = 500  # conservative backfilling looks no further down the queue than this
+MAX_PLANS = 500  # conservative backfilling plans no further, so that a long queue does not slow every pass
 _MAX_TRIES = 4  # on other hosts, where those chosen would have no room to save a lease
+_MAX_HOME_TIMES = 4  # tried before saved VMs are moved; each costs a placement, and the latest are likeliest
 _MAX_GAINS = 64  # in one pass, so that calls and timers get their turn before the next
 
 
@@ -283,4 +284,5 @@ class BackfillPass:
         }
         if any(allocation.hosts & home for allocation in self._state.overdue() if allocation.end == begin):
             ends.add(begin + 1)
-        return any(self._place_at_home(draft.fork(), entry, end) for end in sorted(ends, reverse=True)[:4])
+        latest = sorted(ends, reverse=True)[:_MAX_HOME_TIMES]
+        return any(self._place_at_home(draft.fork(), entry, end) for end in latest)

@@ -15,17 +15,18 @@ from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, room_beside
 from haizea_rm.scheduler.state.queue_entry import QueueEntry
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
-SHORT = 3600  # seconds of running, within which work counts as short
-WIDE = 2 / 3  # of the hosts that suit it
+SHORT = 3600  # seconds of running within which work counts as short, and goes ahead of long work
+WIDE = 2 / 3  # of the hosts that suit it: such work gets turns, as it would never find them all free
 REST = 600  # between the turns of a wide lease, so that short work gets in
-NEGLECT = 12 * 3600  # without running
+NEGLECT = 12 * 3600  # without running; then it is pressing, so that nothing starves
 HEAD_START = 8 * 3600  # added to every delay, so that small delays make little difference
-MARGIN = 2.72  # by which long work must outscore the long work that it suspends
+MARGIN = 2.72  # by which long work must outscore the long work that it suspends, or they would keep swapping
 STRAGGLER = 30  # boosts work as it comes to outlast all the rest, since it would then run alone
 STINT = 24  # times the cost of an interruption: a run so long has been worth it
-SHORTEST_STINT = 600
-THRASHING_RUNS = 12  # in a row, that together were shorter than
-THRASHING_CYCLES = 8  # times the cost of an interruption
+SHORTEST_STINT = 600  # so that work is not swapped constantly where suspending costs next to nothing
+# Work whose last so many runs together were shorter than so many interruptions is left to run.
+THRASHING_RUNS = 12
+THRASHING_CYCLES = 8
 
 
 class Tier(IntEnum):

@@ -17,7 +17,7 @@ from haizea_rm.scheduler.state.queue_entry import QueueEntry
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 REVIEW = 300  # seconds between looks at a queue in which nothing happens: priorities change with time
-_MAX_OPENINGS = 4
+_MAX_OPENINGS = 4  # times tried once the victims have left, which bounds the cost of each lease in a pass
 
 
 def new_pass(state: SchedulerState) -> BackfillPass:
