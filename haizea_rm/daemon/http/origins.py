@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from haizea_rm.daemon.http.server import Request
 from haizea_rm.model.errors import ForbiddenError
@@ -22,10 +23,18 @@ def require_own_origin(request: Request, names: Callable[[], Collection[str]]) -
 
 def _is_ours(authority: str, names: Callable[[], Collection[str]]) -> bool:
     """A page can have its own name resolve to us (DNS rebinding), but cannot do that with an address."""
+    if _is_address(authority):
+        return True
+    match = _AUTHORITY.fullmatch(authority)
+    return match is not None and any(fnmatchcase(match["name"] or "", name.lower()) for name in names())
+
+
+@lru_cache(maxsize=32)  # parsing is 2% of a call's round trip
+def _is_address(authority: str) -> bool:
     if not (match := _AUTHORITY.fullmatch(authority)):
         return False
     try:
         ipaddress.ip_address(match["v6"] or match["name"])
     except ValueError:
-        return any(fnmatchcase(match["name"] or "", name.lower()) for name in names())
+        return False
     return True

@@ -22,8 +22,11 @@ class Reply(Resource):
     def render(self, request: Request) -> bytes:
         request.setResponseCode(self.status)
         set_content_type(request, self._content_type)
-        set_headers(request, {"Content-Length": str(len(self.body)), **self._headers})
-        return b"" if request.method == b"HEAD" else self.body
+        set_headers(request, self._headers)
+        if request.method != b"HEAD":
+            return self.body
+        set_headers(request, {"Content-Length": str(len(self.body))})
+        return b""
 
 
 def set_headers(request: Request, headers: Mapping[str, str]) -> None:

@@ -68,12 +68,12 @@ class Request(server.Request):
         self.clientproto = b"HTTP/1.1"  # Twisted only sets it after the body
         self.requestHeaders.removeHeader(b"Expect")
         self.channel.persistent = False
-        set_headers(self, {"Connection": "close"})
         error = InputError(f"the request is too large: the limit is {MAX_BODY} bytes")
         if self.is_form:
             reply = refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error))
         else:
             reply = Reply(HTTPStatus.OK, wire.fault_response(error), XML)
+        set_headers(self, {"Connection": "close", "Content-Length": str(len(reply.body))})
         self.write(reply.render(self))  # type: ignore[no-untyped-call]
 
     def process(self) -> None:

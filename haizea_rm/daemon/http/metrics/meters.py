@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Awaitable, Callable, Collection
-from functools import partial
+from functools import cache, partial
 from typing import TypeAlias
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
@@ -38,12 +38,13 @@ class Meters:
             "From booking to first start, best effort.",
             buckets=(1, 10, 60, 600, 3600, 4 * 3600, 86400, 7 * 86400),
         )
-        self._calls = histogram(
+        calls = histogram(
             "call_duration_seconds",
             "Time to answer an XML-RPC call.",
             ["method"],
             buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 1, 5),
         )
+        self._calls_of = cache(calls.labels)
         self._failures = counter("driver_failures", "Actions that failed.", ["action"])
         for action in *ActionKind, "transfer":
             self._failures.labels(action)  # so that it reads 0 before its first failure
@@ -55,9 +56,7 @@ class Meters:
             began = time.perf_counter()
             response = await answer(caller, body)
             method = match[1].decode() if (match := _METHOD.search(body, 0, _HEAD)) else ""
-            self._calls.labels(method if method in SIGNATURES else "unknown").observe(
-                time.perf_counter() - began
-            )
+            self._calls_of(method if method in SIGNATURES else "unknown").observe(time.perf_counter() - began)
             return response
 
         return timed
