@@ -8,12 +8,29 @@ from hypothesis import strategies as st
 
 from haizea_rm.model.advice import Advice, Filtered, ranking
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.messages.events import ActionFailed, Confirm, Move, TransferEnded, VmEnded
+from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.events import (
+    ActionFailed,
+    Confirm,
+    Heal,
+    HostsCleared,
+    ImagesFound,
+    Move,
+    Refilter,
+    Replan,
+    RoomFound,
+    Sighting,
+    TransferEnded,
+    VmCameUp,
+    VmEnded,
+    VmPaused,
+    VmsRanOn,
+)
 from haizea_rm.model.request import OnPreempt, maintenance
 from haizea_rm.model.settings.scheduling import QueueOrder
 from haizea_rm.model.states import State
 from tests.support.examples import examples
-from tests.support.pool import best_effort, by_deadline, host, immediate, reservation, role
+from tests.support.pool import best_effort, by_deadline, host, immediate, reservation, role, size
 
 MIXED_HOSTS = [host(), host(2, 2048), host(4, 4096, ["fast"]), host(4, 2048, ["fast", "big"], gpu=2)]
 MIXED_HOSTS += [host(4, 4096, ["fast"])._replace(lends=True)]
@@ -24,6 +41,7 @@ ADVICE = [
     Advice(ranking=ranking({host_id: -host_id for host_id in range(1, 6)}), spread=True),
 ]
 SHAPES = [{}, {"cpu": 0.5, "mem": 512}, {"cpu": 2}, {"tags": ["fast"]}, {"gpu": 1, "mem": 256}, {"mem": 2048}]
+_VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
 
 seconds = st.sampled_from([1, 2, 7, 20, 21, 45, 100, 300, 301, 900, 2500])
 roles = st.lists(
@@ -63,6 +81,12 @@ mishaps = st.one_of(
     st.tuples(st.sampled_from(["fail", "crash"]), number),
     st.tuples(st.just("set_host"), number, st.sampled_from(["up", "draining", "down"])),
     st.tuples(st.just("step_clock"), seconds, st.sampled_from([-1, 1])),
+)
+news = st.one_of(  # what the daemon's services tell the scheduler
+    st.tuples(st.sampled_from(["pause", "ran_on", "came_up", "clear_host", "find_image"]), number),
+    st.tuples(st.sampled_from(["lose_sight", "find_strays"]), number, st.booleans()),
+    st.tuples(st.just("refilter"), number, st.sampled_from([0b111110, 0b101010, 0b010110])),
+    st.tuples(st.sampled_from(["replan", "heal"])),
 )
 sites = st.fixed_dictionaries(
     {
@@ -189,10 +213,50 @@ class Player:
             self.pool.do(TransferEnded(self.pool.sending.pop()[1], "it broke"))
 
     def set_host(self, number, state):
-        self.pool.set_host(number % len(self.pool.hosts) + 1, state)
+        self.pool.set_host(self._host_id(number), state)
 
     def step_clock(self, seconds, sign):
         self.pool.step_clock(sign * seconds)
+
+    def pause(self, number):
+        """Or lets it run again."""
+        if lease := self._pick(number, lambda lease: lease.state is State.ACTIVE and lease.vms):
+            self.pool.do(VmPaused(lease.id, lease.vms[0].id, "" if lease.paused else "its disk is full"))
+
+    def ran_on(self, number):
+        if lease := self._pick(number, lambda lease: lease.action in _VACATING and lease.vms):
+            self.pool.do(VmsRanOn(lease.id, frozenset([lease.vms[0].id])))
+
+    def came_up(self, number):
+        if lease := self._pick(number, lambda lease: lease.action in (ActionKind.START, ActionKind.RESUME)):
+            self.pool.do(VmCameUp(lease.id, lease.vms[0].id, 1))
+
+    def clear_host(self, number):
+        if actions := [action for _, action in self.pool.pending if action.kind in _VACATING]:
+            action = actions[number % len(actions)]
+            self.pool.do(HostsCleared(action, 1 << action.vms[0].host))
+
+    def find_image(self, number):
+        self.pool.do(ImagesFound(self._host_id(number), {"a": 200}))
+
+    def lose_sight(self, number, lost):
+        self.pool.do(Sighting(self._host_id(number), self.pool.now if lost else None))
+
+    def find_strays(self, number, found):
+        self.pool.do(RoomFound(self._host_id(number), size(found, 1024 * found)))
+
+    def refilter(self, number, hosts):
+        if lease := self._pick(number, lambda lease: not lease.request.hosts):
+            self.pool.do(Refilter({lease.id: (Filtered("odd", hosts),)}))
+
+    def replan(self):
+        self.pool.do(Replan())
+
+    def heal(self):
+        self.pool.do(Heal())
+
+    def _host_id(self, number):
+        return number % len(self.pool.hosts) + 1
 
     def _pick(self, number, wanted):
         leases = [lease for lease in self.pool.scheduler.leases.values() if wanted(lease)]
