@@ -7,7 +7,7 @@ from haizea_rm.daemon.engine.engine import Engine
 from haizea_rm.daemon.operations.arguments import parse_host_change, parse_id, parse_name
 from haizea_rm.daemon.operations.lookup import Lookup
 from haizea_rm.daemon.operations.views.structs import Struct, Views
-from haizea_rm.daemon.services.strays import SetAside
+from haizea_rm.daemon.services.hosts.strays import SetAside
 from haizea_rm.model.hosts import Host, HostState
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import ActionKind

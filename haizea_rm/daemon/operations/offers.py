@@ -7,8 +7,8 @@ from haizea_rm.daemon.operations.arguments import parse_name
 from haizea_rm.daemon.operations.lookup import Lookup
 from haizea_rm.daemon.operations.views.host_accounts import site_status
 from haizea_rm.daemon.operations.views.structs import Struct, Views
+from haizea_rm.daemon.services.hosts.strays import SetAside
 from haizea_rm.daemon.services.offers.lenders import Lenders
-from haizea_rm.daemon.services.strays import SetAside
 from haizea_rm.formats.requests.host_report import HostReport
 from haizea_rm.formats.schema import validate
 from haizea_rm.store.tables.users import User

@@ -14,12 +14,12 @@ from haizea_rm.daemon.runtime.clock import Clock
 from haizea_rm.daemon.services.balancer import Balancer
 from haizea_rm.daemon.services.clock_watch import ClockWatch
 from haizea_rm.daemon.services.fenced_driver import FencedDriver
-from haizea_rm.daemon.services.health import HealthChecks
+from haizea_rm.daemon.services.hosts.health import HealthChecks
+from haizea_rm.daemon.services.hosts.reconciler import Reconciler
+from haizea_rm.daemon.services.hosts.strays import SetAside
 from haizea_rm.daemon.services.notices.dispatcher import NoticeDispatcher
 from haizea_rm.daemon.services.offers.lenders import Lenders
 from haizea_rm.daemon.services.plugin_pool import PluginPool
-from haizea_rm.daemon.services.reconciler import Reconciler
-from haizea_rm.daemon.services.strays import SetAside
 from haizea_rm.drivers import registry
 from haizea_rm.drivers.interface import Driver, DriverContext, DriverError
 from haizea_rm.formats.config.file import Config

@@ -6,7 +6,7 @@ from enum import Enum, IntEnum
 from typing import NamedTuple, TypeAlias
 
 from haizea_rm.daemon.accounting.usage import HOUR, Period
-from haizea_rm.daemon.services.strays import SetAside
+from haizea_rm.daemon.services.hosts.strays import SetAside
 from haizea_rm.drivers.interface import VmKey
 from haizea_rm.model.hosts import Host, host_ids
 from haizea_rm.model.lease import Lease, PhaseKind, Slot

@@ -16,9 +16,9 @@ from twisted.internet.defer import Deferred, gatherResults
 
 from haizea_rm.daemon.engine.engine import Engine
 from haizea_rm.daemon.runtime.alarm import Alarm
-from haizea_rm.daemon.services.host_space import room_found
-from haizea_rm.daemon.services.strays import Strays
-from haizea_rm.daemon.services.visibility import Visibility
+from haizea_rm.daemon.services.hosts.host_space import room_found
+from haizea_rm.daemon.services.hosts.strays import Strays
+from haizea_rm.daemon.services.hosts.visibility import Visibility
 from haizea_rm.drivers.calls import Failure, failure_of, together
 from haizea_rm.drivers.interface import Driver, DriverError, Presence, Survey, VmKey, VmSpec
 from haizea_rm.model.errors import UnavailableError
