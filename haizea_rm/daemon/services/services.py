@@ -15,7 +15,7 @@ from haizea_rm.daemon.services.balancer import Balancer
 from haizea_rm.daemon.services.clock_watch import ClockWatch
 from haizea_rm.daemon.services.fenced_driver import FencedDriver
 from haizea_rm.daemon.services.hosts.health import HealthChecks
-from haizea_rm.daemon.services.hosts.reconciler import Reconciler
+from haizea_rm.daemon.services.hosts.monitor import HostMonitor
 from haizea_rm.daemon.services.hosts.strays import SetAside
 from haizea_rm.daemon.services.notices.dispatcher import NoticeDispatcher
 from haizea_rm.daemon.services.offers.lenders import Lenders
@@ -70,12 +70,12 @@ class Services:
         self.quota_checker = QuotaChecker(engine, config.timezone)
         self._balancer = Balancer(engine, self.plugin_pool, reactor)
         self._health = HealthChecks(engine, fenced, reactor, self._lapse)
-        self._reconciler: Reconciler | None = None
+        self._monitor: HostMonitor | None = None
         of_hosts: Sequence[Observer] = ()
         if config.driver.capabilities.real_hosts:
-            self._reconciler = Reconciler(engine, fenced, reactor, self._health.passes)
-            self.driver.watch(self._reconciler)
-            of_hosts = self._health, self._reconciler, self._reconciler.visibility
+            self._monitor = HostMonitor(engine, fenced, reactor, self._health.passes)
+            self.driver.watch(self._monitor)
+            of_hosts = self._health, self._monitor
         return Collaborators(
             # The order matters: timers that they set for the same moment ring in it.
             observers=(
@@ -89,8 +89,8 @@ class Services:
             on_report=on_report,
             pending_notices_for=self._notice_dispatcher.pending_notices_for,
             new_lent_capacity=self.lenders.new_lent_capacity,
-            real_hosts=self._reconciler,
-            watch=self._reconciler,
+            real_hosts=self._monitor,
+            watch=self._monitor.watch if self._monitor else None,
         )
 
     def start(self) -> None:
@@ -100,15 +100,15 @@ class Services:
         self.engine.configure(self.config.hosts, starting=True)
         self.lenders.configure(self.config)
         self._use_plugins(catalogue)
-        if self._reconciler:
-            self._reconciler.start()
+        if self._monitor:
+            self._monitor.start()
         self._watch_hosts()
         self._clock_watch.start()
 
     async def ids_checked(self) -> None:
         """A restored or copied state learns from its hosts which ids are taken."""
-        if self._reconciler:
-            await self._reconciler.first_surveys()
+        if self._monitor:
+            await self._monitor.first_surveys()
 
     async def close(self) -> None:
         """VMs are left running."""
@@ -119,21 +119,20 @@ class Services:
         self.lenders.close()
         self._balancer.close()
         self._health.close()
-        if self._reconciler:
-            self._reconciler.close()
+        if self._monitor:
+            self._monitor.close()
         await self._fenced.close()
         await self.plugin_pool.close()
 
     def set_aside(self) -> list[SetAside]:
-        return self._reconciler.strays.listing() if self._reconciler else []
+        return self._monitor.set_aside() if self._monitor else []
 
     async def discard(self, name: str, lease_id: int, vm_id: int) -> None:
         """Destroy a VM that was set aside."""
         host = self._host(name)
-        if not self._reconciler or (lease_id, vm_id) not in self._reconciler.strays.vms[host.id]:
-            raise NotFoundError(f"no VM {vm_id} of a lease {lease_id} is set aside on {host.name}")
         try:
-            await self._reconciler.discard((lease_id, vm_id), host)
+            if not (self._monitor and await self._monitor.discard((lease_id, vm_id), host)):
+                raise NotFoundError(f"no VM {vm_id} of a lease {lease_id} is set aside on {host.name}")
         except DriverError as error:
             raise UnavailableError("; ".join(filter(None, [str(error), error.detail]))) from None
 
@@ -150,8 +149,8 @@ class Services:
         self.lenders.configure(config)
         self._use_plugins(catalogue)
         self._watch_hosts()
-        if self._reconciler:
-            self._reconciler.survey_all()
+        if self._monitor:
+            self._monitor.survey_all()
 
     def _host(self, name: str) -> Host:
         host = next((host for host in self.engine.scheduler.hosts.values() if host.name == name), None)
@@ -160,8 +159,8 @@ class Services:
         return host
 
     def _lapse(self, host_id: int, since: int) -> None:
-        if self._reconciler:
-            self._reconciler.lapse(host_id, since)
+        if self._monitor:
+            self._monitor.lapse(host_id, since)
 
     def _use_plugins(self, catalogue: Catalogue) -> None:
         self.plugin_pool.configure(self.config, catalogue)

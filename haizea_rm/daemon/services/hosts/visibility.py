@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred
 
 from haizea_rm.daemon.engine.engine import Engine
 from haizea_rm.daemon.runtime.alarm import Alarm
-from haizea_rm.model.hosts import Host, HostSet, host_ids
+from haizea_rm.model.hosts import HostSet, host_ids
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.events import Sighting
 from haizea_rm.model.placement import hosts_of
@@ -51,9 +51,6 @@ class Visibility:
 
     def close(self) -> None:
         self._alarm.close()
-
-    def host_changed(self, host: Host, before: Host | None) -> None:
-        """Health checks and surveys say what matters here."""
 
     def leases_changed(self, leases: Collection[Lease]) -> None:
         for lease in leases:
