@@ -7,7 +7,7 @@ from haizea_rm.model.hosts import HostState
 from haizea_rm.model.messages.events import HostsChanged, Refilter, Replan, RoomFound
 from haizea_rm.model.placement import vms_of
 from haizea_rm.model.settings.scheduling import Overheads
-from tests.support.pool import HOUR, Pool, by_deadline, host, reservation, role, size
+from tests.support.pool import HOUR, Pool, best_effort, by_deadline, host, immediate, reservation, role, size
 
 
 def change_hosts(pool, *host_ids, **changes):
@@ -97,12 +97,13 @@ def test_a_claim_lets_go_of_a_host_that_is_down_before_one_that_is_up():
     assert pool.hosts_of(booking) == [2, 3]
 
 
-def test_of_two_promises_at_risk_the_first_booked_gets_the_hosts_and_the_other_its_old_ones():
+@pytest.mark.parametrize(("down", "up"), [([1, 3], [2, 4]), ([2, 4], [1, 3])])
+def test_of_two_promises_at_risk_the_first_booked_gets_the_hosts_and_the_other_its_old_ones(down, up):
     pool = Pool(4)
     first, second = (pool.submit(reservation("10:00", vms=2)) for _ in range(2))
-    change_hosts(pool, 1, 3, state=HostState.DOWN)
-    assert (pool.hosts_of(first), pool[first].at_risk) == ([2, 4], False)
-    assert (pool.hosts_of(second), pool[second].at_risk) == ([1, 3], True)
+    change_hosts(pool, *down, state=HostState.DOWN)
+    assert (pool.hosts_of(first), pool[first].at_risk) == (up, False)
+    assert (pool.hosts_of(second), pool[second].at_risk) == (down, True)
 
 
 def test_a_deadline_lease_that_loses_its_host_takes_a_later_time_on_another():
@@ -111,3 +112,28 @@ def test_a_deadline_lease_that_loses_its_host_takes_a_later_time_on_another():
     pool.submit(reservation("10:00", 2 * HOUR))
     pool.set_host(1, "down")
     assert (pool.planned_start(flexible), pool[flexible].at_risk) == ("12:00:00", False)
+
+
+def test_a_promise_that_loses_one_host_keeps_the_other():
+    pool = Pool(4)
+    gone, booking = (pool.submit(reservation("10:00", vms=2)) for _ in range(2))
+    pool.cancel(gone)
+    pool.set_host(4, "down")
+    assert pool.hosts_of(booking) == [1, 3]
+
+
+def test_a_promise_has_work_suspended_rather_than_wait_for_vms_that_do_not_leave():
+    pool = Pool(2)
+    stuck, _ = pool.submit(immediate(1800)), pool.submit(best_effort(8 * HOUR))
+    booking = pool.submit(reservation("10:00"))
+    pool.delays[stuck, "stop"] = None
+    pool.run_until("10:01")
+    assert (pool.times(booking, "Active"), pool.hosts_of(booking)) == (["10:00:23"], [2])
+
+
+def test_each_host_gets_its_own_reason():
+    pool = Pool([host(2, 2048, disk=200)] * 2)
+    booking = pool.submit(reservation("10:00", vms=role(4, disk=100)))
+    pool.do(RoomFound(2, disk=150))
+    change_hosts(pool, 1, capacity=size(2, 1024, disk=200))
+    assert "host h1 is too small for its VMs there, host h2 is short of disk" in pool.reason(booking)

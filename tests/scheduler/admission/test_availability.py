@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from haizea_rm.model.advice import Advice, Filtered
 from haizea_rm.model.errors import ConflictError, InputError
+from haizea_rm.model.hosts import host_set
 from tests.support.examples import examples
 from tests.support.pool import HOUR, Pool, at, best_effort, host, reservation, role
 
@@ -124,3 +126,16 @@ def test_too_many_changes_are_refused_with_the_time_that_was_reached(monkeypatch
         pool.submit(reservation(start, 600))
     with pytest.raises(InputError, match="over 3 times by 09:20:00; ask for less time"):
         free(pool, role())
+
+
+def test_an_entry_ends_in_time_for_a_shutdown_and_the_next_boot():
+    pool = Pool(1, boot=60, shutdown=30)
+    pool.submit(reservation("10:00"))
+    assert free(pool, role())[1] == (at("09:01"), at("09:58:30"), 1)
+
+
+def test_hosts_that_a_filter_rules_out_make_no_entries():
+    pool, advice = Pool([host(), host(tags="x")]), Advice((Filtered("near", host_set([1])),))
+    pool.submit(reservation("10:00", vms=role(tags="x")))
+    entries = pool.scheduler.availability(role(), at("09:00"), at("11:00"), None, pool.now, advice)
+    assert entries == [(at("09:00"), at("11:00"), 1)]

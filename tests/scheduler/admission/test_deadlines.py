@@ -73,3 +73,10 @@ def test_those_that_are_not_in_a_newcomers_way_keep_their_times():
     pool.cancel(gone)
     pool.submit(reservation("10:00"))
     assert [pool.planned_start(each) for each in (moved, kept)] == ["11:00:00", "13:00:00"]
+
+
+def test_one_that_is_moved_preempts_nothing_if_its_window_allows():
+    pool = Pool(1)
+    batch, flexible = pool.submit(best_effort(2 * HOUR)), pool.submit(by_deadline("09:30", "15:00"))
+    pool.submit(reservation("11:00"))
+    assert (pool.planned_start(flexible), pool[batch].slot.cut) == ("12:00:00", False)

@@ -98,3 +98,33 @@ def test_a_booking_that_moves_the_owners_other_lease_into_its_week_is_counted_wi
     pool, ann = Pool(1), {"owner": "ann", "max_weekly": max_weekly}
     pool.submit(by_deadline(NEXT_MONDAY - HOUR, NEXT_MONDAY + DAY, **ann))
     assert pool.check(reservation(NEXT_MONDAY - HOUR, 2 * HOUR, **ann)).fits == fits
+
+
+@pytest.mark.parametrize(("max_weekly", "fits"), [(2 * HOUR, True), (2 * HOUR - 1, False)])
+def test_a_later_date_of_a_series_counts_the_lease_that_an_earlier_one_has_moved(max_weekly, fits):
+    pool, ann = Pool(1), {"owner": "ann", "max_weekly": max_weekly}
+    pool.submit(by_deadline(NEXT_MONDAY - HOUR, NEXT_MONDAY + DAY, **ann))
+    starts = (NEXT_MONDAY - HOUR, NEXT_MONDAY + 2 * DAY)
+    assert pool.scheduler.check_series([reservation(start, **ann) for start in starts], pool.now).fits == fits
+
+
+def test_the_present_week_is_left_to_the_daemon_which_knows_what_has_run_in_it():
+    pool, ann = Pool(1), {"owner": "ann", "max_weekly": HOUR}
+    pool.submit(by_deadline("10:00", "14:00", **ann))
+    assert pool.scheduler.check_series(
+        [reservation(each, **ann) for each in ("10:00", "15:00")], pool.now
+    ).fits
+
+
+def test_a_limit_on_booking_ahead_sets_none_on_a_weeks_hours():
+    pool = Pool(1)
+    pool.submit(by_deadline(MONDAY, MONDAY + DAY, max_ahead=30 * DAY))
+    assert pool.check(reservation(MONDAY)).fits
+
+
+@pytest.mark.parametrize(("counts", "blocker"), [((1, 2), 2), ((2, 2), 1)])
+def test_a_refusal_names_the_leases_of_the_first_busiest_moment(counts, blocker):
+    pool, ann = Pool(9), {"owner": "ann", "max_nodes": 2}
+    for start, count in zip(("10:00", "11:00"), counts, strict=True):
+        pool.submit(reservation(start, vms=count, **ann))
+    assert pool.check(reservation("10:30", **ann)).blockers == (blocker,)

@@ -4,8 +4,8 @@ import pytest
 
 from haizea_rm.model.errors import ConflictError
 from haizea_rm.model.hosts import host_set
-from haizea_rm.model.request import maintenance
-from tests.support.pool import HOUR, Pool, at, best_effort, host, immediate, reservation, role
+from haizea_rm.model.request import END_OF_TIME, maintenance
+from tests.support.pool import HOUR, Pool, at, best_effort, clock_time, host, immediate, reservation, role
 
 G = 1024
 
@@ -67,5 +67,10 @@ def test_maintenance_is_told_when_running_work_can_be_saved():
 def test_maintenance_is_told_that_work_has_no_disk_to_be_saved_on():
     pool = Pool([host(disk=10 * G)])
     pool.submit(best_effort(8 * HOUR, role(disk=10 * G)))
-    with pytest.raises(ConflictError, match=r"\. Work that is suspended needs disk on its hosts, for its"):
+    with pytest.raises(ConflictError, match=r"\. Work that is suspended needs disk .* saved memory\.$"):
         pool.submit(on_host_1("10:00"))
+
+
+def test_a_lease_cannot_end_after_the_end_of_time():
+    reason = Pool(1).check(reservation(END_OF_TIME - 1, 2)).reason
+    assert reason == f"The request does not fit: it would end after {clock_time(END_OF_TIME)}."
