@@ -55,7 +55,7 @@ class Views:
         request = lease.request
         slot = None if lease.finished else slot
         planned = () if request.hosts else _planned_vms(lease, slot)
-        vms = lease.vms or planned or (_past_vms(lease) if lease.finished else ())
+        vms = _all_vms(lease) if lease.finished else lease.vms or planned
         stages = [_Stage(*phase, _Progress.DONE) for phase in lease.past]
         stages += _coming_stages(lease, slot, planned, suspendable) if slot else []
         rrs = [self._stage(stage) for stage in stages]
@@ -199,9 +199,10 @@ def _role(role: Role) -> Struct:
     }
 
 
-def _past_vms(lease: Lease) -> Sequence[Vm]:
+def _all_vms(lease: Lease) -> Sequence[Vm]:
     """Every VM that it had, each where it was last."""
-    return sorted({vm.id: vm for phase in lease.past for vm in phase.vms}.values())
+    latest = {vm.id: vm for phase in lease.past for vm in phase.vms}
+    return sorted((latest | {vm.id: vm for vm in lease.vms}).values())
 
 
 def _planned_vms(lease: Lease, slot: Slot | None) -> Sequence[Vm]:
