@@ -162,7 +162,8 @@ def unconfirmed(lease: Lease, *, hurry: bool = False) -> Action:
         vms = lease.leaving
     request = lease.request
     unstarted = kind is ActionKind.STOP and lease.unstarted
-    keep_disk = request.keep_disk and (lease.finished or not unstarted)
+    removes = kind in (ActionKind.STOP, ActionKind.REMOVE)
+    keep_disk = request.keep_disk and removes and (lease.finished or not unstarted)
     return Action(
         kind, lease.id, lease.serial, vms, request, keep_disk, hurry, False, lease.booked, unstarted
     )
