@@ -290,7 +290,7 @@ class SchedulerState:
 
     def start_abandoned(self, lease: Lease) -> None:
         """Nothing of a promise that failed to start is left on its hosts."""
-        self._stuck.pop(lease.id, None)
+        self._forget_failed_removal(lease)
         self._needs_full_pass = True
 
     def overran(self, lease: Lease) -> None:
@@ -307,7 +307,7 @@ class SchedulerState:
 
     def left_hosts(self, lease: Lease, kept: Placement, decision: str) -> None:
         """It has given up all its places but those that are `kept`."""
-        self._stuck.pop(lease.id, None)
+        self._forget_failed_removal(lease)
         # Only the end of a queued lease that held up nobody lets nothing else start.
         self._needs_full_pass |= (
             bool(lease.slot) or lease.live or self._queue_head is None or lease.id in self._queue_head
@@ -415,6 +415,10 @@ class SchedulerState:
             stale = list(self._leases.values())
         for lease in stale:
             self._index(lease)
+
+    def _forget_failed_removal(self, lease: Lease) -> None:
+        if self._stuck.pop(lease.id, None) is not None:
+            lease.detail = ""
 
     def _renew_entries(self) -> None:
         self._entries.clear()

@@ -1,6 +1,6 @@
 """What a stop tells the driver, and what is left of one that failed."""
 
-from haizea_rm.model.messages.events import VmEnded
+from haizea_rm.model.messages.events import ActionDone, ActionFailed, VmEnded
 from tests.support.pool import HOUR, Pool, best_effort, reservation
 
 
@@ -13,3 +13,15 @@ def test_only_what_removes_a_vm_is_told_to_keep_its_disk():
     pool.run_until("13:00")
     told = {action.kind.value: action.keep_disk for _, action in pool.actions if action.lease_id == lease}
     assert told == {"start": False, "suspend": False, "resume": False, "remove": True, "stop": True}
+
+
+def test_the_driver_s_error_goes_once_the_stop_succeeds():
+    pool = Pool(1)
+    lease = pool.submit(best_effort())
+    pool.delays[lease, "stop"] = None
+    pool.cancel(lease)
+    stop = pool.actions[-1][1]
+    pool.do(ActionFailed(stop, "exit status 255", detail="ssh: no route to host"))
+    assert pool[lease].detail == "ssh: no route to host"
+    pool.do(ActionDone(stop))
+    assert (pool[lease].reason, pool[lease].detail) == ("cancelled on request", "")
