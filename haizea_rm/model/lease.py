@@ -32,6 +32,11 @@ class Slot(NamedTuple):
     cut: bool = False  # the run stops before the work is done: the lease is preempted then
     granted: int = 0  # the `end` it had before a promise cut it short, and gets back first
 
+    @property
+    def start_by(self) -> int:
+        """For a slot that is cut: VMs that are not up by then are late, and have no time left to run."""
+        return max(self.stop, self.start + 1)
+
 
 class PhaseKind(StrEnum):
     RUN = "run"

@@ -4,6 +4,7 @@ from collections import deque
 
 from haizea_rm.model.causes.cause import Cause, CauseKind
 from haizea_rm.model.lease import Lease
+from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.messages.notices import Notice
 from haizea_rm.model.states import ABOUT_TO_BEGIN, State
 from haizea_rm.scheduler.handlers import slot_start
@@ -22,6 +23,8 @@ def tick(state: SchedulerState) -> None:
         for lease in due:
             if lease.state in ABOUT_TO_BEGIN:
                 beginning.append(lease)
+            elif lease.action is ActionKind.START and lease.slot:
+                transitions.call_off_start(state, lease, lease.slot)
             else:
                 _warn(state, lease)
                 transitions.advance(state, lease)

@@ -75,6 +75,21 @@ def advance(state: SchedulerState, lease: Lease) -> None:
         finish(state, lease, State.DONE)
 
 
+def call_off_start(state: SchedulerState, lease: Lease, slot: Slot) -> None:
+    """It is to be preempted, and its VMs are not up yet: to boot and save them would hold up others."""
+    may_have_work = (
+        state.now > slot.start_by + GRACE  # the daemon was not there to hear of their start
+        or any(vm.host in state.unseen for vm in lease.vms)
+        or any(phase.end > slot.start for phase in lease.past)
+    )
+    if may_have_work:
+        return
+    if lease.request.on_preempt is OnPreempt.CANCEL:
+        _preempt(state, lease, slot)
+    else:
+        requeue(state, lease, _taken_back(lease) or _preempted_for(state, slot))
+
+
 def finish(state: SchedulerState, lease: Lease, lease_state: State, cause: Cause | None = None) -> None:
     run_records.close(state, lease)
     lease.become(lease_state, state.now)

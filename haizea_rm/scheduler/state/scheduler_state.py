@@ -480,6 +480,8 @@ class SchedulerState:
             self._needs_full_pass = self._capacity_freed = True
 
     def _wake_time(self, lease: Lease, slot: Slot) -> int | None:
+        if slot.cut and lease.action is ActionKind.START:
+            return slot.start_by
         if lease.action and (slot.cut or lease.action is not ActionKind.MOVE):
             return None  # a lease may end while a VM moves, but cannot be saved until it has arrived
         match lease.state:
