@@ -84,7 +84,7 @@ class Lease:
     staged: bool = False  # it is Preparing, and its images have reached its hosts
     failures: int = 0  # of its actions and transfers
     avoid: HostSet = 0  # where they failed
-    at_risk: bool = False  # a promise that is short of hosts; it keeps those that it has
+    at_risk: bool = False  # a promise that is short of hosts or of time; it keeps the hosts that it has
     lapses: int | None = None  # when it is cancelled, unless it is confirmed first
     warned: int = 0  # the end of which its owner has been warned
     paused: tuple[tuple[int, str], ...] = ()  # the id of each VM that its host has paused, and why

@@ -26,7 +26,12 @@ from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 def short_of_hosts(lease: Lease) -> bool:
     """One that is at risk while Preparing has its hosts, and only its image will be late."""
-    return lease.at_risk and lease.state is State.SCHEDULED
+    return lease.at_risk and lease.state is State.SCHEDULED and not short_of_time(lease)
+
+
+def short_of_time(lease: Lease) -> bool:
+    """It has its hosts and its image, but its VMs should have begun to boot already."""
+    return lease.at_risk and lease.cause is not None and lease.cause.kind is CauseKind.BOOT_RAISED
 
 
 def unsuitable(state: SchedulerState, lease: Lease, slot: Slot) -> HostSet:

@@ -69,13 +69,14 @@ def replan(state: SchedulerState, former_hosts: Iterable[Host]) -> None:
     """Fit the slots to the state's overheads, policy and imaging. Those that fit already are only read."""
     state.hosts_left(former_hosts)
     affected: dict[int, Lease] = {}
-    overruns = []
+    overruns, hurried = [], []
     for allocation in list(state.table.allocations.values()):
         lease, old = allocation.lease, allocation.slot
         if (new := _retimed(state, lease, old)) == old:
             continue
         if new.begin < state.now <= old.begin and not lease.cause:
             lease.cause = Cause(CauseKind.BOOT_RAISED)
+            hurried.append(lease)
         lease.slot = new
         state.terms_changed()
         state.record(lease, f"will be preempted at {state.show_time(new.stop)}" if new.cut else "")
@@ -98,6 +99,8 @@ def replan(state: SchedulerState, former_hosts: Iterable[Host]) -> None:
         )
         refit(state, by_start, Cause(CauseKind.OVERHEADS_CHANGED))
     _check_images(state)
+    for lease in hurried:
+        _check_boot(state, lease)
 
 
 def refilter(state: SchedulerState, answers: Mapping[int, tuple[Filtered, ...]]) -> None:
@@ -170,6 +173,19 @@ def _retimed(state: SchedulerState, lease: Lease, slot: Slot) -> Slot:
     wanted = timing.ending_by(lease, slot, slot.end)
     overrun = max(max(state.now, slot.start) - wanted.stop, 0)
     return wanted._replace(stop=wanted.stop + overrun, end=wanted.end + overrun)
+
+
+def _check_boot(state: SchedulerState, lease: Lease) -> None:
+    """A promise that has no time left to boot does so at once, and is at risk until its VMs are up."""
+    slot = lease.slot
+    if not slot or lease.at_risk or lease.state not in ABOUT_TO_BEGIN or slot.begin >= state.now:
+        return
+    if slot_start.boots_late(state, lease, slot) and not state.repository.lacking(
+        lease.request, slot.placement
+    ):
+        lease.cause, lease.at_risk = Cause(CauseKind.BOOT_RAISED), True
+        _announce(state, lease)
+        state.retry(lease)
 
 
 def _check_images(state: SchedulerState) -> None:

@@ -21,8 +21,10 @@ _NO_IMAGE = Cause(CauseKind.NO_IMAGE)
 
 def begin(state: SchedulerState, lease: Lease, slot: Slot) -> None:
     now, request = state.now, lease.request
-    displaced = at_risk.short_of_hosts(lease)
-    if lease.at_risk and not displaced:
+    displaced, too_late = at_risk.short_of_hosts(lease), at_risk.short_of_time(lease)
+    if too_late:
+        lease.at_risk = False  # unless it boots now, it is late like any other
+    elif lease.at_risk and not displaced:
         lease.cause = _NO_IMAGE
     cause = lease.cause or state.delay_cause
     lingering = _lingering(state, lease, slot)
@@ -46,8 +48,13 @@ def begin(state: SchedulerState, lease: Lease, slot: Slot) -> None:
         lease.cause = _NO_IMAGE
         state.record(lease, f"late: {lease.reason}")
     else:
-        lease.cause, lease.at_risk = cause if _late(lease, now + slot.start - slot.begin) else None, False
+        lease.cause, lease.at_risk = (cause, too_late) if boots_late(state, lease, slot) else (None, False)
         transitions.boot(state, lease, slot)
+
+
+def boots_late(state: SchedulerState, lease: Lease, slot: Slot) -> bool:
+    """Whether it would miss the start that it was promised, if its VMs began to boot now."""
+    return _late(lease, state.now + slot.start - slot.begin)
 
 
 def heal(state: SchedulerState, unannounced: Container[int] = ()) -> None:

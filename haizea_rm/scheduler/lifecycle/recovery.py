@@ -44,6 +44,7 @@ def stay_put(state: SchedulerState, lease: Lease, cause: str) -> None:
 
 def set_back(state: SchedulerState, lease: Lease, cause: Cause, hosts: HostSet) -> None:
     """Clear away what there is of it, and start it afresh on other hosts if there are any."""
+    lease.at_risk &= lease.state is not State.READY  # its failure says more than that it boots late
     lease.failures += 1
     lease.avoid |= hosts
     inventory = state.inventory.at_best

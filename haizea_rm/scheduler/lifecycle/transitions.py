@@ -305,7 +305,7 @@ def _activate(state: SchedulerState, lease: Lease, slot: Slot) -> None:
         lease.cause = Cause(CauseKind.STARTED_LATE, (cause,), number=began - request.fixed_start)
     state.notify(lease, Notice.STARTED if lease.state is State.READY else Notice.RESUMED)
     lease.become(State.ACTIVE, began)
-    lease.unstarted = False
+    lease.unstarted = lease.at_risk = False
     if lease.started is None:
         lease.started = began
     state.log(lease, "active")

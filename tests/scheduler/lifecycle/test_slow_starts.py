@@ -2,8 +2,9 @@
 
 import pytest
 
-from haizea_rm.model.messages.events import Sighting, VmCameUp
+from haizea_rm.model.messages.events import Replan, Sighting, VmCameUp
 from haizea_rm.model.request import OnPreempt
+from haizea_rm.model.settings.scheduling import Overheads
 from tests.support.pool import Pool, at, best_effort, reservation
 
 
@@ -41,3 +42,18 @@ def test_work_that_may_be_running_is_saved(doubt):
     doubt(pool)
     pool.run_until("09:20")
     assert pool.state(work) == "Suspended-Queued"
+
+
+def test_a_promise_with_no_time_left_to_boot_is_at_risk_and_boots_at_once():
+    pool = Pool(1)
+    lease = pool.submit(reservation("09:00:15"))
+    pool.overheads = Overheads(boot=60)
+    pool.restart()
+    pool.handle(Replan())
+    why = "the time to boot was raised shortly before its start"
+    assert pool.reason(lease) == f"at risk: {why}"
+    pool.run_until("09:00:01")
+    assert (pool.times(lease, "Ready"), pool.reason(lease)) == (["09:00:00"], f"at risk: {why}")
+    pool.run_until("09:02")
+    assert pool.reason(lease) == f"started 45 s late: {why}"
+    assert [notice.value for _, _, notice in pool.notices] == ["at_risk", "started"]
