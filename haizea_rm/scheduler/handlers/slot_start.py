@@ -33,6 +33,8 @@ def begin(state: SchedulerState, lease: Lease, slot: Slot) -> None:
         transitions.requeue(state, lease, due_to(CauseKind.COULD_NOT_BEGIN, cause))
     elif _can_move(lease, held_up, now - slot.begin) and (draft := find_other_hosts(state, lease, slot)):
         _move(state, lease, slot, draft)
+        if not state.will_be_woken(lease):  # it waits on the same hosts for work that has been told to leave
+            state.record(lease)
     elif displaced and now >= slot.stop and (later := _later_in_window(state, lease, slot)):
         lease.slot = later
         state.record(lease, f"still at risk; moved to {state.show_time(later.start)}")

@@ -57,3 +57,12 @@ def test_a_promise_with_no_time_left_to_boot_is_at_risk_and_boots_at_once():
     pool.run_until("09:02")
     assert pool.reason(lease) == f"started 45 s late: {why}"
     assert [notice.value for _, _, notice in pool.notices] == ["at_risk", "started"]
+
+
+def test_a_promise_at_risk_keeps_its_timer_while_it_waits_on_its_own_hosts():
+    pool = Pool(1, boot=100, shutdown=20, suspend_rate=8, resume_rate=8)
+    pool.submit(best_effort())
+    promise = pool.submit(reservation("09:15", 300))
+    pool.step_clock(701)
+    pool.run_until("09:30")
+    assert pool.state(promise) == "Done"
