@@ -7,7 +7,7 @@ from operator import add, itemgetter, sub
 from haizea_rm.model.hosts import HostSet
 from haizea_rm.model.request import END_OF_TIME
 from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, room_beside, shifted
-from haizea_rm.scheduler.capacity.inventory import Inventory, Need, Shape
+from haizea_rm.scheduler.capacity.inventory import Inventory, Need, Shape, avoiding
 from haizea_rm.scheduler.capacity.saved_disks import left_by
 from haizea_rm.scheduler.capacity.search_limit import SearchLimit
 from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTableView
@@ -39,6 +39,17 @@ class Draft:
         self._instants: dict[int, FreeCapacity] = {}
         self._outlooks: dict[tuple[Shape, int], _Outlook] = {}
         self._saved: list[Allocation] | None = None
+
+    def need_to_move(self, allocation: Allocation) -> Need:
+        """A promise that is late already is not moved to a barred host, where it would be late again."""
+        need, slot = self.inventory.need_of(allocation.lease), allocation.slot
+        if (
+            self._barred
+            and not allocation.planned
+            and slot.stop - slot.start < allocation.lease.request.duration
+        ):
+            return avoiding(need, self._barred)
+        return need
 
     def fork(self) -> "Draft":
         fork = Draft(

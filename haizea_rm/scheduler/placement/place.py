@@ -125,7 +125,7 @@ def ripple(draft: Draft, pushed: list[Allocation], moves: int) -> bool:
             return False
         _, _, allocation = heappop(displaced)
         since = max(allocation.begin, draft.now)
-        need = draft.inventory.need_of(allocation.lease)
+        need = draft.need_to_move(allocation)
         neighbours = draft.overlapping(since, allocation.end)
         draft.search_limit.spend_on_a_move(len(neighbours) + len(draft.changes))
         room = draft.room(neighbours, since)

@@ -135,9 +135,7 @@ def take_hosts(draft: Draft, timing: Timing, allocation: Allocation, since: int)
         trial.remove(other.lease.id)
     trial.put(allocation)
     stranded = [
-        other
-        for other in displaced
-        if not make_room(trial, timing, other, draft.inventory.need_of(other.lease))
+        other for other in displaced if not make_room(trial, timing, other, draft.need_to_move(other))
     ]
     if not stranded:
         _give_back(trial, timing, victims)

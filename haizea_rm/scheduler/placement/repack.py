@@ -40,7 +40,7 @@ def place_promise(draft: Draft, allocation: Allocation, need: Need) -> bool:
     cleared = draft.fork()
     for other in lifted:
         cleared.remove(other.lease.id)
-    to_place = [(allocation, need), *[(other, draft.inventory.need_of(other.lease)) for other in lifted]]
+    to_place = [(allocation, need), *[(other, draft.need_to_move(other)) for other in lifted]]
     solution = _in_some_order(cleared, to_place) or _jointly(cleared, to_place)
     if solution:
         draft.adopt(solution)
