@@ -1,5 +1,3 @@
-from base64 import b64encode
-
 import pytest
 from twisted.internet.task import Clock
 
@@ -95,11 +93,9 @@ def test_failed_sign_ins_take_a_line_a_minute_and_show_no_token(tmp_path, caplog
     with open_state(tmp_path / "state.db") as connection:
         users = Users(connection)
         token, authenticator = users.add("ana", admin=False), Authenticator(users, clock)
-        proof = b64encode(f"ana:{token}".encode())
-        assert authenticator.sign_in(b"basic " + proof, "peer") == ANA
-        swapped, wrong = (b"Basic " + b64encode(text.encode()) for text in (f"{token}:ana", "ana:x"))
-        for header in [None, swapped, b"", b"Basic x", b"Basic /w==", b"Bearer " + proof, *[wrong] * 96]:
-            assert authenticator.sign_in(header, "peer") is None
+        assert authenticator.sign_in(("ana", token), "peer") == ANA
+        for credentials in [None, (token, "ana"), ("", ""), *[("ana", "x")] * 99]:
+            assert authenticator.sign_in(credentials, "peer") is None
     clock.pump([QUIET_PERIOD] * 3)
     assert caplog.messages == [
         "1 failed sign-in(s), the last from peer as an unknown user",
