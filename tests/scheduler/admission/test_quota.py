@@ -6,7 +6,7 @@ from haizea_rm.model.errors import ConflictError, ForbiddenError
 from haizea_rm.model.hosts import host_set
 from haizea_rm.model.messages.events import Submit
 from haizea_rm.model.request import maintenance
-from tests.support.pool import HOUR, Pool, at, best_effort, by_deadline, immediate, reservation
+from tests.support.pool import HOUR, Pool, at, best_effort, by_deadline, host, immediate, reservation
 
 DAY = 24 * HOUR
 MONDAY = 4 * DAY  # time 0 is a Thursday
@@ -128,3 +128,10 @@ def test_a_refusal_names_the_leases_of_the_first_busiest_moment(counts, blocker)
     for start, count in zip(("10:00", "11:00"), counts, strict=True):
         pool.submit(reservation(start, vms=count, **ann))
     assert pool.check(reservation("10:30", **ann)).blockers == (blocker,)
+
+
+def test_the_disk_that_suspended_work_keeps_is_not_counted_as_vms():
+    pool, ann = Pool([host(disk=10_000)]), {"owner": "ann", "max_nodes": 1}
+    pool.submit(best_effort(8 * HOUR, **ann))
+    pool.submit(reservation("10:00", owner="bob"))
+    assert pool.check(reservation("11:00", **ann)).fits

@@ -1,4 +1,4 @@
-"""Searches that are too long to make step by step."""
+"""Changes to a draft, and searches that are too long to make step by step."""
 
 import pytest
 
@@ -53,3 +53,11 @@ def test_looking_at_shared_hosts_uses_up_the_search_limit(monkeypatch):
         spent.append(draft.search_limit.spent)
     draft.search_limit.renew()
     assert [*spent, draft.search_limit.spent] == [False, False, True, False]
+
+
+def test_an_allocation_is_removed_from_a_fork_alone():
+    draft = draft_with([(0, 10)])
+    fork = draft.fork()
+    fork.remove(0)
+    assert (fork.allocation_of(0), fork.overlapping(0, 10)) == (None, [])
+    assert draft.overlapping(0, 10) == [draft.allocation_of(0)]

@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from haizea_rm.model.messages.events import Event, QueuePass, TransferEnded
+from haizea_rm.model.messages.events import Event, QueuePass, RoomFound, TransferEnded
 from haizea_rm.model.request import OnPreempt
 from haizea_rm.model.settings.scheduling import CONSERVATIVE, QueueOrder, Suspension
-from tests.support.pool import Pool, host, role
+from tests.support.pool import Pool, best_effort, host, role, size
 from tests.support.random_events import Player, histories, mishaps, news, ordinary, sites
 
 
@@ -93,3 +93,12 @@ def test_full_passes_decide_the_same_after_every_kind_of_event(suspension):
 )
 def test_full_passes_decide_the_same_on_mixed_hosts(site, planned_slots, suspension, steps):
     compare(steps, **site, planned_slots=planned_slots, suspension=suspension)
+
+
+def test_work_starts_when_the_vms_that_were_set_aside_on_its_host_are_gone():
+    pool = Pool([host(2, 2048)])
+    pool.do(RoomFound(1, strays=size()))
+    _, work = pool.submit(best_effort()), pool.submit(best_effort())
+    assert pool.state(work) == "Queued"
+    pool.do(RoomFound(1))
+    assert pool.state(work) == "Active"
