@@ -16,38 +16,63 @@ validation:
   anchors: warn
 
 nav:
-  - index.md
+  - Contents: index.md
   - Tutorial:
+      - tutorial/first-lease.md
       - tutorial/booking.md
+      - tutorial/simulation.md
   - How-to guides:
-      - how-to/install.md
+      - how-to/calendar.md
       - how-to/coming-from-haizea.md
       - how-to/experiments.md
+      - how-to/install.md
+      - how-to/users.md
+      - how-to/maintenance.md
+      - how-to/upgrade.md
+      - how-to/images.md
+      - how-to/backup.md
+      - how-to/monitor.md
+      - how-to/postgresql.md
+      - how-to/live-migration.md
       - how-to/lending.md
+      - how-to/command-driver.md
+      - how-to/write-a-plugin.md
+      - how-to/run-tests.md
+      - how-to/write-a-driver.md
+      - how-to/add-a-field.md
   - Reference:
-      - reference/access.md
-      - reference/api.md
-      - reference/command-driver.md
       - reference/commands.md
-      - reference/configuration.md
-      - reference/libvirt.md
-      - reference/limits.md
-      - reference/metrics.md
-      - reference/notices.md
-      - reference/plugins.md
+      - reference/values.md
+      - reference/api.md
       - reference/python.md
-      - reference/quotas.md
-      - reference/reports.md
-      - reference/results.md
-      - reference/store.md
       - reference/web.md
+      - reference/states.md
+      - reference/limits.md
+      - reference/glossary.md
+      - reference/configuration.md
+      - reference/access.md
+      - reference/quotas.md
+      - reference/notices.md
+      - reference/metrics.md
+      - reference/store.md
+      - reference/service.md
+      - reference/libvirt.md
+      - reference/command-driver.md
+      - reference/driver-protocol.md
+      - reference/plugins.md
+      - reference/lending.md
+      - reference/legacy.md
       - reference/workloads.md
+      - reference/results.md
+      - reference/sweeps.md
+      - reference/reports.md
   - Explanation:
-      - explanation/architecture.md
-      - explanation/clock.md
+      - explanation/scheduling.md
+      - explanation/responsive.md
       - explanation/failures.md
       - explanation/network.md
-      - explanation/paper.md
+      - explanation/standby.md
+      - explanation/clock.md
       - explanation/performance.md
-      - explanation/responsive.md
-      - explanation/scheduling.md
+      - explanation/paper.md
+      - explanation/architecture.md

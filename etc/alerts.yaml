@@ -1,4 +1,4 @@
-# Example alert rules for Prometheus: list this file under rule_files. See docs/reference/metrics.md.
+# Example alert rules for Prometheus: list this file under rule_files. See docs/how-to/monitor.md.
 groups:
   - name: haizea
     rules:

@@ -1,4 +1,4 @@
-# Three pretend hosts, whose VMs are sleeping processes on this machine. See docs/reference/command-driver.md.
+# Three pretend hosts, whose VMs are sleeping processes on this machine. See docs/how-to/command-driver.md.
 state: haizea.db
 auth: tokens
 hosts:

@@ -66,14 +66,3 @@ UNDER_WAY = frozenset({State.READY, State.ACTIVE, State.MIGRATING, State.RESUMIN
 
 class IllegalTransitionError(Exception):
     """A fault in the scheduler: no row of the table allows this change."""
-
-
-def diagram() -> str:
-    """The table in Mermaid's notation, for the manual. Ways to end share one arrow."""
-    lines = ["stateDiagram-v2"]
-    lines += [f'  state "{state.label}" as {state.name}' for state in State if state not in FINISHED]
-    for state, following in TRANSITIONS.items():
-        lines += [f"  {state.name} --> {after.name}" for after in sorted(following - FINISHED)]
-        if ends := sorted(following & FINISHED):
-            lines.append(f"  {state.name} --> [*]: {', '.join(end.label for end in ends)}")
-    return "\n".join(lines)

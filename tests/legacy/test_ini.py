@@ -159,7 +159,7 @@ def test_each_option_that_is_not_acted_on_gets_one_warning():
 
 
 def test_the_manual_has_every_option():
-    page = (ROOT / "docs/how-to/coming-from-haizea.md").read_text()
+    page = (ROOT / "docs/reference/legacy.md").read_text()
     names = [
         name
         for section, names in _KNOWN.items()

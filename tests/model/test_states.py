@@ -1,10 +1,9 @@
 from itertools import product
-from pathlib import Path
 
 import pytest
 
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.states import FINISHED, TRANSITIONS, IllegalTransitionError, State, diagram
+from haizea_rm.model.states import FINISHED, TRANSITIONS, IllegalTransitionError, State
 from tests.support.pool import immediate
 
 
@@ -27,7 +26,3 @@ def test_a_lease_changes_state_only_by_the_table():
         else:
             with pytest.raises(IllegalTransitionError, match=f"{before.label} to {after.label}"):
                 lease.become(after, 5)
-
-
-def test_the_manual_shows_the_diagram_of_this_table():
-    assert diagram() in (Path(__file__).parents[2] / "docs/explanation/architecture.md").read_text()

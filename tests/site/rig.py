@@ -133,7 +133,7 @@ class Site:
         return host
 
     def set_up_tls(self):
-        """What live moves need, as in docs/explanation/network.md."""
+        """What live moves need, as in docs/how-to/live-migration.md."""
         new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650"
         steps = [f"{new} -subj /CN=hosts -addext keyUsage=keyCertSign -keyout ca-key.pem -out ca-cert.pem"]
         for host in self.hosts:
