@@ -22,9 +22,9 @@ def inspect(link: Link, job: HostJob) -> str:
         command = shlex.join(["virsh", "--connect", link.place.uri, "version"])
         advice = f"`{command}` must work for this user, and ask nothing"
         raise DriverError(str(error), f"{error.detail}. {advice}" if error.detail else advice) from None
-    probe(link, job)
-    if flaws := list(_flaws(link, connection)):
+    if flaws := list(_flaws(link, connection)):  # first, as a missing bridge fails the probe less clearly
         raise DriverError("; ".join(flaws))
+    probe(link, job)
     _, memory, cpus, *_ = connection.getInfo()
     short = (
         f" (the configuration promises {link.host.capacity.mem})" if link.host.capacity.mem > memory else ""
