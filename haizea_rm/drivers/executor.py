@@ -91,7 +91,7 @@ class Executor:
         self, driver: Driver, calls: Calls, report: Callable[[Answer], None], watch: HostWatch | None = None
     ) -> None:
         """`report` may be called before `execute` returns. Simulated hosts need no `watch`."""
-        self.watch = watch
+        self._watch = watch
         self._driver = driver
         self._calls = calls
         self._report = report
@@ -122,7 +122,7 @@ class Executor:
 
     def _departure(self, action: Action) -> _Departure | None:
         leaves = action.kind in (ActionKind.SUSPEND, ActionKind.STOP)
-        return _Departure(action, self._calls, self._report) if leaves and self.watch else None
+        return _Departure(action, self._calls, self._report) if leaves and self._watch else None
 
     async def _take_turns(
         self, action: Action, vms: list[Vm], work: _Work, departure: _Departure | None
@@ -172,7 +172,7 @@ class Executor:
         return kind in _PATIENT or (kind is ActionKind.MIGRATE and not self._driver.keeps_source)
 
     async def _answer(self, host_ids: Iterable[int]) -> bool:
-        watch, hosts = self.watch, self._calls.hosts
+        watch, hosts = self._watch, self._calls.hosts
         return not watch or all(await together(watch.answers(hosts[host_id]) for host_id in host_ids))
 
     async def _attempt(self, action: Action, vm: Vm, work: _Work) -> Failure | None:
@@ -191,9 +191,9 @@ class Executor:
     async def _clearance(
         self, kind: ActionKind, spec: VmSpec, places: tuple[int, ...], *, patient: bool
     ) -> Failure | None:
-        if not self.watch:
+        if not self._watch:
             return None
-        return await self._calls.attempt(partial(self.watch.clear_for, kind, spec), places, patient=patient)
+        return await self._calls.attempt(partial(self._watch.clear_for, kind, spec), places, patient=patient)
 
     async def _end(self, action: Action) -> None:
         work = self._work.get(action.lease_id) or _Work()
@@ -220,7 +220,7 @@ class Executor:
         hosts = [
             host
             for host in filter(None, (spec.host, spec.source))
-            if not (self.watch and self.watch.is_set_aside(spec._replace(host=host)))
+            if not (self._watch and self._watch.is_set_aside(spec._replace(host=host)))
         ]
         if hosts:
             await self._driver.stop(spec._replace(host=hosts[0], source=hosts[1] if hosts[1:] else None))
