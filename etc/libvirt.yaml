@@ -11,7 +11,7 @@ hosts:
     uri: qemu+ssh://{name}/system
     cpu: 14                         # what VMs may use: leave the host some cores and memory
     memory: 56G
-    disk: 400G                      # for VMs' disks; leave room for the cache and for saved memory
+    disk: 400G                      # for VMs' disks, saved memory and cached images
   # - name: gpu1
   #   uri: qemu+ssh://{name}/system
   #   cpu: 30
