@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from copy import copy
 from enum import StrEnum
 
-from haizea_rm.daemon.accounting.schedulers import new_scheduler
 from haizea_rm.daemon.engine.host_ids import identified, removed
+from haizea_rm.daemon.services.scheduler_factory import new_scheduler
 from haizea_rm.formats.config.file import Config
 from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease

@@ -6,7 +6,6 @@ from typing import Any
 
 from haizea_rm.daemon.accounting.legacy import Accountant
 from haizea_rm.daemon.accounting.quotas import QuotaChecker
-from haizea_rm.daemon.accounting.schedulers import new_scheduler
 from haizea_rm.daemon.engine.collaborators import Collaborators, Observer
 from haizea_rm.daemon.engine.committer import NewScheduler
 from haizea_rm.daemon.engine.engine import Engine
@@ -20,6 +19,7 @@ from haizea_rm.daemon.services.hosts.strays import SetAside
 from haizea_rm.daemon.services.notices.dispatcher import NoticeDispatcher
 from haizea_rm.daemon.services.offers.lenders import Lenders
 from haizea_rm.daemon.services.plugin_pool import PluginPool
+from haizea_rm.daemon.services.scheduler_factory import new_scheduler
 from haizea_rm.drivers import registry
 from haizea_rm.drivers.interface import Driver, DriverContext, DriverError
 from haizea_rm.formats.config.file import Config

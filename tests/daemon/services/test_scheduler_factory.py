@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from haizea_rm.daemon.accounting.legacy import LegacyScheduler
-from haizea_rm.daemon.accounting.schedulers import new_scheduler
+from haizea_rm.daemon.services.scheduler_factory import new_scheduler
 from haizea_rm.formats.config.file import load_config
 from haizea_rm.formats.legacy.admission import Admission
 from haizea_rm.scheduler.core import Scheduler
