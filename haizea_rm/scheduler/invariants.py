@@ -124,7 +124,7 @@ def _run_faults(state: SchedulerState, lease: Lease, slot: Slot) -> Iterator[str
     if lease.action is ActionKind.MOVE:
         vms += tuple(vm._replace(host=vm.source) for vm in vms if vm.source)
     if held != Counter((vm.role, vm.host) for vm in vms):
-        yield "does not hold the seats of its VMs"
+        yield "has a slot whose placement differs from its VMs"
     if slot.cut and lease.request.type is not LeaseType.BEST_EFFORT:
         yield "is a promise that is to be preempted"
     if slot.cut and slot.stop > state.now and slot.end - slot.stop < state.timing.tail(lease, slot.placement):

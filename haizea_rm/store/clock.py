@@ -32,4 +32,4 @@ def save_reading(store: Store, reading: Reading) -> None:
 def write_step(seconds: int, after: Reading, connection: Connection) -> None:
     """In the transaction that saves the leases. Notices that wait keep their age."""
     put_value(connection, _NAME, after._asdict())
-    connection.execute(schema.letters.update().values(time=schema.letters.c.time + seconds))
+    connection.execute(schema.pending_notices.update().values(time=schema.pending_notices.c.time + seconds))

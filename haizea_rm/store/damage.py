@@ -21,7 +21,7 @@ _leases = schema.leases
 _DROPPED = {
     schema.users: "user {name}",
     schema.changes: "a change in the history of {kind} {subject}",
-    schema.letters: "the notice “{subject}”",
+    schema.pending_notices: "the notice “{subject}”",
     schema.named_values: "the value {name}",
 }
 

@@ -59,7 +59,7 @@ _GET_FIRST_CHANGE = select(*_leases.c["first_change", "first_checksum"]).where(
 _FIND_REQUEST = select(_leases.c.id).where(
     _leases.c.owner == bindparam("owner"), _leases.c.request_id == bindparam("request_id")
 )
-_INSERT_PENDING_NOTICE = schema.letters.insert()
+_INSERT_PENDING_NOTICE = schema.pending_notices.insert()
 _INSERT_CHANGE = _changes.insert()
 _GET_CHANGES = (
     select(*_changes.c["kind", "subject", "time", "who", "what", "checksum"])

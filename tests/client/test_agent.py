@@ -14,7 +14,7 @@ from tests.support.daemon import wait_until
 BUSY = "held = b'x' * (200 << 20); print(flush=True)\nwhile True: pass"
 
 
-def loans(readings):
+def offers(readings):
     allowance = Allowance(keep=200, step=25)
     return [allowance.after(idle) for idle in readings]
 
@@ -23,15 +23,15 @@ def test_noise_and_a_single_spike_take_nothing_back():
     chance = random.Random(1)
     readings = [800] + [chance.randint(705, 800) for _ in range(200)]
     readings[50] = 0
-    assert set(loans(readings)) == {600}
+    assert set(offers(readings)) == {600}
 
 
 def test_capacity_goes_back_at_once_and_returns_after_a_calm():
-    assert loans([800, 300, 300, 100, 100] + [800] * CALM) == [600, 600, 100, 100] + [0] * CALM + [600]
+    assert offers([800, 300, 300, 100, 100] + [800] * CALM) == [600, 600, 100, 100] + [0] * CALM + [600]
 
 
 def test_an_owner_who_comes_and_goes_does_not_make_it_flap():
-    assert set(loans(([300] * 3 + [800] * 12) * 10)) == {100}
+    assert set(offers(([300] * 3 + [800] * 12) * 10)) == {100}
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def on(*hosts):
         (BOOKED, {"placement": on(9)}, "lease 3 is promised host 9, which does not suit it"),
         (BOOKED, {"placement": on(5)}, "lease 3 is promised host 5, which only lends"),
         (RUNNING, {"start": at("11:01")}, "lease 1 has a slot out of order"),
-        (RUNNING, {"placement": on(3)}, "lease 1 does not hold the"),
+        (RUNNING, {"placement": on(3)}, "lease 1 has a slot whose placement"),
         (RUNNING, {"cut": True}, "lease 1 is a promise that is to be preempted"),
         (PREEMPTED, {"stop": at("09:59:40")}, "lease 2 has no time to be saved"),
     ],

@@ -69,7 +69,7 @@ class Services:
         self.plugin_pool = PluginPool(engine, reactor)
         self.quota_checker = QuotaChecker(engine, config.timezone)
         self._balancer = Balancer(engine, self.plugin_pool, reactor)
-        self._health = HealthChecks(engine, fenced, reactor, self._lapse)
+        self._health = HealthChecks(engine, fenced, reactor, self._contact_lost)
         self._monitor: HostMonitor | None = None
         of_hosts: Sequence[Observer] = ()
         if config.driver.capabilities.real_hosts:
@@ -158,9 +158,9 @@ class Services:
             raise NotFoundError(f"there is no host {shown(name)}")
         return host
 
-    def _lapse(self, host_id: int, since: int) -> None:
+    def _contact_lost(self, host_id: int, since: int) -> None:
         if self._monitor:
-            self._monitor.lapse(host_id, since)
+            self._monitor.contact_lost(host_id, since)
 
     def _use_plugins(self, catalogue: Catalogue) -> None:
         self.plugin_pool.configure(self.config, catalogue)

@@ -19,11 +19,11 @@ from haizea_rm.model.states import State
 Key = TypeVar("Key")
 
 Amounts: TypeAlias = tuple[int, ...]
-"""CPU, memory, the site's countable resources by name, and then berths."""
+"""CPU, memory, the site's countable resources by name, and then cap units."""
 
-# Every host has so many berths. A VM with a cap of N to a host takes an Nth of them, and any other none.
+# Every host has so many cap units. A VM with a cap of N to a host takes an Nth of them, and any other none.
 # So a cap is counted like any resource. The number is large so that rounding an Nth loses no VM.
-_BERTHS = 2**40
+_CAP_UNITS = 2**40
 
 Usage: TypeAlias = tuple[HostSet, Amounts]
 """So much of each of these hosts."""
@@ -230,8 +230,8 @@ class Inventory:
 
     def _amounts(self, resources: Resources, most_per_host: int) -> Amounts:
         extra = dict(resources.extra)
-        berths = _BERTHS // most_per_host if most_per_host else 0
-        return (resources.cpu, resources.mem, *[extra.get(name, 0) for name in self.countable], berths)
+        cap_units = _CAP_UNITS // most_per_host if most_per_host else 0
+        return (resources.cpu, resources.mem, *[extra.get(name, 0) for name in self.countable], cap_units)
 
     def _shape(
         self, size: Resources, tags: frozenset[str], preemptible: bool = False, advice: Advice = NO_ADVICE

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
 
-# Looked at on shared hosts; then it refuses, rather than keep other calls waiting.
+# A search on shared hosts reads at most so many, and then refuses, so that other calls do not wait.
 _ALLOCATIONS_PER_SEARCH = 6000
 _ALLOCATIONS_PER_ANSWER = 150_000  # looked at, to move promises aside for what is only a suggestion
 

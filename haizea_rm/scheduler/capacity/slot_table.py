@@ -1,4 +1,6 @@
-"""Who holds what, and when. A query costs by what lies near its window, not by what the table holds."""
+"""Which lease has which hosts, and when.
+
+A query costs by what lies near its window, not by what the table holds."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
@@ -25,7 +27,7 @@ class Allocation:
     movable: bool  # it has not begun, so other hosts would do as well
     planned: bool  # a waiting lease's plan, which exists only in a draft
     _loads: list[tuple[list[int], int]] | None = None
-    # What it leaves on disk, once `saved.left_by` has worked that out.
+    # What it leaves on disk, once `saved_disks.left_by` has worked that out.
     saved: "list[Allocation] | None" = None
 
     def during(self, slot: Slot) -> "Allocation":

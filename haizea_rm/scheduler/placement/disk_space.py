@@ -20,7 +20,7 @@ class Overdraft(NamedTuple):
 
 
 def overdraft(draft: Draft, hosts: HostSet, since: int, room_on: Callable[[int], int]) -> Overdraft:
-    """Host by host, and counting those that a VM fills: `Room` does no arithmetic on them."""
+    """Host by host, and counting those that a VM fills: `FreeCapacity` does no arithmetic on them."""
     inventory = draft.inventory
     steps: dict[int, list[tuple[int, bool, int, Allocation]]] = defaultdict(list)
     hosts &= inventory.with_disk

@@ -18,7 +18,8 @@ from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
 from haizea_rm.scheduler.placement.packing import pack
 
 ANY_NUMBER = 2**62  # as `moves`
-# Times that of a look at the same allocations, so that the search limit follows real time.
+# Counting places takes about ten times as long as reading the same allocations, and the search limit is
+# charged to match.
 _COST_OF_COUNTING = 10
 
 

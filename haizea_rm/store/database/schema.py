@@ -100,7 +100,7 @@ users = Table(
 )
 
 # Sessions and feeds' secrets. `token_hash` is the holder's when it was issued.
-passes = Table(
+sessions = Table(
     "passes",
     metadata,
     Column("secret_hash", Text, primary_key=True),
@@ -126,7 +126,7 @@ changes = Table(
 )
 
 # Notices that wait to be delivered, in the order of `place`: a row for each destination and recipient.
-letters = Table(
+pending_notices = Table(
     "letters",
     metadata,
     Column("place", Integer, primary_key=True),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, select
 
 from haizea_rm.store.database.checksums import is_sound, report
-from haizea_rm.store.database.schema import letters as _table
+from haizea_rm.store.database.schema import pending_notices as _table
 from haizea_rm.store.database.transactions import transaction
 
 

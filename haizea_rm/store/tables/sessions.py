@@ -10,15 +10,15 @@ from haizea_rm.store.database.checksums import is_sound
 from haizea_rm.store.database.transactions import transaction
 from haizea_rm.store.tables.users import TOKEN_BYTES, User, hash_secret
 
-_passes, _users = schema.passes, schema.users
-_HELD = _passes.outerjoin(_users, _users.c.token_hash == _passes.c.token_hash)
+_sessions, _users = schema.sessions, schema.users
+_HELD = _sessions.outerjoin(_users, _users.c.token_hash == _sessions.c.token_hash)
 _HOLDER = (
-    select(_passes.c.holder, _users)
+    select(_sessions.c.holder, _users)
     .select_from(_HELD)
     .where(
-        _passes.c.secret_hash == bindparam("secret_hash"),
-        _passes.c.purpose == bindparam("purpose"),
-        _passes.c.expires > bindparam("now"),
+        _sessions.c.secret_hash == bindparam("secret_hash"),
+        _sessions.c.purpose == bindparam("purpose"),
+        _sessions.c.expires > bindparam("now"),
     )
 )
 
@@ -49,11 +49,11 @@ class Sessions:
             "expires": expires,
         }
         with transaction(self._connection, "written") as connection:
-            connection.execute(_passes.delete().where(_passes.c.expires <= now))
+            connection.execute(_sessions.delete().where(_sessions.c.expires <= now))
             if purpose is not Purpose.SESSION:
-                connection.execute(_passes.delete().filter_by(purpose=purpose.value, holder=holder))
+                connection.execute(_sessions.delete().filter_by(purpose=purpose.value, holder=holder))
             token_hash = connection.scalar(select(_users.c.token_hash).filter_by(name=holder))
-            connection.execute(_passes.insert().values(**row, holder=holder, token_hash=token_hash or ""))
+            connection.execute(_sessions.insert().values(**row, holder=holder, token_hash=token_hash or ""))
         return secret
 
     def holder(self, purpose: Purpose, secret: str, now: int) -> User | None:
@@ -66,16 +66,16 @@ class Sessions:
 
     def issued(self, purpose: Purpose, holder: str) -> int | None:
         """When their pass for a feed was made, if they have one."""
-        query = select(_passes.c.issued).select_from(_HELD).where(_passes.c.purpose == purpose.value)
-        query = query.where(_users.c.name == holder if holder else _passes.c.holder == "")
+        query = select(_sessions.c.issued).select_from(_HELD).where(_sessions.c.purpose == purpose.value)
+        query = query.where(_users.c.name == holder if holder else _sessions.c.holder == "")
         with transaction(self._connection, "read") as connection:
             time: int | None = connection.scalar(query)
         return time
 
     def revoke(self, purpose: Purpose, holder: str) -> None:
         with transaction(self._connection, "written") as connection:
-            connection.execute(_passes.delete().filter_by(purpose=purpose.value, holder=holder))
+            connection.execute(_sessions.delete().filter_by(purpose=purpose.value, holder=holder))
 
     def surrender(self, secret: str) -> None:
         with transaction(self._connection, "written") as connection:
-            connection.execute(_passes.delete().filter_by(secret_hash=hash_secret(secret)))
+            connection.execute(_sessions.delete().filter_by(secret_hash=hash_secret(secret)))

@@ -214,7 +214,7 @@ def test_status_commands_hold_up_no_check_and_no_start(scripts, gate):
     assert not survey.done()
 
 
-def test_a_stop_calls_off_a_start_that_is_still_in_line(scripts, gate):
+def test_a_stop_calls_off_a_start_that_is_still_queued(scripts, gate):
     bench = scripts(start="flock -s gate true")
     *others, last = crowd(bench, "start")
     bench.stop(bench.spec(vm_id=MOST_PER_HOST + 2)._replace(urgent=True))

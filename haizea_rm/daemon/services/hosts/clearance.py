@@ -38,11 +38,11 @@ class Clearance:
         host, key = spec.host, (spec.lease_id, spec.vm_id)
         # Any other VM may have run unseen, which only a whole survey before the call can tell.
         fresh = kind is ActionKind.START and self._expected.is_first_start(spec.lease_id)
-        while (self._visibility.has_lapsed(host.id) and not fresh) or not (
+        while (self._visibility.is_out_of_contact(host.id) and not fresh) or not (
             self._reconciler.is_clear(host.id) or kind in VACATING
         ):
             failure = await self._surveys.next_survey(host.id)
-            if failure and (self._visibility.has_lapsed(host.id) or kind not in VACATING):
+            if failure and (self._visibility.is_out_of_contact(host.id) or kind not in VACATING):
                 raise DriverError(failure.cause, failure.detail)
         if (overrun := self._reconciler.take_overrun(host.id, spec.lease_id)) and kind in VACATING:
             self._engine.report(overrun)  # they have run on while the call waited to be tried again

@@ -39,7 +39,7 @@ class HostMonitor:
         """Nobody has watched the hosts since the daemon last ran."""
         self._expected.start()
         for host in self._engine.scheduler.hosts.values():
-            self.lapse(host.id, host.silence.since if host.silence else self._engine.now())
+            self.contact_lost(host.id, host.silence.since if host.silence else self._engine.now())
         self._surveys.start()
 
     def close(self) -> None:
@@ -49,9 +49,9 @@ class HostMonitor:
     async def first_surveys(self) -> None:
         await self._surveys.first_surveys()
 
-    def lapse(self, host_id: int, since: int) -> None:
+    def contact_lost(self, host_id: int, since: int) -> None:
         """Whatever happened on the host from then on may have been missed."""
-        self._visibility.lapse(host_id, since)
+        self._visibility.contact_lost(host_id, since)
         self._reconciler.expect_leftovers(host_id)
         self._surveys.survey_soon(host_id)
 
@@ -103,7 +103,7 @@ class HostMonitor:
     # What the driver tells.
 
     def reconnected(self, host: Host) -> None:
-        self.lapse(host.id, self._engine.now())
+        self.contact_lost(host.id, self._engine.now())
 
     def changed(self, host: Host) -> None:
         self._surveys.survey_soon(host.id)
@@ -124,5 +124,5 @@ class HostMonitor:
                 await self._check(host_id, urgent=False)
 
         host, began = self._engine.hosts[host_id], self._engine.now()
-        if not self._visibility.has_lapsed(host_id) and await failure_of(ask):
-            self.lapse(host_id, began)
+        if not self._visibility.is_out_of_contact(host_id) and await failure_of(ask):
+            self.contact_lost(host_id, began)

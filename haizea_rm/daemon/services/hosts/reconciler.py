@@ -85,19 +85,19 @@ class Reconciler:
         """Surveys it and, with `ask`, each VM. Raises a DriverError if that fails, or a leftover stays."""
         account = self._accounts[host.id]
         before, returned, began = self._expected.on(host.id), account.returned, self._engine.now()
-        image_transfers, lapse_counts = self._engine.outbox.image_transfers, self._visibility.lapse_counts
-        cache_changes, lapses = image_transfers.changes[host.id], lapse_counts[host.id]
-        lapsed = ask and self._visibility.has_lapsed(host.id)
+        image_transfers, contact_losses = self._engine.outbox.image_transfers, self._visibility.contact_losses
+        cache_changes, losses = image_transfers.changes[host.id], contact_losses[host.id]
+        out_of_contact = ask and self._visibility.is_out_of_contact(host.id)
         expected = [
             each
             for each in before.values()
             if (ask and each.settled_at is not None)
-            or (lapsed and self._expected.may_run_unheard(each, host))
+            or (out_of_contact and self._expected.may_run_unheard(each, host))
         ]
         try:
             survey = await self._driver.survey(host, [_spec(expected_vm, host) for expected_vm in expected])
         except DriverError:
-            self._visibility.lapse(host.id, began)
+            self._visibility.contact_lost(host.id, began)
             raise
         if self._engine.hosts[host.id].lost or account.returned != returned:
             return
@@ -106,7 +106,7 @@ class Reconciler:
             account.paused = bool(survey.paused)
             if ask:
                 self._vm_ends.judge(before, host, survey)
-            if lapsed:
+            if out_of_contact:
                 self._report_overruns(account, now, survey)
             if survey.images is not None and cache_changes == image_transfers.changes[host.id]:
                 self._engine.report(ImagesFound(host.id, survey.images))
@@ -121,7 +121,7 @@ class Reconciler:
             self._report_room(self._engine.hosts[host.id], survey, now)
         else:
             leftovers = []
-        fresh = lapses == lapse_counts[host.id]
+        fresh = losses == contact_losses[host.id]
         if fresh and ask:
             self._visibility.surveyed(host.id)
         if leftovers:

@@ -22,31 +22,31 @@ LONGEST_SLEEP = 30  # seconds, in case the clock steps
 
 
 class Visibility:
-    """A host is unseen from a lapse of contact until its next survey, and while a last check is awaited."""
+    """A host is unseen from a loss of contact until its next survey, and while a last check is awaited."""
 
     def __init__(self, engine: Engine, clock: Any, check: Callable[[int, set[int]], Awaitable[None]]) -> None:
-        """`check` asks the host with that id about those leases' VMs, and calls `lapse` if it cannot."""
+        """`check` asks the host with that id about those leases' VMs, or calls `contact_lost`."""
         self._clock = clock
         self._engine = engine
         self._check = check
-        self._lapses: dict[int, int] = {}  # by host id: since when
+        self._out_of_contact: dict[int, int] = {}  # by host id: since when
         self._checks: dict[int, list[int]] = defaultdict(list)  # likewise, for each overdue check
         self._told: dict[int, int] = {}
-        self.lapse_counts: Counter[int] = Counter()  # by host id; a survey is stale once this has grown
+        self.contact_losses: Counter[int] = Counter()  # by host id; a survey is stale once this has grown
         self._last_checks = Timers()  # by lease id
         self._ends: dict[int, tuple[int, HostSet]] = {}  # of those leases: when, and where
         self._alarm = Alarm(clock, self._check_before_ends)
 
-    def has_lapsed(self, host_id: int) -> bool:
-        return host_id in self._lapses
+    def is_out_of_contact(self, host_id: int) -> bool:
+        return host_id in self._out_of_contact
 
-    def lapse(self, host_id: int, since: int) -> None:
-        self._lapses.setdefault(host_id, since)
-        self.lapse_counts[host_id] += 1
+    def contact_lost(self, host_id: int, since: int) -> None:
+        self._out_of_contact.setdefault(host_id, since)
+        self.contact_losses[host_id] += 1
         self._tell(host_id)
 
     def surveyed(self, host_id: int) -> None:
-        self._lapses.pop(host_id, None)
+        self._out_of_contact.pop(host_id, None)
         self._tell(host_id)
 
     def close(self) -> None:
@@ -90,7 +90,7 @@ class Visibility:
             self._tell(host_id)
 
     def _tell(self, host_id: int) -> None:
-        since = self._lapses.get(host_id, min(self._checks[host_id], default=None))
+        since = self._out_of_contact.get(host_id, min(self._checks[host_id], default=None))
         if since != self._told.get(host_id):
             sighting = Sighting(host_id, since)
             sighting.apply_to(self._told)

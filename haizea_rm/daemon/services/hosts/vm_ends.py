@@ -71,7 +71,7 @@ class VmEnds:
             self._engine.report(rumour)
         else:
             found = "it no longer runs" if presence and lease.state in UNDER_WAY else "it has vanished"
-            # After a lapse, the likeliest cause is that the host went down under it.
+            # After a loss of contact, the likeliest cause is that the host went down under it.
             self._engine.report(
-                VmEnded(*key, f"{found} on {host.name}", self._visibility.has_lapsed(host.id))
+                VmEnded(*key, f"{found} on {host.name}", self._visibility.is_out_of_contact(host.id))
             )

@@ -106,14 +106,14 @@ def test_a_save_needs_real_space_even_if_the_host_declares_no_disk(lab, find):
     assert site.states(work) == ["Active"]
 
 
-@pytest.mark.parametrize(("sizes", "seats"), [({(77, 1): Resources(300, G)}, 1), ({}, 0)])
-def test_a_vm_that_is_set_aside_takes_its_capacity_until_it_is_discarded(lab, find, sizes, seats):
+@pytest.mark.parametrize(("sizes", "places"), [({(77, 1): Resources(300, G)}, 1), ({}, 0)])
+def test_a_vm_that_is_set_aside_takes_its_capacity_until_it_is_discarded(lab, find, sizes, places):
     site = lab(hosts(cpu=4, memory=4 * G))
     promise = site.book("12:00", cpu=2)
     site.driver.vms["h1", 77, 1] = Presence.RUNNING
     find(site, sizes=sizes)
     assert site.lease(promise)["reason"].startswith("at risk: host h1 is taken by VMs that are set aside")
-    assert site.rpc.get_availability({})[0]["numnodes"] == seats
+    assert site.rpc.get_availability({})[0]["numnodes"] == places
     with fault(409, "1 taken by VMs that are set aside"):
         site.book("now", cpu=2)
     del site.driver.vms["h1", 77, 1]
