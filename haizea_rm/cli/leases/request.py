@@ -23,7 +23,7 @@ from haizea_rm.model.errors import ConflictError, HaizeaError
 )
 @request_options
 @click.option("--repeat", metavar="RULE", help="An RFC 5545 rule with an end: FREQ=WEEKLY;COUNT=12.")
-@click.option("--hold", metavar="DURATION", help="Lapse after so long, unless `haizea confirm` is run.")
+@click.option("--hold", metavar="DURATION", help="Cancel it after so long, unless `haizea confirm` is run.")
 @dry_run_option
 @server_option
 @json_option

@@ -66,7 +66,7 @@ class ChangeOperations:
         """confirm_lease(lease_id)
 
         Makes a held lease firm, with the rest of its series, and returns 0; also for one that is firm
-        already. Fault 409 once it has lapsed. For its owner and operators.
+        already. Fault 409 once its hold has expired. For its owner and operators.
         """
         now, lease = self._engine.now(), self._lookup.lease(lease_id)
         series = lease.request.series

@@ -15,7 +15,7 @@ _WORDS = {
     CauseKind.DAMAGED: "its record in the store is damaged",
     # Why it ended, or waits again
     CauseKind.CANCELLED: "cancelled on request",
-    CauseKind.HOLD_LAPSED: "its hold lapsed unconfirmed",
+    CauseKind.HOLD_LAPSED: "it was not confirmed in time, so its hold lapsed",
     CauseKind.ENDED_EARLY: "its VMs ended early",
     CauseKind.NEVER_STARTED: "its VMs did not start before its end",
     CauseKind.TIME_PASSED: "its time passed before it could start: {because}",

@@ -21,7 +21,7 @@ def move(state: SchedulerState, lease: Lease, vm_id: int, destinations: tuple[in
         raise NotFoundError(f"lease {lease.id} has no VM {vm_id}")
     if slot is None or not lease.at_rest:
         raise ConflictError(
-            f"lease {lease.id} is not at rest: it is {lease.state.label}, or a VM is on its way"
+            f"lease {lease.id} cannot move a VM now: it is {lease.state.label}, or a VM is starting or moving"
         )
     if now + state.timing.migration(lease.request.roles[vm.role].size.mem) >= slot.stop:
         raise ConflictError(f"lease {lease.id} stops before VM {vm_id} would have moved")

@@ -39,7 +39,7 @@ LABELS = {  # of the fields that a request calls otherwise
     "vmimage": "Image",
     "tags": "Hosts' tags",
     "resources": "Other resources",
-    "hold": "Lapse unless confirmed within",
+    "hold": "Cancel unless confirmed within",
     "ssh_key": "SSH public keys",
 }
 _RULES = {"daily": "FREQ=DAILY", "weekdays": "FREQ=WEEKLY;BYDAY=MO,TU,WE,TH,FR", "weekly": "FREQ=WEEKLY"}
