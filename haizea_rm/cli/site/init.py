@@ -133,9 +133,22 @@ def _write(folder: Path, files: list[_File], force: bool) -> None:
 def _daemon_steps(config: Path, driver: str) -> list[list[str]]:
     as_daemon, given = f"runuser -u haizea -- {shlex.join(_program())}", f"--config {_quoted(config)}"
     key, certificate = (_quoted(config.with_name(name)) for name in ("key.pem", "cert.pem"))
+    apt = "apt-get install --no-install-recommends"
     for_libvirt = [
         [
-            "Make an ssh key, authorise it on each host for a user haizea in the group libvirt, and try it:",
+            "On each host, make a bridge br0 on a network with DHCP, and install libvirt:",
+            f"{apt} libvirt-daemon-system libvirt-clients qemu-system-x86 \\",
+            "    qemu-utils openssh-server netcat-openbsd bridge-utils iptables",
+            "useradd --system --create-home --groups libvirt haizea",
+        ],
+        [
+            "On this machine, install what the libvirt driver needs:",
+            f"{apt} python3-dev gcc pkg-config libvirt-dev libvirt-clients \\",
+            "    qemu-utils openssh-client openssl",
+            shlex.join([sys.executable, "-m", "pip", "install", "haizea_rm[libvirt]"]),
+        ],
+        [
+            "Make an ssh key, authorise it on each host for the user haizea, and try it:",
             "runuser -u haizea -- ssh-keygen -t ed25519 -N '' -f /var/lib/haizea/.ssh/id_ed25519",
             "runuser -u haizea -- virsh --connect qemu+ssh://HOST/system version",
         ],
