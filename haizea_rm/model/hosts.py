@@ -1,7 +1,11 @@
 """Hosts, and sets of them."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import reduce
+from itertools import pairwise
+from operator import or_
 from typing import Annotated, NamedTuple, TypeAlias
 
 from haizea_rm.model.resources import Resources
@@ -107,3 +111,24 @@ def first_hosts(hosts: HostSet, count: int) -> HostSet:
             low = max(middle, low + missing)
         else:
             low, high = low + missing, middle
+
+
+class Period(NamedTuple):
+    begin: int
+    end: int
+    hosts: HostSet
+
+
+def without_overlaps(periods: Iterable[Period]) -> list[Period]:
+    """The same hosts at the same times, as periods that follow each other."""
+    steps: dict[int, Counter[HostSet]] = defaultdict(Counter)
+    for begin, end, hosts in periods:
+        steps[begin][hosts] += 1
+        steps[end][hosts] -= 1
+    current: Counter[HostSet] = Counter()
+    parts = []
+    for begin, end in pairwise(sorted(steps)):
+        current += steps[begin]  # which drops those that fall to zero
+        if current:
+            parts.append(Period(begin, end, reduce(or_, current)))
+    return parts

@@ -39,31 +39,41 @@ def _amounts(resources: Resources) -> Counter[str]:
 
 
 def _overbookings(state: SchedulerState) -> Iterator[str]:
-    """Neither the plan from now on, nor the VMs that may be on a host this instant, exceed its capacity."""
+    """Neither the plan from now on, nor the VMs that may be on a host this instant, exceed its capacity.
+
+    A host under maintenance has no capacity, however many windows it is in.
+    """
     planned: dict[int, list[tuple[int, int, Resources]]] = defaultdict(list)
     present: dict[int, Counter[str]] = defaultdict(Counter)
+    windows: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    closed: set[int] = set()
     for lease in state.leases.values():
         if (slot := lease.slot) and not short_of_hosts(lease):  # whose claim only keeps newcomers out
+            begin, begun = max(slot.begin, state.now), lease.state not in ABOUT_TO_BEGIN
             for vm in vms_of(slot.placement):
-                size = lease.request.roles[vm.role].size
-                if lease.request.hosts and vm.host in state.inventory.hosts:
-                    size = state.inventory.hosts[vm.host].capacity
-                planned[vm.host].append((max(slot.begin, state.now), slot.end, size))
-                if lease.state not in ABOUT_TO_BEGIN:
-                    present[vm.host] += _amounts(size)
+                if lease.request.hosts:
+                    windows[vm.host].append((begin, slot.end))
+                    if begun:
+                        closed.add(vm.host)
+                else:
+                    size = lease.request.roles[vm.role].size
+                    planned[vm.host].append((begin, slot.end, size))
+                    if begun:
+                        present[vm.host] += _amounts(size)
     for host in state.inventory.hosts.values():
         capacity, allocations = _amounts(host.capacity), planned[host.id]
         if present[host.id] - capacity:
             yield f"{host.name} is used past its capacity"
-        for time, _, _ in allocations:
-            if (
-                sum(
-                    (_amounts(size) for begin, end, size in allocations if begin <= time < end),
-                    Counter[str](),
-                )
-                - capacity
-            ):
+        if present[host.id] and host.id in closed:
+            yield f"{host.name} is used during its maintenance"
+        for time, *_ in allocations + windows[host.id]:
+            used = sum(
+                (_amounts(size) for begin, end, size in allocations if begin <= time < end), Counter[str]()
+            )
+            if used - capacity:
                 yield f"{host.name} is planned past its capacity at {time}"
+            if used and any(begin <= time < end for begin, end in windows[host.id]):
+                yield f"{host.name} has VMs planned during its maintenance at {time}"
 
 
 def _index_faults(state: SchedulerState) -> Iterator[str]:

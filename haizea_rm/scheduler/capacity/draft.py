@@ -10,7 +10,7 @@ from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity, room_beside
 from haizea_rm.scheduler.capacity.inventory import Inventory, Need, Shape, avoiding
 from haizea_rm.scheduler.capacity.saved_disks import left_by
 from haizea_rm.scheduler.capacity.search_limit import SearchLimit
-from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTableView
+from haizea_rm.scheduler.capacity.slot_table import Allocation, SlotTableView, split_off_maintenance
 
 # A timeline reads this far, then four times as far: most searches never read a whole calendar.
 _FIRST_LOOK = 2 * 86400
@@ -203,14 +203,17 @@ def _changes(
     room: FreeCapacity, allocations: list[Allocation], since: int, until: int
 ) -> Iterator[tuple[int, bool, FreeCapacity]]:
     """Each instant in between at which allocations end or begin, whether any begins, and the room."""
-    steps = [(allocation.end, False, allocation) for allocation in allocations if allocation.end < until]
-    steps += [(allocation.begin, True, allocation) for allocation in allocations if allocation.begin > since]
+    allocations, closed = split_off_maintenance(allocations)
+    steps = [(each.end, False, each.filled, each.shared) for each in allocations if each.end < until]
+    steps += [(end, False, hosts, ()) for _, end, hosts in closed if since < end < until]
+    steps += [(each.begin, True, each.filled, each.shared) for each in allocations if each.begin > since]
+    steps += [(begin, True, hosts, ()) for begin, _, hosts in closed if since < begin < until]
     steps.sort(key=itemgetter(0))  # stable, so ends come before beginnings
     open_hosts, free = room.open, room.free
-    for position, (time, begins, allocation) in enumerate(steps, 1):
-        open_hosts = open_hosts & ~allocation.filled if begins else open_hosts | allocation.filled
-        if allocation.shared:
-            free = shifted(free, allocation.shared, sub if begins else add)
+    for position, (time, begins, filled, shared) in enumerate(steps, 1):
+        open_hosts = open_hosts & ~filled if begins else open_hosts | filled
+        if shared:
+            free = shifted(free, shared, sub if begins else add)
         if position == len(steps) or steps[position][0] > time:
             yield time, begins, FreeCapacity(open_hosts, free)
 

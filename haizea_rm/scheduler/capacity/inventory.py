@@ -185,13 +185,17 @@ class Inventory:
         return next((alike for alike in self._platforms.values() if not hosts & ~alike), 0)
 
     def usage(self, request: Request, placement: Placement) -> list[Usage]:
-        if request.hosts:  # maintenance takes all but the disk, and does not mind a full one
-            return [
-                (hosts & request.hosts, self.with_disk_of(capacity, -MAX_AMOUNT))
-                for capacity, hosts in self.capacities.items()
-            ]
+        if request.hosts:
+            return self.maintenance_usage(request.hosts)
         cap, roles = request.advice.most_per_host, request.roles
         return [(hosts, self.portion(roles[role].size, vms, cap)[0]) for role, vms, hosts in placement]
+
+    def maintenance_usage(self, closed: HostSet) -> list[Usage]:
+        """Maintenance takes all but the disk, and does not mind a full one."""
+        return [
+            (hosts & closed, self.with_disk_of(capacity, -MAX_AMOUNT))
+            for capacity, hosts in self.capacities.items()
+        ]
 
     def objections(
         self, size: Resources, tags: frozenset[str], preemptible: bool, advice: Advice

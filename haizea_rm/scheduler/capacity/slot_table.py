@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from haizea_rm.model.hosts import HostSet, host_ids
+from haizea_rm.model.hosts import HostSet, Period, host_ids, without_overlaps
 from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.scheduler.capacity.inventory import Inventory, Usage
 
@@ -51,6 +51,21 @@ class Allocation:
                 for hosts, amounts in self.shared
             ]
         return self._loads
+
+
+def split_off_maintenance(allocations: list[Allocation]) -> tuple[list[Allocation], list[Period]]:
+    """The allocations of VMs, and the hosts under maintenance, each once however many windows it is in."""
+    windows = [Period(each.begin, each.end, each.hosts) for each in allocations if each.lease.request.hosts]
+    if not windows:
+        return allocations, []
+    return [each for each in allocations if not each.lease.request.hosts], without_overlaps(windows)
+
+
+def competitors(allocation: Allocation, others: list[Allocation]) -> list[Allocation]:
+    """Other leases' allocations on any of its hosts. Maintenance is never in the way of maintenance."""
+    hosts, lease = allocation.hosts, allocation.lease
+    found = [other for other in others if other.hosts & hosts and other.lease.id != lease.id]
+    return [other for other in found if not other.lease.request.hosts] if lease.request.hosts else found
 
 
 def unpacked(load: int, index: int) -> int:

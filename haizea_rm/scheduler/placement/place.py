@@ -14,7 +14,7 @@ from haizea_rm.model.placement import Placement
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.free_capacity import FreeCapacity
 from haizea_rm.scheduler.capacity.inventory import Need
-from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
+from haizea_rm.scheduler.capacity.slot_table import Allocation, competitors, make_allocation
 from haizea_rm.scheduler.placement.packing import pack
 
 ANY_NUMBER = 2**62  # as `moves`
@@ -59,11 +59,7 @@ def place(
 def claim(draft: Draft, allocation: Allocation, since: int, moves: int) -> bool:
     """Give the allocation the hosts it names, from `since` to its end, in place of its lease's last."""
     usage = draft.inventory.usage(allocation.lease.request, allocation.slot.placement)
-    neighbours = [
-        other
-        for other in draft.overlapping(since, allocation.end)
-        if other.hosts & allocation.hosts and other.lease.id != allocation.lease.id
-    ]
+    neighbours = competitors(allocation, draft.overlapping(since, allocation.end))
     # Hosts are barred to newcomers, not to a lease that is there already.
     arrival = since if since == allocation.begin else allocation.end
     contested = draft.room(neighbours, arrival).lacking(usage)

@@ -11,7 +11,7 @@ from haizea_rm.model.request import OnPreempt
 from haizea_rm.model.states import UNDER_WAY, State
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.inventory import Need, Shape
-from haizea_rm.scheduler.capacity.slot_table import Allocation, make_allocation
+from haizea_rm.scheduler.capacity.slot_table import Allocation, competitors, make_allocation
 from haizea_rm.scheduler.capacity.timing import Timing
 from haizea_rm.scheduler.placement.disk_space import make_room_to_save
 from haizea_rm.scheduler.placement.extend import BEST_EFFORT_MOVES, extend
@@ -115,11 +115,8 @@ def take_hosts(draft: Draft, timing: Timing, allocation: Allocation, since: int)
     def rivals(view: Draft, *, movable: bool) -> list[Allocation]:
         others = [
             other
-            for other in view.overlapping(since, allocation.end)
-            if other.lease.id != allocation.lease.id
-        ]
-        others = [
-            other for other in others if other.hosts & allocation.hosts and (movable or not other.movable)
+            for other in competitors(allocation, view.overlapping(since, allocation.end))
+            if movable or not other.movable
         ]
         contested = view.room(others, allocation.end).lacking(usage)
         return [other for other in others if other.hosts & contested]

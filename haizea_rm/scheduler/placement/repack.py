@@ -5,7 +5,7 @@ from operator import add, itemgetter, le, sub
 from haizea_rm.model.placement import Share
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.inventory import Amounts, Need
-from haizea_rm.scheduler.capacity.slot_table import Allocation
+from haizea_rm.scheduler.capacity.slot_table import Allocation, split_off_maintenance
 from haizea_rm.scheduler.placement.packing import pack
 from haizea_rm.scheduler.placement.place import ANY_NUMBER, place, with_placement
 
@@ -52,14 +52,18 @@ def _fits_in_total(draft: Draft, neighbours: list[Allocation], need: Need) -> bo
     inventory = draft.inventory
     left = _total([(capacity, hosts.bit_count()) for capacity, hosts in inventory.capacities.items()])
     wanted = _total([(shape.size, count) for shape, count in need])
+    others, closed = split_off_maintenance(neighbours)
+    usages = [
+        (each.begin, each.end, inventory.usage(each.lease.request, each.slot.placement)) for each in others
+    ]
+    usages += [(begin, end, inventory.maintenance_usage(hosts)) for begin, end, hosts in closed]
     totals = [
-        (allocation, _total([(amounts, hosts.bit_count()) for hosts, amounts in usage]))
-        for allocation in neighbours
-        if (usage := inventory.usage(allocation.lease.request, allocation.slot.placement))
+        (begin, end, _total([(amounts, hosts.bit_count()) for hosts, amounts in usage]))
+        for begin, end, usage in usages
+        if usage
     ]
-    steps = [(allocation.end, add, total) for allocation, total in totals] + [
-        (allocation.begin, sub, total) for allocation, total in totals
-    ]
+    steps = [(end, add, total) for _, end, total in totals]
+    steps += [(begin, sub, total) for begin, _, total in totals]
     for _, operation, total in sorted(steps, key=itemgetter(0)):
         left = tuple(map(operation, left, total))
         if not all(map(le, wanted, left)):

@@ -75,6 +75,7 @@ async def _draw(visit: Visit, window: Window) -> str:
     timeline = Timeline(window, await in_slices(map(Row, groups_of(hosts))), visit.caller.name)
     entries = await in_slices(visit.overview.schedule(window.begin, window.end))
     await in_slices(selection.sort(entries, timeline, window))
+    await in_slices(timeline.count_maintenance())
     await in_slices(timeline.place_bars())
     tags = {selection.tag}.union(*{host.tags for host in site})
     return await visit.render(

@@ -10,7 +10,7 @@ from haizea_rm.daemon.http.pages.rendering import MARKS
 from haizea_rm.daemon.http.pages.rows import Row
 from haizea_rm.daemon.http.pages.window import Tick, Window
 from haizea_rm.daemon.operations.views.calendar_entries import Entry, Kind, Span, title_of
-from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.hosts import HostSet, Period, without_overlaps
 from haizea_rm.model.placement import hosts_of
 from haizea_rm.model.resources import CORE
 
@@ -54,9 +54,9 @@ class Load:
         self._window = window
         self._steps: Counter[int] = Counter()
 
-    def add(self, span: Span, cpu: int) -> None:
-        self._steps[max(span.start, self._window.begin)] += cpu
-        self._steps[span.end] -= cpu
+    def add(self, start: int, end: int, cpu: int) -> None:
+        self._steps[max(start, self._window.begin)] += cpu
+        self._steps[end] -= cpu
 
     def free(self, edges: Sequence[int]) -> list[tuple[int, ...]]:
         """The least and the most that is free between each edge and the next; nothing where that is past."""
@@ -99,20 +99,31 @@ class Timeline:
         self.promised = Load(window, sum(row.cpu for row in rows))
         self._window, self._user = window, user
         self._first_ids = [row.hosts[0].id for row in rows]
+        self._maintenance: list[Period] = []
 
     def add(self, entry: Entry, shown: bool) -> bool:
         """Whether it is on these hosts in this window. One that is not `shown` still takes capacity."""
         found = False
         for span in entry.spans():
             if span.start < self._window.end and max(span.end, span.start + 1) > self._window.begin:
+                if span.kind is Kind.MAINTENANCE:
+                    self._maintenance.append(
+                        Period(max(span.start, self._window.begin), span.end, entry.request.hosts)
+                    )
                 for track in self._tracks_under(hosts_of(span.placement)):
                     found = True
                     if shown:
                         track.leases.setdefault(entry.id, (entry, []))[1].append(span)
                     if cpu := _promised_cpu(entry, span, track.row):
-                        track.load.add(span, cpu)
-                        self.promised.add(span, cpu)
+                        self._take(track, span.start, span.end, cpu)
         return found
+
+    def count_maintenance(self) -> Iterator[None]:
+        """Once all entries are added, since a host that is in several windows counts only once."""
+        for begin, end, hosts in without_overlaps(self._maintenance):
+            for track in self._tracks_under(hosts):
+                self._take(track, begin, end, track.row.cpu_of(hosts))
+            yield None
 
     def place_bars(self) -> Iterator[None]:
         """Where not all have room, those that matter most to this user get it."""
@@ -132,6 +143,10 @@ class Timeline:
 
     def is_mine(self, entry: Entry) -> bool:
         return bool(self._user) and entry.request.owner == self._user
+
+    def _take(self, track: Track, start: int, end: int, cpu: int) -> None:
+        track.load.add(start, end, cpu)
+        self.promised.add(start, end, cpu)
 
     def _tracks_under(self, hosts: HostSet) -> Iterable[Track]:
         first = bisect_right(self._first_ids, (hosts & -hosts).bit_length() - 1) - 1
@@ -171,11 +186,9 @@ class Timeline:
 
 
 def _promised_cpu(entry: Entry, span: Span, row: Row) -> int:
-    """Work that would give way to a booking takes nothing."""
+    """To VMs. Work that would give way to a booking takes nothing."""
     request = entry.request
-    if span.kind is Kind.MAINTENANCE:
-        return row.cpu_of(request.hosts)
-    if request.preemptible or span.kind in (Kind.QUEUED, Kind.SUSPENDED):
+    if request.preemptible or span.kind in (Kind.QUEUED, Kind.SUSPENDED, Kind.MAINTENANCE):
         return 0
     return sum(
         [
