@@ -160,16 +160,44 @@ class Calls:
         self._call(int, "discard_vm", host, lease_id, vm_id)
 
     def create_maintenance(
-        self, hosts: Collection[str], start: Time, duration: Duration, name: str = ""
+        self,
+        hosts: Collection[str],
+        start: Time,
+        duration: Duration | None = None,
+        name: str = "",
+        *,
+        end: Time | None = None,
+        repeat: str | None = None,
     ) -> int:
-        """Books a window on hosts, given by name or range, and returns its id."""
-        window = {"hosts": hosts, "start": start, "duration": duration, "name": name}
+        """Books a window on hosts, given by name or range or as "all". Returns its id, or a series' first."""
+        window = {
+            "hosts": hosts,
+            "start": start,
+            "duration": duration,
+            "end": end,
+            "repeat": repeat,
+            "name": name,
+        }
         return self._call(int, "create_maintenance", window)
 
     def check_maintenance(
-        self, hosts: Collection[str], start: Time, duration: Duration, name: str = ""
+        self,
+        hosts: Collection[str],
+        start: Time,
+        duration: Duration | None = None,
+        name: str = "",
+        *,
+        end: Time | None = None,
+        repeat: str | None = None,
     ) -> VerdictStruct:
-        window = {"hosts": hosts, "start": start, "duration": duration, "name": name}
+        window = {
+            "hosts": hosts,
+            "start": start,
+            "duration": duration,
+            "end": end,
+            "repeat": repeat,
+            "name": name,
+        }
         return self._get(VerdictStruct, "check_maintenance", window)
 
     def _get(self, kind: type[Struct], method: str, *params: object) -> Struct:

@@ -13,6 +13,10 @@ from haizea_rm.cli.request_flags import dry_run_option, request_options
 from haizea_rm.client.structs import LeaseStruct, VerdictStruct
 from haizea_rm.model.errors import ConflictError, HaizeaError
 
+_repeat_option = click.option(
+    "--repeat", metavar="RULE", help="An RFC 5545 rule with an end: FREQ=WEEKLY;COUNT=12."
+)
+
 
 @command(
     "request",
@@ -22,7 +26,7 @@ from haizea_rm.model.errors import ConflictError, HaizeaError
     'haizea request -t "monday 9:00" -d 2h --repeat "FREQ=WEEKLY;COUNT=12" --dry-run',
 )
 @request_options
-@click.option("--repeat", metavar="RULE", help="An RFC 5545 rule with an end: FREQ=WEEKLY;COUNT=12.")
+@_repeat_option
 @click.option("--hold", metavar="DURATION", help="Cancel it after so long, unless `haizea confirm` is run.")
 @dry_run_option
 @server_option
@@ -70,27 +74,45 @@ def _tell_verdict(verdict: VerdictStruct, as_json: bool) -> None:
     print_fields({"Starts": starts, "Note": verdict["note"]})
 
 
-@command("maintenance", "haizea maintenance 'node[1-2]' -t \"saturday 8:00\" -d 4h --name 'new disks'")
+@command(
+    "maintenance",
+    "haizea maintenance 'node[1-2]' -t \"saturday 8:00\" -d 4h --name 'new disks'",
+    'haizea maintenance all -t "sunday 6:00" --end "sunday 8:00" --repeat "FREQ=WEEKLY;COUNT=12"',
+)
 @click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
 @click.option("-t", "--start", required=True, metavar="START", help="now, or a time in the site's zone.")
-@click.option("-d", "--duration", required=True, metavar="DURATION", help="90m, 2h30m, 01:30:00.")
+@click.option("-d", "--duration", metavar="DURATION", help="90m, 2h30m, 01:30:00.")
+@click.option("--end", "--until", "end", metavar="TIME", help="The end, in place of a duration.")
+@_repeat_option
 @click.option("--name", default="", help="A name to show in listings.")
 @dry_run_option
 @server_option
 @json_option
 def maintenance(
-    hosts: tuple[str, ...], start: str, duration: str, name: str, dry_run: bool, as_json: bool
+    hosts: tuple[str, ...],
+    start: str,
+    duration: str | None,
+    end: str | None,
+    repeat: str | None,
+    name: str,
+    dry_run: bool,
+    as_json: bool,
 ) -> None:
     """Book a window in which hosts run nothing. For operators.
 
-    Promises move to other hosts. If one cannot, the refusal names it and nothing changes.
+    HOST is a name, a range or `all`. Windows may overlap. Promises move to other hosts. If one cannot,
+    the refusal names it and nothing changes.
     """
+    if duration is None and end is None:
+        raise click.UsageError("Missing option '-d' / '--duration', or '--end'.")
     client = connect()
     if dry_run:
-        _tell_verdict(client.check_maintenance(hosts, start, duration, name), as_json)
-    elif as_json:
-        print_json(client.get_lease(client.create_maintenance(hosts, start, duration, name)))
-    else:
-        click.echo(
-            f"Maintenance booked.\nLease ID: {client.create_maintenance(hosts, start, duration, name)}"
-        )
+        _tell_verdict(client.check_maintenance(hosts, start, duration, name, end=end, repeat=repeat), as_json)
+        return
+    lease_id = client.create_maintenance(hosts, start, duration, name, end=end, repeat=repeat)
+    if as_json:
+        print_json(client.get_lease(lease_id))
+        return
+    click.echo(f"Maintenance booked.\nLease ID: {lease_id}")
+    if repeat is not None:
+        click.echo(f"Series: {lease_id}")

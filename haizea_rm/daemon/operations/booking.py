@@ -96,29 +96,25 @@ class BookingOperations:
             quota.check_booking(booking.requests, now)
         except ForbiddenError as refusal:
             return self._answer(booking, Verdict(False, str(refusal)), now)
-        scheduler, requests = self._engine.scheduler, booking.requests
-        verdict = (
-            scheduler.check_series(requests, now) if booking.repeats else scheduler.check(requests[0], now)
-        )
-        return self._answer(booking, verdict, now)
+        return self._check(booking, now)
 
     def create_maintenance(self, caller: User, window: object) -> int:
-        """create_maintenance({hosts, start, duration, name})
+        """create_maintenance({hosts, start, duration or end, repeat, name})
 
-        Keeps those hosts free of VMs for that time, and returns the id of a lease of type MT. Promises move
-        to other hosts; if some cannot, fault 409 names them and nothing changes. For operators.
+        Keeps those hosts, or "all", free of VMs for that time, and returns the id of a lease of type MT; of a
+        series, the first id. Windows may overlap. Promises move to other hosts; if some cannot, fault 409
+        names them and nothing changes. For operators.
         """
         now = self._engine.now()
         return self._book(caller, self._maintenance(caller, window, now), now)
 
     def check_maintenance(self, caller: User, window: object) -> Struct:
-        """check_maintenance({hosts, start, duration, name})
+        """check_maintenance({hosts, start, duration or end, repeat, name})
 
         Whether create_maintenance would accept it, as check_lease answers. For operators.
         """
         now = self._engine.now()
-        booking = self._maintenance(caller, window, now)
-        return self._answer(booking, self._engine.scheduler.check(booking.requests[0], now), now)
+        return self._check(self._maintenance(caller, window, now), now)
 
     def get_plugins(self, caller: User) -> Struct:
         """get_plugins()
@@ -153,8 +149,14 @@ class BookingOperations:
 
     def _maintenance(self, caller: User, window: object, now: int) -> Booking:
         fields = parse_struct("maintenance", window)
-        request = parse_maintenance(fields, now, self._zone, self._lookup.hosts)
-        return Booking((request._replace(owner=caller.name),))
+        return parse_maintenance(fields, now, self._zone, self._lookup.hosts_or_all, caller.name)
+
+    def _check(self, booking: Booking, now: int) -> Struct:
+        scheduler, requests = self._engine.scheduler, booking.requests
+        verdict = (
+            scheduler.check_series(requests, now) if booking.repeats else scheduler.check(requests[0], now)
+        )
+        return self._answer(booking, verdict, now)
 
     def _book(self, caller: User, booking: Booking, now: int) -> int:
         if self._engine.scheduler.wants_healing:

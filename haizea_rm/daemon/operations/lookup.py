@@ -8,6 +8,8 @@ from haizea_rm.model.hosts import Host
 from haizea_rm.model.lease import Lease
 from haizea_rm.store.store import Search
 
+_ALL = "all"
+
 
 class Lookup:
     def __init__(self, engine: Engine) -> None:
@@ -39,6 +41,15 @@ class Lookup:
             if name.lower() not in hosts:
                 raise NotFoundError(f"there is no host {name!r}")
         return [hosts[name.lower()] for name in names]
+
+    def hosts_or_all(self, names: list[str]) -> list[Host]:
+        """`all` stands for every host, unless one has that name."""
+        site = list(self._engine.scheduler.hosts.values())
+        others = [name for name in names if name.lower() != _ALL]
+        if others == names or any(host.name.lower() == _ALL for host in site):
+            return self.hosts(names)
+        self.hosts(others)  # a misspelt name is still an error
+        return site
 
     def _find(self, lease_id: int) -> Lease | None:
         return self._engine.scheduler.leases.get(lease_id) or self._engine.store.get(lease_id)

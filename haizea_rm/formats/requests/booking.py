@@ -1,4 +1,4 @@
-"""What one call books: a lease, a series of them, or a maintenance window."""
+"""What one call books: a lease, a series of them, or maintenance."""
 
 from collections.abc import Callable, Mapping
 from datetime import datetime, tzinfo
@@ -83,16 +83,22 @@ def _parse_hosts(value: object) -> list[str]:
 class _Maintenance(Section):
     hosts: Annotated[list[str], parsed_by(_parse_hosts)]
     start: object  # these are read as a lease's are
-    duration: object
+    duration: object = None
+    end: object = None
+    repeat: object = None
     name: object = None
 
 
 def parse_maintenance(
-    fields: Mapping[str, object], now: int, zone: tzinfo, find: Callable[[list[str]], list[Host]]
-) -> Request:
+    fields: Mapping[str, object], now: int, zone: tzinfo, find: Callable[[list[str]], list[Host]], owner: str
+) -> Booking:
     given = validate(_Maintenance, fields)
-    window = parse_request(only(fields, "start", "duration", "name"), now, zone)
-    if window.type is LeaseType.BEST_EFFORT:
-        raise FieldError(("start",), "maintenance starts now or at a time, not best_effort")
-    hosts = host_set(host.id for host in find(given.hosts))
-    return maintenance(hosts, window.start or now, window.duration, window.name)
+
+    def as_window(request: Request) -> Request:
+        if request.type is LeaseType.BEST_EFFORT:
+            raise FieldError(("start",), "maintenance starts now or at a time, not best_effort")
+        if not (hosts := host_set(host.id for host in find(given.hosts))):
+            raise FieldError(("hosts",), "the site has none")
+        return maintenance(hosts, request.start or now, request.duration, request.name, owner)
+
+    return parse_booking(only(fields, *_Maintenance.model_fields.keys() - {"hosts"}), now, zone, as_window)

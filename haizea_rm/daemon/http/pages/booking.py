@@ -125,13 +125,18 @@ def _request(values: Mapping[str, str]) -> dict[str, object]:
             return request | {"earliest": True}
         case "deadline":
             request["deadline"] = _needed(values, "deadline", "say by when it must be done")
+    return request | repetition(values)
+
+
+def repetition(values: Mapping[str, str]) -> dict[str, object]:
+    """A request's `repeat`, if any, from a form's fields Repeat, Times and Rule."""
     repeat = named("repeat", parse_word, values.get("repeat", "never"), words=REPEATS)
     if repeat == "rule":
-        request["repeat"] = _needed(values, "rule", "give one, such as FREQ=WEEKLY;COUNT=4")
-    elif rule := _RULES.get(repeat):
+        return {"repeat": _needed(values, "rule", "give one, such as FREQ=WEEKLY;COUNT=4")}
+    if rule := _RULES.get(repeat):
         times = named("times", parse_count, values.get("times", ""), least=1, most=MAX_OCCURRENCES)
-        request["repeat"] = f"{rule};COUNT={times}"
-    return request
+        return {"repeat": f"{rule};COUNT={times}"}
+    return {}
 
 
 def _resources(text: str) -> dict[str, str]:

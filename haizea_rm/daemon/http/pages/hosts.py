@@ -4,6 +4,7 @@ from collections import Counter
 from http import HTTPStatus
 from urllib.parse import quote
 
+from haizea_rm.daemon.http.pages.booking import REPEATS, repetition
 from haizea_rm.daemon.http.pages.visit import Visit, picked, redirect
 from haizea_rm.daemon.http.replies import Reply
 from haizea_rm.formats.values.basic import named, parse_word
@@ -29,14 +30,15 @@ async def show(
     visit: Visit, name: str, status: int = HTTPStatus.OK, error: str = "", outcome: object = None
 ) -> Reply:
     host = await visit.ask(visit.operations.get_host, name)
-    return await visit.show("host.html", status, host=host, error=error, outcome=outcome)
+    return await visit.show("host.html", status, host=host, error=error, outcome=outcome, repeats=REPEATS)
 
 
 async def change(visit: Visit, name: str) -> Reply:
     operations, form = visit.operations, visit.form
     try:
         if form.get("action") == "maintain":
-            window = {"hosts": name} | picked(form, "hosts", "start", "duration", "name")
+            window = {"hosts": name} | picked(form, "hosts", "start", "duration", "end", "name")
+            window |= repetition(form)
             return redirect(f"/leases/{await visit.ask(operations.create_maintenance, window)}?done=booked")
         if form.get("action") == "discard":
             await visit.ask(operations.discard_vm, name, form.get("lease"), form.get("vm"))
