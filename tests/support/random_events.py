@@ -62,7 +62,7 @@ ordinary = st.one_of(
     st.tuples(st.just("by_deadline"), seconds, roles, seconds, seconds),
     st.tuples(st.just("series"), seconds, roles, seconds),
     st.tuples(st.just("hold"), seconds, roles, seconds),
-    st.tuples(st.just("maintain"), seconds, number, seconds),
+    st.tuples(st.sampled_from(["maintain", "maintain_repeatedly", "overlap"]), seconds, number, seconds),
     st.tuples(st.just("update"), number, st.sampled_from(["duration", "duration", "start", "vms"]), seconds),
     st.tuples(st.just("confirm"), number),
     st.tuples(st.just("wait"), seconds | st.just(4000)),
@@ -134,21 +134,32 @@ class Player:
 
     def series(self, duration, roles, every):
         starts = [self.pool.now + n * every for n in (1, 2, 3)]
-        requests = [reservation(start, duration, roles, image_size=200) for start in starts]
-        fits = self.pool.scheduler.check_series(requests, self.pool.now).fits
-        assert self._whole_or_nothing(lambda: self.pool.submit_series(requests)) == fits
+        self._ask_series([reservation(start, duration, roles, image_size=200) for start in starts])
 
     def hold(self, duration, roles, hold):
         self.interrupted.add(len(self.pool.leases) + 1)
         self._ask(reservation(self.pool.now + 100, duration, roles, hold=hold))
 
     def maintain(self, duration, number, notice):
-        hosts = (number % (2 ** len(self.pool.hosts) - 1) + 1) << 1
-        self._ask(maintenance(hosts, self.pool.now + notice - 1, duration))
+        self._ask(maintenance(self._some_hosts(number), self.pool.now + notice - 1, duration))
+
+    def maintain_repeatedly(self, duration, number, every):
+        starts = [self.pool.now + n * every for n in (1, 2, 3)]
+        self._ask_series([maintenance(self._some_hosts(number), start, duration) for start in starts])
+
+    def overlap(self, duration, number, offset):
+        """A window that begins within another, and has that one's hosts among its own."""
+        if other := self._pick(number, lambda lease: lease.request.hosts):
+            start = max(other.request.start + offset % other.request.duration, self.pool.now)
+            self._ask(maintenance(other.request.hosts | self._some_hosts(number), start, duration))
+        else:
+            self.maintain(duration, number, offset)
 
     def update(self, number, field, seconds):
         lease = self._pick(number, lambda lease: not lease.finished)
-        if lease and (field == "duration" or (lease.request.fixed_start and not lease.request.hosts)):
+        if lease and field == "vms" and lease.request.hosts:
+            return
+        if lease and (field == "duration" or lease.request.fixed_start):
             value = {"duration": seconds, "start": self.pool.now + seconds, "vms": seconds % 3 + 1}[field]
             self._whole_or_nothing(lambda: self.pool.update(lease.id, **{field: value}))
 
@@ -258,6 +269,9 @@ class Player:
     def _host_id(self, number):
         return number % len(self.pool.hosts) + 1
 
+    def _some_hosts(self, number):
+        return (number % (2 ** len(self.pool.hosts) - 1) + 1) << 1
+
     def _pick(self, number, wanted):
         leases = [lease for lease in self.pool.scheduler.leases.values() if wanted(lease)]
         return leases[number % len(leases)] if leases else None
@@ -270,6 +284,10 @@ class Player:
             assert self.pool.leases == before
             return False
         return True
+
+    def _ask_series(self, requests):
+        fits = self.pool.scheduler.check_series(requests, self.pool.now).fits
+        assert self._whole_or_nothing(lambda: self.pool.submit_series(requests)) == fits
 
     def _ask(self, request):
         advice = Advice() if request.hosts else self.advice

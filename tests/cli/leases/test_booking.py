@@ -137,6 +137,16 @@ def test_maintenance_says_who_cannot_move_before_it_is_booked(site, haizea):
     assert "Hosts:     h1\n" in haizea("show 2").stdout
 
 
+def test_maintenance_takes_all_hosts_an_end_and_a_rule(site, haizea):
+    site(hosts=TWO_HOSTS)
+    window = "maintenance all -t 2090-03-04T08:00"
+    assert "'--duration', or '--end'" in haizea(window, status=2).stderr
+    series = f"{window} --end 2090-03-04T10:00 --repeat FREQ=DAILY;COUNT=2"
+    assert "2090-03-05 08:00" in haizea(f"{series} --dry-run").stdout
+    assert haizea(series).stdout == "Maintenance booked.\nLease ID: 1\nSeries: 1\n"
+    assert "2090-03-05 10:00" in haizea("show 2").stdout
+
+
 def test_usage_is_a_table_json_or_csv(site, haizea):
     daemon = site()
     assert haizea("usage").stdout == "No use in this period.\n"

@@ -57,6 +57,12 @@ def test_free_cores_leave_out_promises_maintenance_and_hosts_that_are_down(site,
     assert "at risk" in anyone.get("/?state=at-risk").html.partition('id="agenda"')[2]
 
 
+def test_free_cores_count_a_host_once_however_many_windows_it_is_in(site, anyone):
+    site.rpc.create_maintenance({"hosts": "h1", "start": at("12:00"), "end": at("16:00")})
+    site.rpc.create_maintenance({"hosts": "h1", "start": at("14:00"), "end": at("18:00")})
+    assert free(anyone.get("/?view=day"))[5:10] == ["2", "1", "1", "1", "2"]
+
+
 def test_a_day_with_a_clock_change_has_its_own_length(make_site):
     anyone = Visitor(Web(make_site(timezone="Europe/Madrid")))
     page = anyone.get("/?view=day&from=2027-10-31")

@@ -84,6 +84,17 @@ def test_a_lease_is_confirmed_moved_extended_and_cancelled(site, anyone):
     assert 'name="duration" value="2h30m"' in anyone.get(again).html
 
 
+def test_an_operator_plans_repeated_maintenance_of_all_hosts(site, anyone):
+    form = {"action": "maintain", "hosts": "all", "start": "+1h", "duration": "", "end": "+3h", "rule": ""}
+    refused = anyone.post("/hosts/h1", **form, repeat="weekly", times="many")
+    assert (refused.status, "times: " in refused.text.lower()) == (400, True)
+    assert 'value="weekly" selected' in refused.html
+    anyone.post("/hosts/h1", **form, repeat="weekly", times="2")
+    assert site.rpc.get_leases({"keys": ["hosts", "ends_at"]}) == [
+        {"hosts": ["h1", "h2"], "ends_at": f"2027-03-0{day}T12:00:00+00:00"} for day in (1, 8)
+    ]
+
+
 def test_an_operator_drains_restores_and_maintains_a_host(site, anyone):
     site.book("10:00", numnodes=2)
     assert "At risk, with no other hosts free: lease 1" in anyone.post("/hosts/h1", state="draining").text
