@@ -1,5 +1,6 @@
 """A lease: everything about it that must survive a restart."""
 
+from bisect import bisect_right
 from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
@@ -81,7 +82,7 @@ class Lease:
     past: tuple[Phase, ...] = ()
     incidents: tuple[Incident, ...] = ()
     unstarted: bool = False  # its VMs are being started, and it has not been Active on them
-    staged: bool = False  # it is Preparing, and its images have reached its hosts
+    staged: bool = False  # it is Preparing or growing, and its images have reached its hosts
     failures: int = 0  # of its actions and transfers
     avoid: HostSet = 0  # where they failed
     at_risk: bool = False  # a promise that is short of hosts or of time; it keeps the hosts that it has
@@ -92,6 +93,10 @@ class Lease:
     copies: HostSet = 0  # may still have copies of its VMs, left by moves
     unfit: HostSet = 0  # could not take its saved VMs
     first_submitted: int = 0  # `submitted` as it was, if a step of the clock has changed that
+    joining: tuple[Vm, ...] = ()  # added while it runs, and not up yet; a start in flight is theirs
+    join_at: int = 0  # when their hosts should be ready for them
+    joined: tuple[tuple[int, int], ...] = ()  # of each growth in this run: its first id, and when it was up
+    highest_vm: int = 0  # the highest id that it has given, if it was resized while it ran
 
     @property
     def booked(self) -> int:
@@ -115,12 +120,40 @@ class Lease:
     @property
     def at_rest(self) -> bool:
         """It runs, and the driver is doing nothing to it."""
-        return self.state is State.ACTIVE and not (self.action or self.leaving)
+        return self.state is State.ACTIVE and not (self.action or self.leaving or self.joining)
+
+    @property
+    def starting(self) -> tuple[Vm, ...]:
+        """The joining VMs, once the driver has been told to start them."""
+        return self.joining if self.action else ()
+
+    @property
+    def last_vm_id(self) -> int:
+        return max(self.highest_vm, self.request.numnodes)
 
     @property
     def hosts_in_use(self) -> HostSet:
         """Those that have something of its VMs."""
-        return host_set(host for vm in self.vms + self.leaving for host in (vm.host, vm.source) if host)
+        vms = self.vms + self.leaving + self.joining
+        return host_set(host for vm in vms for host in (vm.host, vm.source) if host)
+
+    def would_grow(self, request: Request) -> bool:
+        """Whether it runs, and that request would add VMs to those that it still has."""
+        resized = request.numnodes != self.request.numnodes
+        return resized and self.state is State.ACTIVE and request.numnodes > len(self.vms)
+
+    def is_joining(self, vm_id: int) -> bool:
+        return bool(self.joining) and self.joining[0].id <= vm_id <= self.joining[-1].id
+
+    def by_start(self, vms: tuple[Vm, ...], since: int) -> list[tuple[int, tuple[Vm, ...]]]:
+        """These VMs by when they began to run: `since`, or later for those that have joined."""
+        if not self.joined:
+            return [(since, vms)]
+        groups: dict[int, list[Vm]] = {}
+        for vm in vms:
+            growths = bisect_right(self.joined, vm.id, key=lambda growth: growth[0])
+            groups.setdefault(max(since, self.joined[growths - 1][1]) if growths else since, []).append(vm)
+        return [(start, tuple(group)) for start, group in sorted(groups.items())]
 
     def note(self, now: int, what: str) -> None:
         self.incidents = (*self.incidents, Incident(now, what))[-MAX_INCIDENTS:]

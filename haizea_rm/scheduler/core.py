@@ -51,7 +51,7 @@ from haizea_rm.scheduler.handlers.host_changes import change_hosts
 from haizea_rm.scheduler.handlers.queue_pass import heal_first, queue_pass
 from haizea_rm.scheduler.handlers.replanning import refilter, replan
 from haizea_rm.scheduler.handlers.update import update
-from haizea_rm.scheduler.lifecycle import recovery, run_records, transitions
+from haizea_rm.scheduler.lifecycle import joining, recovery, run_records, transitions
 from haizea_rm.scheduler.queue.forecast import Forecast
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState, WeekOf, utc_week
 from haizea_rm.scheduler.view import SchedulerView
@@ -129,6 +129,8 @@ class Scheduler(SchedulerView):
             raise refused.error from None
         if state.repository.enabled:
             image_transfers.keep_going(state)
+        if state.growing:
+            joining.start_those_ready(state)
         return state.take_outcome()
 
     def _at(self, now: int) -> SchedulerState:
@@ -250,10 +252,12 @@ class Scheduler(SchedulerView):
         vm_id, crash = end.vm_id, end.crash
         if lease.request.hosts:
             raise ConflictError(f"lease {lease.id} is maintenance, and has no VMs: to end it, cancel it")
-        if vm_id is not None and not 1 <= vm_id <= lease.request.numnodes:
+        if vm_id is not None and not 1 <= vm_id <= lease.last_vm_id:
             raise NotFoundError(f"lease {lease.id} has no VM {vm_id}")
         if lease.state in (State.QUEUED, *ABOUT_TO_BEGIN) or (lease.state is State.READY and not crash):
             raise ConflictError(f"lease {lease.id} is {lease.state.label}: its VMs have not started")
+        if vm_id and lease.is_joining(vm_id) and not crash:
+            raise ConflictError(f"VM {vm_id} of lease {lease.id} has not started")
         if not lease.finished:
             recovery.end_vms(self._state, lease, end)
 

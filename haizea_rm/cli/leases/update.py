@@ -15,14 +15,15 @@ from haizea_rm.cli.output import print_json
 @click.option("-d", "--duration", metavar="DURATION", help="The whole duration, from its start.")
 @click.option("--end", "--until", "end", metavar="TIME", help="The end, in place of a duration.")
 @click.option("--deadline", metavar="TIME", help="Of a deadline lease.")
-@click.option("-n", "--numnodes", metavar="N", help="How many VMs.")
+@click.option("-n", "--numnodes", metavar="N", help="How many VMs, even while it runs.")
 @click.option("--name", help="A name to show in listings.")
 @server_option
 @json_option
 def update(lease_id: int, as_json: bool, **changes: str | None) -> None:
     """Move, resize, rename, lengthen or shorten a lease.
 
-    All the changes are made, or none. In a series, only this lease changes.
+    All the changes are made, or none. In a series, only this lease changes. A running lease that shrinks
+    loses the VMs with the highest ids.
     """
     if all(value is None for value in changes.values()):
         raise click.UsageError("Say what to change, such as --start, --duration, --numnodes or --name.")

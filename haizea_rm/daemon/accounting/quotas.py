@@ -12,7 +12,7 @@ from haizea_rm.formats.values.times import format_time
 from haizea_rm.model.durations import format_duration
 from haizea_rm.model.errors import ForbiddenError
 from haizea_rm.model.hosts import Host
-from haizea_rm.model.lease import Lease
+from haizea_rm.model.lease import Lease, Slot
 from haizea_rm.model.request import END_OF_TIME, LeaseType, Request
 from haizea_rm.model.states import State
 
@@ -74,11 +74,22 @@ class QuotaChecker:
             _check_duration(quota, new)
         if (new.start or 0) > (old.start or 0):
             self._check_ahead(quota, new, now)
-        if quota.node_hours_per_week is not None:
+        if quota.node_hours_per_week is None:
+            return
+        if lease.slot and lease.state is State.ACTIVE and new.numnodes != old.numnodes:
+            had = self._rest(lease, lease.slot, old, len(lease.vms + lease.joining), now)
+            added = self._rest(lease, lease.slot, new, new.numnodes, now) - had
+        else:
             start = lease.slot.stop - old.duration if lease.slot else now
             moved = new.start if new.start and new.start != old.start else start
             added = self._asked(new, moved) - self._asked(old, start)
-            self._check_hours(quota, old.owner, [added], now)
+        self._check_hours(quota, old.owner, [added], now)
+
+    def _rest(self, lease: Lease, slot: Slot, request: Request, vms: int, now: int) -> Charge:
+        """What a running lease would use from now on, with that request and so many VMs."""
+        if request.type is LeaseType.BEST_EFFORT:
+            return Counter({_UNPLANNED: max(request.duration - lease.worked - (now - slot.start), 0) * vms})
+        return self._weeks.split([Run(now, slot.stop + request.duration - lease.request.duration, vms)])
 
     def _as_planned(self, request: Request, now: int) -> Request:
         """A deadline lease is judged where it would run, which may be long after its earliest start."""
@@ -151,9 +162,11 @@ class Accounts:
             return charge
         if request.type is LeaseType.BEST_EFFORT:
             left = request.duration - lease.worked - (slot.stop - slot.start if slot and active else 0)
-            charge[_UNPLANNED] = max(left, 0) * (len(lease.vms) or request.numnodes)
+            charge[_UNPLANNED] = max(left, 0) * (len(lease.vms + lease.joining) or request.numnodes)
         elif slot and not active:
             charge += self._weeks.split([Run(slot.start, slot.stop, request.numnodes)])
+        if slot and lease.joining:
+            charge += self._weeks.split([Run(lease.join_at, slot.stop, len(lease.joining))])
         return charge
 
 

@@ -81,4 +81,7 @@ def runs(lease: Lease) -> Iterator[Run]:
         if phase.kind is PhaseKind.RUN:
             yield Run(phase.start, phase.end, len(phase.vms))
     if lease.slot and lease.state is State.ACTIVE:
-        yield Run(lease.since, lease.slot.stop, len(lease.vms) - len(lease.paused))
+        paused = dict(lease.paused)
+        running = tuple([vm for vm in lease.vms if vm.id not in paused]) if paused else lease.vms
+        for start, vms in lease.by_start(running, lease.since):
+            yield Run(start, lease.slot.stop, len(vms))

@@ -45,14 +45,15 @@ class ChangeOperations:
         """update_lease(lease_id, {start, duration, end, extend, deadline, numnodes, name})
 
         Changes a lease, whole or not at all, and returns it. A new start keeps the duration. The length is
-        set by one of duration, end (a time) and extend (a duration to add). Fault 409 names the leases in
-        the way, and the most that would fit. For its owner and operators.
+        set by one of duration, end (a time) and extend (a duration to add). A running lease grows by new
+        VMs, and shrinks by those with the highest ids. Fault 409 names the leases in the way, and the most
+        that would fit. For its owner and operators.
         """
         with self._plugins.followed_up():
             lease, new, now = await self._admitted_change(lease_id, changes)
         old = lease.request
         if new != old:
-            if old.type is not LeaseType.MAINTENANCE and _may_use_more(old, new):
+            if old.type is not LeaseType.MAINTENANCE and (_may_use_more(old, new) or lease.would_grow(new)):
                 quota.check_update(lease, new, now)
                 new = quota.with_limits(new)
             elif old.type is LeaseType.RESERVATION:  # it stays within its time, so no limit is in question
@@ -114,7 +115,7 @@ class ChangeOperations:
         lease = self._lookup.lease(lease_id)
         if lease.request.type is LeaseType.MAINTENANCE:
             raise ConflictError(f"lease {lease.id} is maintenance, which has no VMs: to end it, cancel it")
-        if not 0 <= vm_id <= lease.request.numnodes:
+        if not 0 <= vm_id <= lease.last_vm_id:
             raise NotFoundError(f"lease {lease.id} has no VM {vm_id}")
         if lease.state is not State.DONE:
             _require_unfinished(lease)

@@ -81,7 +81,7 @@ class PluginCalls:
         unplaced = lease.state is State.QUEUED or (
             lease.state in ABOUT_TO_BEGIN and old.type is not LeaseType.BEST_EFFORT
         )
-        placed_anew = unplaced and new._replace(name=old.name) != old
+        placed_anew = (unplaced and new._replace(name=old.name) != old) or lease.would_grow(new)
         opinion = await self._pool.opinion(Question(lease.id, new, set(), admission_only=not placed_anew))
         if opinion.refusal:
             raise ForbiddenError(opinion.refusal)

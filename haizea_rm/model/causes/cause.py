@@ -41,6 +41,7 @@ class CauseKind(StrEnum):
     VM_INTERRUPTED = auto()
     VM_PAUSED = auto()
     VMS_LOST = auto()
+    NOT_GROWN = auto()
     TRANSFER_FAILED = auto()
 
     # Why it is late

@@ -36,6 +36,7 @@ _WORDS = {
     CauseKind.VM_INTERRUPTED: "VM {vm} was interrupted: {text}",
     CauseKind.VM_PAUSED: "VM {vm} is paused: {text}",
     CauseKind.VMS_LOST: "lost {number} of its {total} VMs: {because}",
+    CauseKind.NOT_GROWN: "it could not grow: {because}",
     CauseKind.TRANSFER_FAILED: "its image could not be transferred: {text}",
     # Why it is late
     CauseKind.STARTED_LATE: "started {number} s late: {because}",

@@ -29,6 +29,7 @@ class Action(NamedTuple):
     urgent: bool = False  # a promise waits for it
     booked: int = 0  # when the lease was submitted
     unstarted: bool = False  # for a stop: the VMs never ran for the lease, so no silent host is waited for
+    running: tuple[Vm, ...] = ()  # for a start that grows a lease: the VMs that it has already
 
 
 class Transfer(NamedTuple):

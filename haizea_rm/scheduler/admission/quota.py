@@ -91,4 +91,4 @@ def _within(week: tuple[int, int], start: int, stop: int) -> int:
 
 
 def nodes(lease: Lease) -> int:
-    return len(lease.vms) or lease.request.numnodes
+    return len(lease.vms) + len(lease.joining) or lease.request.numnodes

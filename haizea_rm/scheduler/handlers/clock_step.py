@@ -26,6 +26,8 @@ def follow_step(state: SchedulerState, seconds: int) -> None:
         _move_history(state, lease, seconds)
         if lease.lapses is not None:
             lease.lapses += seconds
+        if lease.joining:
+            lease.join_at += seconds
         if slot := lease.slot:
             lease.slot = _moved_slot(state, lease, slot, seconds)
             if lease.warned == slot.stop:
@@ -35,7 +37,7 @@ def follow_step(state: SchedulerState, seconds: int) -> None:
             elif lease.state in ABOUT_TO_BEGIN and slot.begin < state.now and not lease.cause:
                 lease.cause = cause
                 state.record(lease)
-        if before != (lease.slot, lease.since, lease.lapses):
+        if before != (lease.slot, lease.since, lease.lapses) or lease.joining or lease.joined:
             state.record(lease)
     for lease in moved:
         _end_before_maintenance(state, lease)
@@ -51,12 +53,14 @@ def _move_history(state: SchedulerState, lease: Lease, seconds: int) -> None:
     if lease.state is State.ACTIVE and seconds > 0:
         paused = dict(lease.paused)
         if running := tuple([vm for vm in lease.vms if vm.id not in paused]):
-            lease.past += (Phase(PhaseKind.RUN, lease.since, now - seconds, running),)
+            for start, vms in lease.by_start(running, lease.since):
+                lease.past += (Phase(PhaseKind.RUN, start, now - seconds, vms),)
         lease.since = now
     elif lease.state in ABOUT_TO_BEGIN:
         lease.since = min(lease.since, now)
     else:
         lease.since = min(lease.since + seconds, now)
+    lease.joined = tuple([(first, min(time + seconds, now)) for first, time in lease.joined])
     limit, past = lease.since, []
     for phase in reversed(lease.past):
         excess = max(phase.end - limit, 0)

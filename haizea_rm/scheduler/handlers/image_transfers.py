@@ -35,7 +35,11 @@ def transfer_ended(state: SchedulerState, end: TransferEnded) -> None:
     if failure:
         for lease in list(repository.preparing.values()):
             if hosts := _lacking(state, lease, transfer.image) & transfer.hosts:
-                recovery.set_back(state, lease, Cause(CauseKind.TRANSFER_FAILED, text=failure), hosts)
+                cause = Cause(CauseKind.TRANSFER_FAILED, text=failure)
+                if lease.joining:
+                    transitions.call_off_growth(state, lease, cause, hosts)
+                else:
+                    recovery.set_back(state, lease, cause, hosts)
                 lease.detail = end.detail
 
 

@@ -111,7 +111,7 @@ def refilter(state: SchedulerState, answers: Mapping[int, tuple[Filtered, ...]])
         if lease is None or lease.finished:
             continue
         request = lease.request
-        if (filters := _in_force(lease, answer)) != request.advice.filters:
+        if (filters := filters_in_force(lease, answer)) != request.advice.filters:
             lease.request = request._replace(advice=request.advice._replace(filters=filters))
             state.allocation_withdrawn(lease)  # its allocation includes its cap on VMs to a host
             state.record(lease)
@@ -122,7 +122,7 @@ def refilter(state: SchedulerState, answers: Mapping[int, tuple[Filtered, ...]])
         refit(state, unbegun, Cause(CauseKind.FILTERED_OUT))
 
 
-def _in_force(lease: Lease, answer: tuple[Filtered, ...]) -> tuple[Filtered, ...]:
+def filters_in_force(lease: Lease, answer: tuple[Filtered, ...]) -> tuple[Filtered, ...]:
     """VMs that exist stay where they are, under the caps with which they were placed."""
     if not (vms := lease.vms + lease.leaving):
         return answer
@@ -196,7 +196,7 @@ def _check_images(state: SchedulerState) -> None:
         state.search_limit.renew()
         if (
             lease.request.deadline
-            and not lease.at_risk
+            and not (lease.at_risk or lease.joining)
             and (draft := in_window(Search(state).without(lease.id), lease))
         ):
             transitions.apply(state, draft)

@@ -23,7 +23,7 @@ def tick(state: SchedulerState) -> None:
         for lease in due:
             if lease.state in ABOUT_TO_BEGIN:
                 beginning.append(lease)
-            elif lease.action is ActionKind.START and lease.slot:
+            elif lease.action is ActionKind.START and lease.slot and not lease.joining:
                 transitions.call_off_start(state, lease, lease.slot)
             else:
                 _warn(state, lease)

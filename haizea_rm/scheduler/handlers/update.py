@@ -15,6 +15,7 @@ from haizea_rm.scheduler.admission.refusal import Refusal, pinned_refusal
 from haizea_rm.scheduler.admission.search import Search
 from haizea_rm.scheduler.capacity.draft import Draft
 from haizea_rm.scheduler.capacity.slot_table import make_allocation
+from haizea_rm.scheduler.handlers import resizing
 from haizea_rm.scheduler.handlers.submission import plan
 from haizea_rm.scheduler.lifecycle import transitions
 from haizea_rm.scheduler.placement.disk_space import make_room_to_save
@@ -38,7 +39,7 @@ def update(state: SchedulerState, lease: Lease, request: Request) -> None:
         for field, name in _CHANGEABLE.items()
         if getattr(request, field) != getattr(lease.request, field)
     ]
-    draft = None
+    draft, decision = None, f"changed: {', '.join(changes) or 'nothing'}"
     if lease.finished:
         raise Refusal([f"Lease {lease.id} has already finished: it is {lease.state.label}"])
     if changes in ([], ["name"]):
@@ -48,10 +49,11 @@ def update(state: SchedulerState, lease: Lease, request: Request) -> None:
         lease.request = request
     elif lease.state in ABOUT_TO_BEGIN and request.type is not LeaseType.BEST_EFFORT:
         lease, draft = _book_anew(state, lease, request)
-    elif fixed := [name for name in changes if name in ("start", "numnodes")]:
-        raise Refusal(
-            [f"Lease {lease.id} is {lease.state.label}: its {' and '.join(fixed)} can no longer change"]
-        )
+    elif "start" in changes:
+        raise Refusal([f"Lease {lease.id} is {lease.state.label}: its start can no longer change"])
+    elif "numnodes" in changes:
+        resizing.carry_out(state, lease, _plan_resize(state, lease, request), decision)
+        decision = ""
     elif lease.slot and (lease.state in UNDER_WAY or lease.state is State.PREPARING):
         lease.slot, draft = _change_end(state, lease, lease.slot, request)
         lease.request = request
@@ -59,10 +61,23 @@ def update(state: SchedulerState, lease: Lease, request: Request) -> None:
         lease.request = request
     else:
         raise _too_short(lease, lease.worked)
-    state.record(lease, f"changed: {', '.join(changes) or 'nothing'}")
+    state.record(lease, decision)
     if draft:
         transitions.apply(state, draft)
     state.terms_changed()
+
+
+def _plan_resize(state: SchedulerState, lease: Lease, request: Request) -> resizing.Resize:
+    old, slot, draft = lease.request, lease.slot, None
+    if slot is None or lease.state is not State.ACTIVE or old.hosts:
+        raise Refusal([f"Lease {lease.id} is {lease.state.label}: its numnodes can change once it runs"])
+    if len(old.roles) > 1:
+        raise Refusal([f"Lease {lease.id} is a group, whose roles have their own counts"])
+    if (request.duration, request.deadline) != (old.duration, old.deadline):
+        slot, draft = _change_end(state, lease, slot, request._replace(roles=old.roles))
+    search = Search(state, draft)
+    search.base.put(make_allocation(state.inventory, lease, slot))
+    return resizing.plan(search, lease, slot, request)
 
 
 def _book_anew(state: SchedulerState, lease: Lease, request: Request) -> tuple[Lease, Draft]:

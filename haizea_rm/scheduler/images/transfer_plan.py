@@ -167,7 +167,7 @@ class RepositoryView:
     def _turns_ahead(self) -> list[_Turn]:
         if self._timetable is None:
             fixed = [
-                self.delivery(lease, slot.placement, slot.begin)
+                self.delivery(lease, slot.placement, lease.join_at or slot.begin)
                 for lease in self.preparing.values()
                 if (slot := lease.slot)
             ]
@@ -207,10 +207,14 @@ class Repository(RepositoryView):
         uses = _copies(request, placement_of(lease.vms + lease.leaving))
         if slot and state is State.PREPARING:
             uses = _copies(request, slot.placement)
+        elif slot and lease.joining:
+            for copies in uses:
+                self._caches.add(copies)
+            uses = _copies(request, slot.placement)
         elif slot and not lease.at_risk and state is State.SCHEDULED:
             self._booked[lease.id] = self.worst_case(lease, slot.begin)
         self._caches.use(lease.id, uses)
-        if state is State.PREPARING and not lease.staged:
+        if (state is State.PREPARING or lease.joining) and not lease.staged:
             self._preparing[lease.id] = lease
         else:
             for copies in uses:

@@ -7,7 +7,7 @@ from haizea_rm.model.hosts import Host, HostSet, HostState, first_hosts, host_id
 from haizea_rm.model.lease import Lease
 from haizea_rm.model.messages.actions import ActionKind
 from haizea_rm.model.states import State
-from haizea_rm.scheduler.lifecycle import recovery
+from haizea_rm.scheduler.lifecycle import recovery, transitions
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
 
@@ -24,6 +24,8 @@ def write_off(state: SchedulerState, changed: HostSet, before: Mapping[int, Host
     for lease in list(state.leases.values()) if gone else ():
         if hosts := gone & lease.hosts_in_use:
             _let_go_of_copies(state, lease, hosts)
+            if awaited := hosts & host_set(vm.host for vm in lease.joining):
+                transitions.call_off_growth(state, lease, what_happened(awaited, before, after))
             lease.written_off |= hosts & lease.hosts_in_use
             state.record(lease)
             # Saved VMs are safe on their host's disk until it returns.

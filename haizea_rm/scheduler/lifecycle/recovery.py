@@ -26,6 +26,8 @@ def action_failed(state: SchedulerState, lease: Lease, failure: ActionFailed) ->
         return
     if kind in (ActionKind.STOP, ActionKind.REMOVE):
         state.removal_failed(lease, cause)
+    elif lease.joining:
+        transitions.call_off_growth(state, lease, quoted(cause), failure.hosts)
     elif failure.unharmed:
         _back_to_saved(state, lease, failure)
     else:
@@ -82,6 +84,9 @@ def try_elsewhere(state: SchedulerState, lease: Lease) -> None:
 
 def end_vms(state: SchedulerState, lease: Lease, end: VmEnded) -> None:
     vm_id, crash = end.vm_id, end.crash
+    if vm_id and lease.is_joining(vm_id):
+        transitions.call_off_growth(state, lease, Cause(CauseKind.VM_CRASHED, text=crash, vm=vm_id))
+        return
     ended = lease.vms if vm_id is None else tuple([vm for vm in lease.vms if vm.id == vm_id])
     if not ended or lease.action is ActionKind.STOP:
         return
@@ -112,7 +117,7 @@ def lose_vms(state: SchedulerState, lease: Lease, lost: tuple[Vm, ...], cause: C
     """Their host has failed them, which is no fault of the lease's: work that can start again does."""
     if lease.action is ActionKind.STOP:
         return
-    if lease.state is State.READY or lease.action not in (None, ActionKind.MOVE):
+    if lease.state is State.READY or (lease.action and lease.state is not State.ACTIVE):
         set_back(state, lease, cause, 0)
     elif len(lost) < len(lease.vms) and not _any_essential(lease, lost):
         cause = Cause(CauseKind.VMS_LOST, (cause,), number=len(lost), total=len(lease.vms))

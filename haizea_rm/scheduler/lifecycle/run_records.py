@@ -20,7 +20,7 @@ def close(state: SchedulerState, lease: Lease) -> None:
     """Before it leaves the Active state."""
     lease.worked += progress(state, lease)
     close_for(state, lease, lease.vms)
-    lease.paused = ()
+    lease.paused = lease.joined = ()
 
 
 def split(state: SchedulerState, lease: Lease) -> None:
@@ -34,9 +34,12 @@ def split(state: SchedulerState, lease: Lease) -> None:
 
 def close_for(state: SchedulerState, lease: Lease, vms: tuple[Vm, ...]) -> None:
     """These VMs stop running now."""
-    if not (lease.slot and lease.state is State.ACTIVE):
-        return
-    start = min(lease.since, state.now)
+    if lease.slot and lease.state is State.ACTIVE:
+        for start, group in lease.by_start(vms, lease.since):
+            _close_run(state, lease, min(start, state.now), lease.slot.stop, group)
+
+
+def _close_run(state: SchedulerState, lease: Lease, start: int, stop: int, vms: tuple[Vm, ...]) -> None:
     if not (state.unseen or lease.paused):
         _add(lease, start, state.now, vms)
         return
@@ -45,9 +48,7 @@ def close_for(state: SchedulerState, lease: Lease, vms: tuple[Vm, ...]) -> None:
     for vm in vms:
         if vm.id not in paused:
             seen = state.unseen.get(vm.source or vm.host)
-            by_end[state.now if seen is None else max(min(seen, lease.slot.stop, state.now), start)].append(
-                vm
-            )
+            by_end[state.now if seen is None else max(min(seen, stop, state.now), start)].append(vm)
     for end, group in sorted(by_end.items()):
         _add(lease, start, end, tuple(group))
 
@@ -70,8 +71,11 @@ def ran_on(state: SchedulerState, lease: Lease, vm_ids: Collection[int]) -> None
 
 def came_up(state: SchedulerState, lease: Lease, vm_id: int, age: int) -> None:
     """A VM has run for that long, though its lease has not heard of it. Time planned for a boot is free."""
-    vms = tuple([vm for vm in lease.vms if vm.id == vm_id])
-    if not (vms and lease.slot) or lease.state is State.ACTIVE:
+    unheard = () if lease.state is State.ACTIVE else lease.vms
+    if lease.highest_vm:
+        unheard += lease.starting + lease.leaving  # its growth may have been called off since
+    vms = tuple([vm for vm in unheard if vm.id == vm_id])
+    if not (vms and lease.slot):
         return
     counted = [phase.end for phase in lease.past if any(vm.id == vm_id for vm in phase.vms)]
     if (start := max(state.now - age, lease.slot.start, *counted[-1:])) < state.now:

@@ -6,7 +6,7 @@ released only when the driver has confirmed that its VMs are saved or gone.
 
 from haizea_rm.model.causes.cause import Cause, CauseKind, about_leases, due_to
 from haizea_rm.model.causes.wording import describe
-from haizea_rm.model.hosts import HostSet
+from haizea_rm.model.hosts import HostSet, host_set
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
 from haizea_rm.model.messages.actions import Action, ActionKind
 from haizea_rm.model.messages.notices import Notice
@@ -61,6 +61,8 @@ def advance(state: SchedulerState, lease: Lease) -> None:
     """Do what is due for a lease that is on its hosts, with no action in flight."""
     if lease.slot and lease.state in (State.READY, State.RESUMED_READY) and lease.slot.start <= state.now:
         _activate(state, lease, lease.slot)
+    if lease.joining and lease.slot and lease.slot.stop <= state.now:
+        call_off_growth(state, lease, None)
     slot = lease.slot
     if slot is None or lease.state is not State.ACTIVE or slot.stop > state.now:
         state.record(lease)
@@ -90,7 +92,30 @@ def call_off_start(state: SchedulerState, lease: Lease, slot: Slot) -> None:
         requeue(state, lease, _taken_back(lease) or _preempted_for(state, slot))
 
 
+def call_off_growth(state: SchedulerState, lease: Lease, cause: Cause | None, at_fault: HostSet = 0) -> None:
+    """It goes on with the VMs that it has. Those that may have come up are removed."""
+    story = f"gave up {counted(len(lease.joining), 'new VM')}"
+    if cause:
+        lease.cause, lease.detail = _taken_back(lease) or due_to(CauseKind.NOT_GROWN, cause), ""
+        story += f": {describe(cause)}"
+    lease.note(state.now, story)
+    started = lease.starting
+    lease.written_off |= at_fault or host_set(vm.host for vm in started)  # a start may yet reach its host
+    lease.leaving += started
+    lease.joining, lease.join_at, lease.action, lease.staged = (), 0, None, False
+    lease.request = lease.request._replace(roles=(lease.request.roles[0]._replace(count=len(lease.vms)),))
+    _release(state, lease, lease.vms + lease.leaving, story)
+    if (slot := lease.slot) and slot.cut:  # with one VM, it may be suspended where it was to be requeued
+        stop = max(slot.end - state.timing.tail(lease, slot.placement), state.now)
+        lease.slot = slot._replace(stop=min(slot.stop, stop))
+        state.record(lease)
+    if started:
+        _remove_leaving(state, lease)
+
+
 def finish(state: SchedulerState, lease: Lease, lease_state: State, cause: Cause | None = None) -> None:
+    if lease.joining:
+        call_off_growth(state, lease, None)
     run_records.close(state, lease)
     lease.become(lease_state, state.now)
     lease.ended, lease.at_risk, lease.lapses = state.now, False, None
@@ -104,6 +129,8 @@ def finish(state: SchedulerState, lease: Lease, lease_state: State, cause: Cause
 
 def requeue(state: SchedulerState, lease: Lease, cause: Cause) -> None:
     """Its work so far is lost. It keeps its place in the queue."""
+    if lease.joining:
+        call_off_growth(state, lease, None)
     run_records.close(state, lease)
     lease.worked = lease.unfit = 0
     lease.become(State.QUEUED, state.now)
@@ -126,7 +153,7 @@ def carry_on_without(state: SchedulerState, lease: Lease, ended: tuple[Vm, ...],
         state.tell_driver(unconfirmed(lease)._replace(vms=ended))
     if lease.paused:
         set_paused(state, lease, {vm_id: why for vm_id, why in lease.paused if vm_id not in gone})
-    state.record(lease, describe(cause) or f"VM {ended[0].id} ended")
+    state.record(lease, describe(cause) or _ended(ended))
 
 
 def set_paused(state: SchedulerState, lease: Lease, causes: dict[int, str]) -> None:
@@ -169,6 +196,10 @@ def hosts_cleared(state: SchedulerState, lease: Lease, hosts: HostSet) -> None:
 def unconfirmed(lease: Lease, *, hurry: bool = False) -> Action:
     """What the driver owes an answer to, for a lease that has something in flight."""
     kind, vms = lease.action or ActionKind.REMOVE, lease.vms
+    if lease.starting:
+        return Action(
+            kind, lease.id, lease.serial, lease.joining, lease.request, booked=lease.booked, running=vms
+        )
     if kind in (ActionKind.MIGRATE, ActionKind.MOVE):
         vms = tuple([vm for vm in vms if vm.source])
     elif kind is ActionKind.STOP:
@@ -191,6 +222,8 @@ def action_done(state: SchedulerState, lease: Lease, action: Action) -> None:
     now = state.now
     lease.action = None
     match action.kind:
+        case ActionKind.START if lease.joining:
+            _join(state, lease)
         case ActionKind.START:
             lease.since = now
             advance(state, lease)
@@ -231,9 +264,22 @@ def act(state: SchedulerState, lease: Lease, kind: ActionKind, decision: str) ->
     state.record(lease, decision)
 
 
+def _join(state: SchedulerState, lease: Lease) -> None:
+    state.log(lease, f"{counted(len(lease.joining), 'new VM')} joined")
+    lease.joined += ((lease.joining[0].id, state.now),)
+    lease.vms += lease.joining
+    lease.joining, lease.join_at, lease.staged = (), 0, False
+    state.terms_changed()  # a pass leaves a lease alone while the driver is at work on it
+    advance(state, lease)
+
+
 def _remove_leaving(state: SchedulerState, lease: Lease) -> None:
     if lease.leaving and not lease.action:
         state.tell_driver(unconfirmed(lease))
+
+
+def _ended(vms: tuple[Vm, ...]) -> str:
+    return f"VM {vms[0].id} ended" if len(vms) == 1 else f"{len(vms)} VMs ended"
 
 
 def _finish_if_seen(state: SchedulerState, lease: Lease, slot: Slot) -> None:
@@ -399,7 +445,7 @@ def _removed(state: SchedulerState, lease: Lease, vms: tuple[Vm, ...]) -> None:
     gone = {vm.id for vm in vms}
     lease.leaving = tuple([vm for vm in lease.leaving if vm.id not in gone])
     on_hosts = lease.vms if lease.action or lease.state in UNDER_WAY else ()
-    _release(state, lease, on_hosts + lease.leaving)
+    _release(state, lease, on_hosts + lease.leaving + lease.joining)
 
 
 def _release(state: SchedulerState, lease: Lease, staying: tuple[Vm, ...], decision: str = "") -> None:

@@ -82,6 +82,7 @@ class SchedulerState:
         self._preemptible: dict[int, Lease] = {}
         self._in_flight: dict[int, Lease] = {}
         self._blocked: dict[int, Lease] = {}
+        self._growing: dict[int, Lease] = {}
         self._overrunning: dict[int, Lease] = {}  # their time is up, but they cannot be taken off their hosts
 
         # What the next pass has to do.
@@ -106,6 +107,8 @@ class SchedulerState:
         self.in_flight: Final[Mapping[int, Lease]] = self._in_flight
         # They are short of hosts, or cannot begin on them yet.
         self.blocked: Final[Mapping[int, Lease]] = self._blocked
+        # They run, and have new VMs that are yet to be started.
+        self.growing: Final[Mapping[int, Lease]] = self._growing
         # By lease id: what the driver said when it last failed to remove their VMs.
         self.stuck: Final[Mapping[int, str]] = self._stuck
         # By host id: since when nobody has seen what its VMs do.
@@ -459,6 +462,8 @@ class SchedulerState:
         self._overrunning.pop(lease_id, None)
         _keep_if(self._in_flight, lease, lease.action or lease.leaving)
         _keep_if(self._blocked, lease, lease.cause and state in ABOUT_TO_BEGIN)
+        if lease.highest_vm:
+            _keep_if(self._growing, lease, lease.joining and not lease.action)
         _keep_if(self._preemptible, lease, can_give_way(lease))
         if self._repository.enabled:
             self._repository.index(lease)
@@ -480,6 +485,9 @@ class SchedulerState:
             self._needs_full_pass = self._capacity_freed = True
 
     def _wake_time(self, lease: Lease, slot: Slot) -> int | None:
+        if lease.joining:  # the VMs that run keep to their times, whatever becomes of the new ones
+            due = self.warning_time(lease) or slot.stop
+            return min(due, lease.join_at) if lease.join_at > self._now else due
         if slot.cut and lease.action is ActionKind.START:
             return slot.start_by
         if lease.action and (slot.cut or lease.action is not ActionKind.MOVE):

@@ -73,7 +73,7 @@ RUNNING, BOOKED, QUEUED, GROUP, DUE, WINDOW, CANCELLED = range(1, 8)
         (BOOKED, {"start": at("10:00"), "name": "new"}, 409, "[Ll]ease 1"),
         (RUNNING, {"start": at("20:00")}, 409, "start: lease 1 began"),
         (RUNNING, {"end": at("09:10")}, 400, "end: .*past"),
-        (RUNNING, {"numnodes": 1}, 409, "numnodes"),
+        (RUNNING, {"numnodes": 3}, 409, "cannot grow to 3 VMs"),
         (RUNNING, {"duration": "1m"}, 409, "[Ll]ease 1"),
         (QUEUED, {"start": at("20:00")}, 400, "start: lease 3 has none"),
         (QUEUED, {"end": at("20:00")}, 400, "end: lease 3 has no fixed end"),

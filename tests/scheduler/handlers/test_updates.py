@@ -53,7 +53,6 @@ def test_suspendable_work_is_lengthened_past_a_promise():
 @pytest.mark.parametrize(
     ("change", "why"),
     [
-        ({"vms": 2}, "numnodes can no longer change"),
         ({"start": at("15:00")}, "start can"),
         ({"duration": 60}, "cancel it"),
     ],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from haizea_rm.model.lease import Lease, Phase, PhaseKind, Slot
@@ -47,6 +48,7 @@ class Entry(NamedTuple):
     started: int | None
     ended: int | None
     reason: str  # only while it runs
+    grown: tuple[Span, ...] = ()  # its run in place of the slot's, with a span from each growth to the next
 
     @property
     def kind(self) -> Kind:
@@ -80,6 +82,8 @@ class Entry(NamedTuple):
             yield Span(Kind.SUSPENDED, saved.start, until, placement_of(saved.vms))
         if slot and self.state is State.SUSPENDING:
             yield Span(Kind.SUSPENDED, slot.stop, slot.end, slot.placement)
+        elif self.grown:
+            yield from self.grown
         elif slot:
             yield Span(Kind.QUEUED if kind is Kind.SUSPENDED else kind, slot.start, slot.stop, slot.placement)
 
@@ -97,6 +101,20 @@ def entry_of(lease: Lease, slot: Slot | None, reason: str = "") -> Entry:
         lease.started,
         lease.ended,
         reason,
+        _growth_spans(lease, slot) if slot and (lease.joined or lease.joining) else (),
+    )
+
+
+def _growth_spans(lease: Lease, slot: Slot) -> tuple[Span, ...]:
+    """So that no VM is shown on its host before it came there."""
+    arrivals = lease.by_start(lease.vms, slot.start)
+    if lease.joining:
+        arrivals.append((max(lease.join_at, arrivals[-1][0]), lease.joining))
+    starts = [min(start, slot.stop) for start, _ in arrivals]
+    present = accumulate(vms for _, vms in arrivals)
+    return tuple(
+        Span(Kind.RUNNING, start, end, placement_of(vms))
+        for (start, end), vms in zip(pairwise([*starts, slot.stop]), present, strict=True)
     )
 
 

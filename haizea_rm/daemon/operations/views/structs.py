@@ -55,7 +55,7 @@ class Views:
         request = lease.request
         slot = None if lease.finished else slot
         planned = () if request.hosts else _planned_vms(lease, slot)
-        vms = _all_vms(lease) if lease.finished else lease.vms or planned
+        vms = _all_vms(lease) if lease.finished else lease.vms + lease.joining or planned
         stages = [_Stage(*phase, _Progress.DONE) for phase in lease.past]
         stages += _coming_stages(lease, slot, planned, suspendable) if slot else []
         rrs = [self._stage(stage) for stage in stages]
@@ -222,10 +222,14 @@ def _coming_stages(lease: Lease, slot: Slot, vms: Sequence[Vm], suspendable: boo
     if slot.cut and suspendable:
         spans[PhaseKind.SUSPEND] = slot.stop, slot.end
     under_way = _UNDER_WAY.get(lease.state)
-    return [
+    stages = [
         _Stage(kind, start, end, vms, _Progress.ACTIVE if kind is under_way else _Progress.SCHEDULED)
         for kind, (start, end) in spans.items()
     ]
+    if lease.joined:  # it is Active, so its run comes first
+        runs = lease.by_start(lease.vms, slot.start)
+        stages[:1] = [stages[0]._replace(start=start, vms=group) for start, group in runs]
+    return stages
 
 
 def _resources_text(size: Resources) -> str:

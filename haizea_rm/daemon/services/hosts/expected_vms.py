@@ -50,10 +50,10 @@ class ExpectedVms:
                 lease,
                 vm,
                 None if lease.action or vms is not lease.vms else lease.serial,
-                vms is not lease.vms or (lease.action in VACATING and not lease.unstarted),
+                vms is lease.leaving or (lease.action in VACATING and not lease.unstarted),
             )
             for lease in filter(None, map(leases.get, self._lease_ids[host_id]))
-            for vms in (lease.leaving, lease.vms)
+            for vms in (lease.leaving, lease.vms, lease.starting)
             for vm in vms
             if host_id in (vm.host, vm.source)
         }
@@ -75,7 +75,5 @@ class ExpectedVms:
         """No call can have put it on the host yet."""
         lease, vm = expected_vm.lease, expected_vm.vm
         moving = lease.action in (ActionKind.MIGRATE, ActionKind.MOVE) and vm.source not in (0, host.id)
-        return (moving or lease.action is ActionKind.START) and (
-            lease.id,
-            lease.serial,
-        ) not in self._inherited
+        starting = lease.action is ActionKind.START and (not lease.joining or lease.is_joining(vm.id))
+        return (moving or starting) and (lease.id, lease.serial) not in self._inherited

@@ -51,9 +51,11 @@ class Strays:
         found = {}
         for lease_id, vm_id in keys:
             lease = self._lease(lease_id)
-            if lease and 1 <= vm_id <= lease.request.numnodes and _may_have_left(lease, host):
+            if lease and 1 <= vm_id <= lease.last_vm_id and _may_have_left(lease, host):
                 request = lease.request
-                role = [role for role in request.roles for _ in range(role.count)][vm_id - 1]
+                role = [role for role in request.roles for _ in range(role.count)][
+                    min(vm_id, request.numnodes) - 1
+                ]
                 keep_disk = request.keep_disk and not (lease.copies & ~lease.written_off) >> host.id & 1
                 spec = VmSpec(lease_id, vm_id, role, host, request, keep_disk=keep_disk, hurry=True)
                 found[lease_id, vm_id] = spec._replace(booked=lease.booked)

@@ -35,7 +35,8 @@ class VmEnds:
                 return False
             # It may be about the VM's earlier life, or about the half of a move that is given up.
             arriving = expected_vm.lease.action is ActionKind.RESUME and bool(expected_vm.vm.source)
-            doubtful = moving or arriving or expected_vm.lease.state is State.READY
+            early = expected_vm.lease.is_joining(key[1]) and not end.crash
+            doubtful = moving or arriving or early or expected_vm.lease.state is State.READY
         if doubtful:
             self._rumours[key[0]][key[1], host.id] = end
         else:

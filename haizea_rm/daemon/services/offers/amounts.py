@@ -35,6 +35,6 @@ def in_use(leases: Iterable[Lease]) -> dict[int, Resources]:
     sizes = defaultdict(list)
     for lease in leases:
         if lease.slot and not lease.request.hosts:
-            for vm in lease.vms + lease.leaving:
+            for vm in lease.vms + lease.leaving + lease.starting:
                 sizes[vm.host].append(lease.request.roles[vm.role].size)
     return {host_id: parts[0] if len(parts) == 1 else total_of(parts) for host_id, parts in sizes.items()}
