@@ -21,7 +21,7 @@ _ACTIONS: dict[State, set[ActionKind | None]] = {
     State.RESUMING: {ActionKind.RESUME},
     State.QUEUED: {None, ActionKind.STOP},
     **{state: {ActionKind.STOP} for state in (State.DONE, State.CANCELLED, State.FAIL)},
-    State.ACTIVE: {None, ActionKind.MOVE},
+    State.ACTIVE: {None, ActionKind.MOVE, ActionKind.START},
     **{state: {None} for state in (*ABOUT_TO_BEGIN, State.SUSPENDED_QUEUED, State.RESUMED_READY)},
 }
 
@@ -50,6 +50,7 @@ def _overbookings(state: SchedulerState) -> Iterator[str]:
     for lease in state.leases.values():
         if (slot := lease.slot) and not short_of_hosts(lease):  # whose claim only keeps newcomers out
             begin, begun = max(slot.begin, state.now), lease.state not in ABOUT_TO_BEGIN
+            awaited = Counter(vm.host for vm in lease.joining if not lease.action)
             for vm in vms_of(slot.placement):
                 if lease.request.hosts:
                     windows[vm.host].append((begin, slot.end))
@@ -57,8 +58,11 @@ def _overbookings(state: SchedulerState) -> Iterator[str]:
                         closed.add(vm.host)
                 else:
                     size = lease.request.roles[vm.role].size
-                    planned[vm.host].append((begin, slot.end, size))
-                    if begun:
+                    awaited[vm.host] -= 1
+                    waits = awaited[vm.host] >= 0  # work that gives way may be in its place until then
+                    since = max(lease.join_at, state.now) if waits else begin
+                    planned[vm.host].append((since, slot.end, size))
+                    if begun and not waits:
                         present[vm.host] += _amounts(size)
     for host in state.inventory.hosts.values():
         capacity, allocations = _amounts(host.capacity), planned[host.id]
@@ -92,6 +96,7 @@ def _lease_faults(state: SchedulerState, lease: Lease) -> Iterator[str]:
         yield f"rests in {lease.state.label} with action {lease.action}"
     if not (lease.state in WAITING or lease.action or state.will_be_woken(lease)):
         yield "waits for nothing"
+    yield from _size_faults(lease)
     hosts = hosts_of(lease.slot.placement) if lease.slot else 0
     if not short_of_hosts(lease) and any(hosts & ~allowed for _, allowed, _ in lease.request.advice.filters):
         yield "is on a host that a filter ruled out"
@@ -102,6 +107,18 @@ def _lease_faults(state: SchedulerState, lease: Lease) -> Iterator[str]:
         yield from _promise_faults(state, lease, lease.slot)
     elif lease.state in UNDER_WAY and not lease.request.hosts:
         yield from _run_faults(state, lease, lease.slot)
+
+
+def _size_faults(lease: Lease) -> Iterator[str]:
+    ids, active = [vm.id for vm in lease.vms + lease.leaving + lease.joining], lease.state is State.ACTIVE
+    if len(set(ids)) < len(ids) or (active and max(ids, default=0) > lease.last_vm_id):
+        yield "has given a VM's id twice, or may do so"
+    if active and len(lease.vms + lease.joining) > lease.request.numnodes:
+        yield "has more VMs than it asks for"
+    if (lease.joining or lease.joined) and not active:
+        yield "grows without running"
+    if active and lease.action is ActionKind.START and not lease.joining:
+        yield "starts VMs that run already"
 
 
 def _promise_faults(state: SchedulerState, lease: Lease, slot: Slot) -> Iterator[str]:
@@ -130,7 +147,7 @@ def _run_faults(state: SchedulerState, lease: Lease, slot: Slot) -> Iterator[str
     if not slot.begin <= slot.start <= slot.stop:
         yield f"has a slot out of order: {slot}"
     held = Counter((vm.role, vm.host) for vm in vms_of(slot.placement))
-    vms = lease.vms + lease.leaving
+    vms = lease.vms + lease.leaving + lease.joining
     if lease.action is ActionKind.MOVE:
         vms += tuple(vm._replace(host=vm.source) for vm in vms if vm.source)
     if held != Counter((vm.role, vm.host) for vm in vms):

@@ -1,5 +1,7 @@
 """Random events on mixed hosts. The pool checks the invariants after each."""
 
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,8 +10,8 @@ from haizea_rm.model.lease import PhaseKind
 from haizea_rm.model.request import OnPreempt
 from haizea_rm.model.settings.scheduling import CONSERVATIVE, Suspension
 from haizea_rm.model.states import State
-from tests.support.pool import Pool
-from tests.support.random_events import Player, histories, mishaps, ordinary, sites
+from tests.support.pool import Pool, role
+from tests.support.random_events import Player, histories, mishaps, news, ordinary, resizes, sites
 
 every_mode = pytest.mark.parametrize(
     ("planned_slots", "suspension"),
@@ -38,8 +40,11 @@ def test_every_promise_is_kept_and_all_work_is_done(planned_slots, suspension, s
         work = pool.scheduler._state.timing.work(request)
         assert (lease.state, lease.worked) == (State.DONE, work)
         if pool.scheduler._state.timing.suspendable(request) or not request.preemptible:
-            runs = [phase.end - phase.start for phase in lease.past if phase.kind is PhaseKind.RUN]
-            assert sum(runs) == work
+            ran = Counter()
+            for phase in lease.past:
+                if phase.kind is PhaseKind.RUN:
+                    ran.update(dict.fromkeys([vm.id for vm in phase.vms] or [1], phase.end - phase.start))
+            assert ran[1] == max(ran.values()) == work  # the first VM outlasts every resize
         assert request.preemptible or not lease.preemptions
 
 
@@ -56,3 +61,26 @@ def test_nothing_is_left_hanging_after_mishaps(planned_slots, suspension, site, 
 
     assert not pool.scheduler.leases
     assert all(lease.reason for lease in pool.leases.values() if lease.state is not State.DONE)
+
+
+@histories(60)
+@given(
+    site=sites,
+    rounds=st.lists(st.tuples(ordinary, resizes, ordinary | mishaps | news), min_size=5, max_size=15),
+)
+def test_leases_grow_and_shrink_whatever_else_happens(site, rounds):
+    pool = Pool(**site)
+    player = Player(pool, reckless=True)
+    player.play(
+        [("at_once", 2500, [role(image="a")]), ("queue", 9000, [role(2)], OnPreempt.SUSPEND), ("wait", 45)]
+    )
+    player.play([step for steps in rounds for step in steps])
+    pool.delays.clear()
+    for number in range(len(pool.hosts)):
+        player.play(
+            [("set_host", number, "up"), ("lose_sight", number, False), ("find_strays", number, False)]
+        )
+    player.play([("cancel", 0)] * len(pool.leases))
+    player.finish()
+
+    assert not pool.scheduler.leases

@@ -54,6 +54,9 @@ roles = st.lists(
     ]
 )
 number = st.integers(0, 50)
+resizes = st.tuples(
+    st.just("resize"), number, st.sampled_from([-2, -1, 1, 1, 2]), st.sampled_from([0, 0, 300])
+)
 ordinary = st.one_of(
     st.tuples(st.just("queue"), seconds, roles, st.sampled_from([*OnPreempt, OnPreempt.SUSPEND, None])),
     st.tuples(st.just("queue"), st.sampled_from([2500, 9000]), roles, st.just(OnPreempt.SUSPEND)),
@@ -64,6 +67,7 @@ ordinary = st.one_of(
     st.tuples(st.just("hold"), seconds, roles, seconds),
     st.tuples(st.sampled_from(["maintain", "maintain_repeatedly", "overlap"]), seconds, number, seconds),
     st.tuples(st.just("update"), number, st.sampled_from(["duration", "duration", "start", "vms"]), seconds),
+    resizes,
     st.tuples(st.just("confirm"), number),
     st.tuples(st.just("wait"), seconds | st.just(4000)),
     st.tuples(st.just("cancel"), number),
@@ -163,6 +167,11 @@ class Player:
             value = {"duration": seconds, "start": self.pool.now + seconds, "vms": seconds % 3 + 1}[field]
             self._whole_or_nothing(lambda: self.pool.update(lease.id, **{field: value}))
 
+    def resize(self, number, more, longer):
+        if lease := self._pick(number, lambda lease: lease.vms and len(lease.request.roles) == 1):
+            vms, duration = max(len(lease.vms) + more, 1), lease.request.duration + longer
+            self._whole_or_nothing(lambda: self.pool.update(lease.id, vms, duration=duration))
+
     def confirm(self, number):
         if lease := self._pick(number, lambda lease: lease.lapses):
             self.pool.do(Confirm(lease.id))
@@ -196,7 +205,8 @@ class Player:
             number, lambda lease: lease.vms and lease.state not in (State.READY, State.QUEUED)
         ):
             self.interrupted.add(lease.id)
-            self.pool.do(VmEnded(lease.id, vm_id and min(vm_id, lease.request.numnodes)))
+            vm_id = vm_id and min(vm_id, lease.request.numnodes)
+            self._whole_or_nothing(lambda: self.pool.do(VmEnded(lease.id, vm_id)))
 
     def crash(self, number):
         if lease := self._pick(number, lambda lease: lease.vms and lease.state is not State.QUEUED):

@@ -210,11 +210,14 @@ def _changes(
     steps += [(begin, True, hosts, ()) for begin, _, hosts in closed if since < begin < until]
     steps.sort(key=itemgetter(0))  # stable, so ends come before beginnings
     open_hosts, free = room.open, room.free
+    growing = [allocation for allocation in allocations if allocation.lease.joining]
     for position, (time, begins, filled, shared) in enumerate(steps, 1):
         open_hosts = open_hosts & ~filled if begins else open_hosts | filled
         if shared:
             free = shifted(free, shared, sub if begins else add)
         if position == len(steps) or steps[position][0] > time:
+            for each in growing:  # it has its new hosts before the work that gives way has left them
+                open_hosts &= ~each.filled if each.end > time else -1
             yield time, begins, FreeCapacity(open_hosts, free)
 
 
