@@ -130,3 +130,33 @@ def test_the_scheduler_hears_what_caches_hold(lab, monkeypatch):
     site.driver.images = {"a.img": 9}
     site.wait(A_ROUND)
     assert events == [ImagesFound(1, {"a.img": 9})]
+
+
+def test_a_restart_in_the_middle_of_a_growth_takes_no_vm_for_a_stray(lab):
+    site = lab()
+    lease = site.book("now")
+    site.run_until("09:10")
+    site.driver.hanging.add("start")
+    site.rpc.update_lease(lease, {"numnodes": 2})
+    site.wait(A_ROUND)
+    site.driver.hanging.clear()
+    site.restart("09:30")
+    site.wait(A_ROUND)
+    assert site.driver.vms == {("h1", lease, 1): RUNNING, ("h2", lease, 2): RUNNING}
+    site.run_until("10:05")
+    assert (site.states(lease), site.driver.vms) == (["Done"], {})
+    assert [row["node_hours"] for row in site.rpc.get_usage({"by": "total"})] == [1.5]
+
+
+def test_a_new_vm_whose_host_falls_silent_is_given_up_and_removed_when_it_returns(lab):
+    site = lab()
+    lease = site.book("now")
+    site.run_until("09:10")
+    site.driver.unplugged.add("h2")
+    site.rpc.update_lease(lease, {"numnodes": 2})
+    site.driver.vms["h2", lease, 2] = RUNNING
+    site.run_until("09:20")
+    assert (site.states(lease), site.lease(lease)["numnodes"]) == (["Active"], 1)
+    site.driver.unplugged.clear()
+    site.run_until("09:30")
+    assert site.driver.vms == {("h1", lease, 1): RUNNING}
