@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from tests.support.certificates import Authority
@@ -5,6 +7,8 @@ from tests.support.daemon import Daemon
 from tests.support.examples import set_up_profiles
 
 set_up_profiles()
+# A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
