@@ -22,6 +22,11 @@ time.time = lambda: real() + float(shift.read_text())
 """
 
 
+def _plain(output):
+    """Node-hours are rounded, as the daemon notices each jump of the clock a second or two late."""
+    return re.sub(r"\d+\.\d\d\b", lambda hours: str(round(float(hours[0]))), " ".join(output.split()))
+
+
 class Site:
     def __init__(self, start_daemon, folder):
         self._folder = folder
@@ -50,8 +55,8 @@ class Site:
                 text=True,
                 timeout=PATIENCE,
             )
-            expected = ".{8}".join(map(re.escape, MOMENT.split(" ".join(shown.split()))))
-            assert re.fullmatch(expected, " ".join(result.stdout.split())), f"$ {line}\n{result.stdout}"
+            expected = ".{8}".join(map(re.escape, MOMENT.split(_plain(shown))))
+            assert re.fullmatch(expected, _plain(result.stdout)), f"$ {line}\n{result.stdout}"
             assert bool(result.returncode) == shown.startswith("Error:"), line
 
     def _set_clock(self, moment):
