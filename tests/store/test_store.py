@@ -6,6 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
+from haizea_rm.model.causes.cause import Cause, CauseKind, quoted
 from haizea_rm.model.errors import ConflictError, InputError
 from haizea_rm.model.hosts import Host, HostState, Silence, host_set
 from haizea_rm.model.lease import Lease, Slot
@@ -35,9 +36,20 @@ def sql(state, statement):
 
 
 def all_filled(value):
+    if isinstance(value, Cause):  # its innermost causes are empty, so it has a test of its own
+        return True
     if dataclasses.is_dataclass(value):
         value = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
     return bool(value) and (not isinstance(value, tuple) or all(map(all_filled, value)))
+
+
+def test_every_field_of_a_cause_survives(store):
+    cause = Cause(
+        CauseKind.TAKEN_BACK, (quoted("a"),), "b", "h1", HostState.DOWN, 1, (2, 3), 4, 5, "noon", True
+    )
+    assert all(cause), "a new field needs a value here"
+    store.save([Lease(1, PLAIN, 0, cause=cause)])
+    assert store.get(1).cause == cause
 
 
 def test_every_field_survives(state):

@@ -67,4 +67,8 @@ FULL = Lease(
     unstarted=True,
     unfit=host_set([5]),
     first_submitted=7,
+    joining=(Vm(3, 1, 3, 1),),
+    join_at=150,
+    joined=((2, 120),),
+    highest_vm=3,
 )
