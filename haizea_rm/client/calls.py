@@ -170,14 +170,7 @@ class Calls:
         repeat: str | None = None,
     ) -> int:
         """Books a window on hosts, given by name or range or as "all". Returns its id, or a series' first."""
-        window = {
-            "hosts": hosts,
-            "start": start,
-            "duration": duration,
-            "end": end,
-            "repeat": repeat,
-            "name": name,
-        }
+        window = _window(hosts, start, duration, end, repeat, name)
         return self._call(int, "create_maintenance", window)
 
     def check_maintenance(
@@ -190,14 +183,7 @@ class Calls:
         end: Time | None = None,
         repeat: str | None = None,
     ) -> VerdictStruct:
-        window = {
-            "hosts": hosts,
-            "start": start,
-            "duration": duration,
-            "end": end,
-            "repeat": repeat,
-            "name": name,
-        }
+        window = _window(hosts, start, duration, end, repeat, name)
         return self._get(VerdictStruct, "check_maintenance", window)
 
     def _get(self, kind: type[Struct], method: str, *params: object) -> Struct:
@@ -232,3 +218,14 @@ class Calls:
 
     def _not_haizea(self, cause: str) -> UnreachableError:
         return not_haizea(self._server, cause)
+
+
+def _window(
+    hosts: Collection[str],
+    start: Time,
+    duration: Duration | None,
+    end: Time | None,
+    repeat: str | None,
+    name: str,
+) -> dict[str, object]:
+    return {"hosts": hosts, "start": start, "duration": duration, "end": end, "repeat": repeat, "name": name}
