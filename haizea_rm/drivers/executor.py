@@ -14,7 +14,7 @@ from haizea_rm.drivers.calls import RETRY_WINDOW, Blame, Calls, Failure, failure
 from haizea_rm.drivers.group import Group
 from haizea_rm.drivers.interface import Driver, VmSpec
 from haizea_rm.model.hosts import Host, host_set
-from haizea_rm.model.messages.actions import Action, ActionKind
+from haizea_rm.model.messages.actions import VACATING, Action, ActionKind
 from haizea_rm.model.messages.events import ActionDone, ActionFailed, Answer, HostsCleared
 from haizea_rm.model.placement import Vm
 
@@ -121,7 +121,7 @@ class Executor:
         self._report(self._failed(action, work) if work.failures else ActionDone(action))
 
     def _departure(self, action: Action) -> _Departure | None:
-        leaves = action.kind in (ActionKind.SUSPEND, ActionKind.STOP)
+        leaves = action.kind in VACATING
         return _Departure(action, self._calls, self._report) if leaves and self._watch else None
 
     async def _take_turns(

@@ -7,14 +7,13 @@ from typing import Protocol
 
 from haizea_rm.model.hosts import Host, HostSet
 from haizea_rm.model.lease import Lease, Slot
-from haizea_rm.model.messages.actions import Action, ActionKind
+from haizea_rm.model.messages.actions import VACATING, Action, ActionKind
 from haizea_rm.model.messages.events import LentCapacity
 from haizea_rm.model.request import LeaseType, Request
 from haizea_rm.model.states import ABOUT_TO_BEGIN, WAITING
 from haizea_rm.scheduler.queue.responsive import new_pass
 from haizea_rm.scheduler.state.scheduler_state import SchedulerState
 
-_VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
 _SOON = 60  # seconds after a slot's end within which a promise may be held up by it
 
 
@@ -100,7 +99,7 @@ class SchedulerView:
 
     def is_urgent(self, action: Action) -> bool:
         """Whether a promise waits for it: for its own start, or for these VMs to leave its hosts."""
-        if action.kind not in _VACATING:
+        if action.kind not in VACATING:
             return action.kind is ActionKind.START and action.request.type is not LeaseType.BEST_EFFORT
         table, now = self._state.table, self._state.now
         own = table.allocations.get(action.lease_id)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from haizea_rm.model.advice import Advice, Filtered, ranking
 from haizea_rm.model.errors import ConflictError
-from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.actions import VACATING, ActionKind
 from haizea_rm.model.messages.events import (
     ActionFailed,
     Confirm,
@@ -41,7 +41,6 @@ ADVICE = [
     Advice(ranking=ranking({host_id: -host_id for host_id in range(1, 6)}), spread=True),
 ]
 SHAPES = [{}, {"cpu": 0.5, "mem": 512}, {"cpu": 2}, {"tags": ["fast"]}, {"gpu": 1, "mem": 256}, {"mem": 2048}]
-_VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
 
 seconds = st.sampled_from([1, 2, 7, 20, 21, 45, 100, 300, 301, 900, 2500])
 roles = st.lists(
@@ -245,7 +244,7 @@ class Player:
             self.pool.do(VmPaused(lease.id, lease.vms[0].id, "" if lease.paused else "its disk is full"))
 
     def ran_on(self, number):
-        if lease := self._pick(number, lambda lease: lease.action in _VACATING and lease.vms):
+        if lease := self._pick(number, lambda lease: lease.action in VACATING and lease.vms):
             self.pool.do(VmsRanOn(lease.id, frozenset([lease.vms[0].id])))
 
     def came_up(self, number):
@@ -253,7 +252,7 @@ class Player:
             self.pool.do(VmCameUp(lease.id, lease.vms[0].id, 1))
 
     def clear_host(self, number):
-        if actions := [action for _, action in self.pool.pending if action.kind in _VACATING]:
+        if actions := [action for _, action in self.pool.pending if action.kind in VACATING]:
             action = actions[number % len(actions)]
             self.pool.do(HostsCleared(action, 1 << action.vms[0].host))
 

@@ -18,6 +18,9 @@ class ActionKind(StrEnum):
     REMOVE = "remove"  # the same for VMs that ended alone, while the rest go on
 
 
+VACATING = (ActionKind.STOP, ActionKind.SUSPEND)  # they take all of a lease's VMs off their hosts
+
+
 class Action(NamedTuple):
     kind: ActionKind
     lease_id: int

@@ -3,14 +3,14 @@
 from collections.abc import Awaitable, Callable
 
 from haizea_rm.daemon.engine.engine import Engine
-from haizea_rm.daemon.services.hosts.expected_vms import VACATING, ExpectedVms
+from haizea_rm.daemon.services.hosts.expected_vms import ExpectedVms
 from haizea_rm.daemon.services.hosts.reconciler import Reconciler
 from haizea_rm.daemon.services.hosts.strays import Strays
 from haizea_rm.daemon.services.hosts.surveys import Surveys
 from haizea_rm.daemon.services.hosts.visibility import Visibility
 from haizea_rm.drivers.interface import DriverError, Presence, VmSpec
 from haizea_rm.model.hosts import Host
-from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.actions import VACATING, ActionKind
 
 
 class Clearance:

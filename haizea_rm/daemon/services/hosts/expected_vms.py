@@ -9,11 +9,10 @@ from haizea_rm.drivers.interface import VmKey
 from haizea_rm.model.errors import UnavailableError
 from haizea_rm.model.hosts import Host, HostSet, host_ids
 from haizea_rm.model.lease import Lease
-from haizea_rm.model.messages.actions import ActionKind
+from haizea_rm.model.messages.actions import VACATING, ActionKind
 from haizea_rm.model.placement import Vm
 
 _ARRIVING = (ActionKind.START, ActionKind.RESUME)
-VACATING = (ActionKind.STOP, ActionKind.SUSPEND)
 
 
 class ExpectedVm(NamedTuple):
