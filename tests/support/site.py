@@ -143,3 +143,7 @@ class Site:
 
     def states(self, *lease_ids):
         return [self.lease(lease_id)["state_name"] for lease_id in lease_ids]
+
+    def billed(self):
+        """The VM-seconds of everyone."""
+        return round(3600 * sum(row["node_hours"] for row in self.rpc.get_usage({"by": "total"})))

@@ -10,10 +10,6 @@ from tests.support.site import at, seconds
 RUNNING = Presence.RUNNING
 
 
-def billed(site):
-    return round(3600 * sum(row["node_hours"] for row in site.rpc.get_usage({"by": "total"})))
-
-
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("start", ["now", "best_effort"])
 def test_running_work_stays_active_and_is_adopted(lab, start, restart):
@@ -31,7 +27,7 @@ def test_running_work_stays_active_and_is_adopted(lab, start, restart):
     site.run_until("09:21")
     assert (site.lease(lease)["reason"], site.driver.vms) == ("", {("h1", lease, 1): RUNNING})
     site.run_until("10:01")
-    assert (site.states(lease), billed(site), site.driver.times("start", lease)) == (
+    assert (site.states(lease), site.billed(), site.driver.times("start", lease)) == (
         ["Done"],
         3600,
         [seconds("09:00")],
@@ -128,7 +124,7 @@ def test_vms_are_lost_when_the_host_answers_without_them(lab):
     site.driver.unplugged = set()
     site.wait(60)
     assert (site.states(promise), "vanished" in site.lease(promise)["reason"]) == (["Fail"], True)
-    assert billed(site) <= 30  # it is not known to have run after the last check that passed
+    assert site.billed() <= 30  # it is not known to have run after the last check that passed
 
 
 def test_vms_are_lost_once_the_host_is_given_up(lab):

@@ -4,7 +4,6 @@ import pytest
 
 from haizea_rm.drivers.interface import DriverError, Presence
 from tests.daemon.services.failures.test_interruptions import displaced
-from tests.daemon.services.failures.test_silence import billed
 from tests.support.drivers import ScriptedDriver
 from tests.support.site import at
 
@@ -33,7 +32,7 @@ def test_a_lease_whose_vms_were_up_in_time_began_on_time_without_the_daemon(lab)
     site.restart("09:30")
     site.run_until("10:20")
     assert (site.span(lease), site.lease(lease)["reason"]) == ((at("09:10"), at("10:10")), "")
-    assert billed(site) == 3600
+    assert site.billed() == 3600
 
 
 @pytest.mark.parametrize("restarts", [1, 2])
@@ -56,7 +55,7 @@ def test_a_vm_that_came_up_unheard_is_billed_once_from_then(lab, monkeypatch, re
         site.restart(time)
         site.wait(1)
     site.run_until("10:01")
-    assert billed(site) == 60 * (30 if cancelled else 60)
+    assert site.billed() == 60 * (30 if cancelled else 60)
 
 
 def test_vms_that_came_up_too_late_are_waited_for_on_a_silent_host(lab):
@@ -71,7 +70,7 @@ def test_vms_that_came_up_too_late_are_waited_for_on_a_silent_host(lab):
     site.driver.unplugged = set()
     site.run_until("09:12")
     assert (site.driver.vms, lease in site.engine.scheduler.leases) == ({}, False)
-    assert billed(site) == int(site.driver.times("stop", lease)[-1]) - (9 * 60 + 3) * 60
+    assert site.billed() == int(site.driver.times("stop", lease)[-1]) - (9 * 60 + 3) * 60
 
 
 def test_work_that_is_restored_faster_than_planned_is_counted_from_then(lab):
@@ -82,7 +81,7 @@ def test_work_that_is_restored_faster_than_planned_is_counted_from_then(lab):
     site.run_until("09:20:01")
     assert site.states(work) == ["Active"]
     site.run_until("10:11")
-    assert (site.states(work), billed(site)) == (["Done"], 3600 + 600)
+    assert (site.states(work), site.billed()) == (["Done"], 3600 + 600)
 
 
 @pytest.mark.parametrize("step", [-3600, 3600])
@@ -97,7 +96,7 @@ def test_a_step_of_the_clock_is_not_billed_to_vms_that_ran_on_unseen(lab, step):
     site.driver.unplugged = set()
     site.run_until("09:32")
     [stopped] = site.driver.times("stop", 1)[-1:]
-    assert billed(site) == pytest.approx(600 + stopped - 9 * 3600, abs=1)
+    assert site.billed() == pytest.approx(600 + stopped - 9 * 3600, abs=1)
 
 
 def test_a_reservation_that_is_starting_when_the_clock_goes_back_is_billed_what_it_runs(lab):
@@ -109,7 +108,7 @@ def test_a_reservation_that_is_starting_when_the_clock_goes_back_is_billed_what_
     site.run_until("09:20")
     site.driver.held.pop().callback(None)
     site.run_until("09:30")
-    assert (site.states(lease), billed(site)) == (["Active"], 600)
+    assert (site.states(lease), site.billed()) == (["Active"], 600)
 
 
 @pytest.mark.parametrize("silence", range(20, 24))
@@ -121,7 +120,7 @@ def test_a_vm_that_ran_on_unseen_is_billed_until_its_stop_gets_through(lab, sile
     site.wait(silence)
     site.driver.unplugged = set()
     site.run_until("09:12")
-    assert billed(site) == int(site.driver.times("stop", 1)[-1]) - 9 * 3600
+    assert site.billed() == int(site.driver.times("stop", 1)[-1]) - 9 * 3600
 
 
 def test_a_vms_age_cuts_nothing_from_a_run_that_a_step_back_fell_into(lab, monkeypatch):
@@ -139,4 +138,4 @@ def test_a_vms_age_cuts_nothing_from_a_run_that_a_step_back_fell_into(lab, monke
     monkeypatch.setattr(ScriptedDriver, "survey", survey)
     site.driver.unplugged = set()
     site.run_until("09:32")
-    assert billed(site) == pytest.approx(site.driver.times("stop", 1)[-1] - 9 * 3600, abs=1)
+    assert site.billed() == pytest.approx(site.driver.times("stop", 1)[-1] - 9 * 3600, abs=1)
